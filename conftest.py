@@ -1,0 +1,26 @@
+"""Settings for the tests and for the examples in docstrings."""
+
+import importlib.util
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+if importlib.util.find_spec("torch") is None:
+    collect_ignore = ["src/iclbounds/adapters", "tests/adapters"]
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the examples that load a model by name."""
+    for item in items:
+        if isinstance(item, pytest.DoctestItem) and "LanguageModel.load" in item.dtest.docstring:
+            item.add_marker(pytest.mark.pretrained)

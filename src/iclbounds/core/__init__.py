@@ -1,0 +1,1 @@
+"""Results, prompts, argument checks and errors."""

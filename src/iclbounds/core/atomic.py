@@ -1,0 +1,49 @@
+"""Writes a file whole or not at all."""
+
+import os
+import reprlib
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from iclbounds.core.errors import InputError
+
+FileName: TypeAlias = str | os.PathLike[str]
+
+
+def as_path(file: Any) -> Path:
+    """Return a file's name as a Path."""
+    if not isinstance(file, str | os.PathLike) or not os.fspath(file):
+        raise InputError(f"file must be a file's name, got {reprlib.repr(file)}")
+    return Path(file).expanduser()
+
+
+def check_writable(file: FileName) -> Path:
+    """Return where `file` would be written. Call it before long work, so that none is lost."""
+    target = as_path(file).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {file}: it is not a regular file")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {file}: the folder {target.parent} does not exist")
+    if not os.access(target.parent, os.W_OK) or (
+        target.exists() and not os.access(target, os.W_OK)
+    ):
+        raise InputError(f"cannot write {file}: permission denied")
+    return target
+
+
+def write_atomically(file: FileName, data: bytes) -> None:
+    """Replace `file` with `data`. After a failure, an earlier file is still whole."""
+    target = check_writable(file)
+    temporary = target.with_name(f".iclbounds-{os.urandom(6).hex()}.tmp")
+    try:
+        with temporary.open("xb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror or error}") from error
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,335 @@
+"""The one result type: an upper bound, held as a log, with what it rests on."""
+
+import enum
+import functools
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks, logs
+from iclbounds.core.errors import InputError
+from iclbounds.core.estimate import Estimate
+from iclbounds.core.strict_json import strict
+
+# A bound that equals its ceiling up to the rounding of its log does not beat it.
+_ROUNDING = 1e-14
+_TERMS_EXPLAINED = 8
+
+
+class Caveat(enum.Enum):
+    """A reason why a `Bound` is less than a guarantee.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> ib.Caveat.INFORMAL in ib.informal_bound(lipschitz=1, shift=2, pretrain_loss=0.1).caveats
+    True
+    """
+
+    ESTIMATED = "rests on a measured number, which may be below the true one"
+    ASYMPTOTIC = "holds only from some unknown number of demonstrations on"
+    INFORMAL = "is false in general, and is not a bound"
+
+    def __repr__(self) -> str:
+        return f"Caveat.{self.name}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bound:
+    """An upper bound on a non-negative quantity, or an array of such bounds.
+
+    Every formula of the library returns one; `Bound.from_log` makes your own. Bounds add,
+    multiply and index. Caveats then unite, failure probabilities add, and ceilings follow the
+    operation, with a plain number as its own ceiling.
+
+    Attributes
+    ----------
+    log : float or ndarray
+        The natural log of the bound, within 1e-12·max(1, abs(log)) of the truth.
+    ceiling : float or ndarray
+        The trivial bound, or inf if there is none.
+    caveats : frozenset of Caveat
+    failure_probability : float or ndarray
+        For each entry, the probability that it does not hold.
+    source, latex : str
+        The equation's number in the paper, and its formula.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> bound = ib.generalization_bound(lipschitz=100, coverage=0.1, pretrain_loss=0.01)
+    >>> round(bound.log10, 1), bound.value, bound.vacuous
+    (16020.3, inf, True)
+    >>> (0 * bound + 0.25).value
+    0.25
+    """
+
+    log: Any
+    ceiling: Any
+    caveats: frozenset[Caveat]
+    failure_probability: Any
+    source: str
+    latex: str
+    _log_terms: Mapping[str, Any]
+
+    # Makes `ndarray * bound` come here, so that the caveats survive.
+    __array_ufunc__ = None
+
+    def __post_init__(self) -> None:
+        names = ("log", "ceiling", "failure_probability")
+        shape = checks.common_shape({name: np.shape(getattr(self, name)) for name in names})
+        for name in names:
+            value = getattr(self, name)
+            if np.ndim(value) or (shape and name == "log"):
+                value = np.broadcast_to(value, shape)
+            object.__setattr__(self, name, checks.plain(value))
+
+    @classmethod
+    def from_log(
+        cls,
+        log: Any,
+        *,
+        ceiling: Any = math.inf,
+        caveats: Iterable[Caveat] = (),
+        failure_probability: Any = 0.0,
+        source: str = "given",
+        latex: str = "",
+    ) -> "Bound":
+        """Make the bound exp(`log`). The other arguments become its attributes.
+
+        Examples
+        --------
+        >>> import iclbounds as ib
+        >>> print(ib.Bound.from_log(-2000.0))
+        10^-868.589
+        """
+        marks = frozenset([caveats] if isinstance(caveats, Caveat) else caveats)
+        for mark in marks:
+            checks.instance("each of caveats", mark, Caveat)
+        if isinstance(log, Estimate):
+            marks |= {Caveat.ESTIMATED}
+        log = checks.frozen(checks.reals("log", log, checks.EXTENDED))
+        ceiling = checks.frozen(checks.reals("ceiling", ceiling, checks.CEILING))
+        risk = checks.frozen(checks.reals("failure_probability", failure_probability, checks.UNIT))
+        return cls(log, ceiling, marks, risk, source, latex, {source: log})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `log`."""
+        return np.shape(self.log)
+
+    @property
+    def log10(self) -> Any:
+        """The log to base 10."""
+        return self.log / logs.LOG_10
+
+    @property
+    def value(self) -> Any:
+        """The bound itself: inf past float64, and never clipped to the ceiling."""
+        return checks.plain(logs.exp(self.log))
+
+    @property
+    def vacuous(self) -> Any:
+        """Whether the bound fails to beat its ceiling."""
+        trivial = logs.log(self.ceiling)
+        margin = _ROUNDING * np.clip(np.abs(trivial), 1, 1000)
+        return checks.plain(self.log >= trivial - margin)
+
+    @property
+    def terms(self) -> dict[str, "Bound"]:
+        """The named parts that sum to the bound. They keep its caveats, and have no ceiling."""
+        whole = replace(self, ceiling=math.inf, latex="")
+        return {
+            name: replace(whole, log=log, source=name, _log_terms={name: log})
+            for name, log in self._broadcast_terms()
+        }
+
+    def explain(self) -> str:
+        """Return a few plain lines on the bound, its terms and its caveats."""
+        lines = [f"{self.source}: {_describe(self.log)}"]
+        if len(self._log_terms) > 1:
+            terms = list(self._broadcast_terms())
+            lines += [f"  {name}: {_describe(log)}" for name, log in terms[:_TERMS_EXPLAINED]]
+            if len(terms) > _TERMS_EXPLAINED:
+                lines.append(f"  and {len(terms) - _TERMS_EXPLAINED} more terms")
+        ceiling = _describe(logs.log(self.ceiling))
+        if self.shape:
+            lines.append(f"{np.sum(self.vacuous)} of {self.log.size} entries are vacuous.")
+        elif self.vacuous:
+            lines.append(f"It is vacuous: the trivial bound is {ceiling}.")
+        elif self.ceiling < math.inf:
+            lines.append(f"It is below the trivial bound of {ceiling}.")
+        if np.any(self.failure_probability):
+            risk = np.max(self.failure_probability)
+            lines.append(f"It fails with probability at most {risk:g}.")
+        lines += [f"{caveat.name}: it {caveat.value}." for caveat in self._sorted_caveats()]
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as strict JSON, with infinities as "inf" and "-inf"."""
+        names = ("source", "latex", "value", "log", "log10", "ceiling", "vacuous")
+        members = {name: getattr(self, name) for name in (*names, "failure_probability")}
+        members["caveats"] = [caveat.name for caveat in self._sorted_caveats()]
+        members["terms"] = {
+            name: {"value": logs.exp(log), "log": log} for name, log in self._broadcast_terms()
+        }
+        return strict(members)
+
+    def _sorted_caveats(self) -> list[Caveat]:
+        return [caveat for caveat in Caveat if caveat in self.caveats]
+
+    def _broadcast_terms(self) -> Iterator[tuple[str, Any]]:
+        return ((name, np.broadcast_to(log, self.shape)) for name, log in self._log_terms.items())
+
+    def __add__(self, other: Any) -> "Bound":
+        if isinstance(other, numbers.Real) and other == 0:  # the start of Python's sum()
+            return self
+        other = _operand(other)
+        caveats, risk = _joint_premises([self, other])
+        terms = dict(self._log_terms)
+        for name, log in other._log_terms.items():
+            unique, copies = name, 1
+            while unique in terms:
+                copies += 1
+                unique = f"{name} ({copies})"
+            terms[unique] = log
+        with np.errstate(over="ignore"):
+            ceiling = np.add(self.ceiling, other.ceiling)
+        source = f"{self.source} + {other.source}"
+        latex = f"{_formula(self)} + {_formula(other)}"
+        log = logs.log_sum(self.log, other.log)
+        return Bound(log, ceiling, caveats, risk, source, latex, terms)
+
+    def __mul__(self, other: Any) -> "Bound":
+        other = _operand(other)
+        caveats, risk = _joint_premises([self, other])
+        log = logs.log_product(self.log, other.log)
+        source = f"({self.source}) × ({other.source})"
+        latex = rf"\left({_formula(self)}\right)\left({_formula(other)}\right)"
+        ceiling = logs.times(self.ceiling, other.ceiling)
+        return Bound(log, ceiling, caveats, risk, source, latex, {source: log})
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __getitem__(self, index: Any) -> "Bound":
+        def pick(array: Any) -> Any:
+            return array[index] if np.ndim(array) else array
+
+        return replace(
+            self,
+            log=np.asarray(self.log)[index],
+            ceiling=pick(self.ceiling),
+            failure_probability=pick(self.failure_probability),
+            _log_terms={name: log[index] for name, log in self._broadcast_terms()},
+        )
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a single Bound has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Bound"]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __float__(self) -> float:
+        if self.shape:
+            raise TypeError(f"a Bound of shape {self.shape} is not one number; use .value")
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        marks = ["vacuous"] if np.size(self.log) and np.all(self.vacuous) else []
+        marks += [caveat.name.lower() for caveat in self._sorted_caveats()]
+        if np.any(self.failure_probability):
+            marks.append(f"fails with probability ≤ {np.max(self.failure_probability):g}")
+        return _describe(self.log) + (f" ({', '.join(marks)})" if marks else "")
+
+    def __repr__(self) -> str:
+        return f"<Bound {self.source}: {self}>"
+
+    def _repr_latex_(self) -> str | None:
+        if self.shape or not self.latex:
+            return None
+        return rf"{self.source}: $\displaystyle {self.latex}$ = {self}"
+
+
+def _describe(log: Any) -> str:
+    return np.array2string(
+        np.asarray(log, dtype=float),
+        formatter={"float": lambda x: logs.format_log(float(x))},
+        separator=", ",
+        threshold=8,
+    )
+
+
+def _formula(bound: Bound) -> str:
+    return bound.latex or rf"\text{{{_describe(bound.log)}}}"
+
+
+def _operand(value: Any) -> Bound:
+    if isinstance(value, Bound):
+        return value
+    if isinstance(value, list | tuple):
+        raise InputError(
+            "a Bound combines with a Bound, an Estimate, a number or an array; not a list"
+        )
+    array = checks.frozen(
+        checks.reals("a number combined with a Bound", value, checks.NON_NEGATIVE)
+    )
+    log = logs.log(array)
+    caveats = frozenset([Caveat.ESTIMATED] if isinstance(value, Estimate) else [])
+    name = "estimate" if caveats else "constant"
+    return Bound(log, array, caveats, 0.0, name, "", {name: log})
+
+
+def _joint_premises(bounds: list[Bound]) -> tuple[frozenset[Caveat], Any]:
+    checks.common_shape({f"operand {i + 1}": bound.shape for i, bound in enumerate(bounds)})
+    caveats = frozenset[Caveat]().union(*(bound.caveats for bound in bounds))
+    return caveats, np.minimum(1.0, sum(bound.failure_probability for bound in bounds))
+
+
+def tightest(*bounds: Bound) -> Bound:
+    """Return the least of several bounds on the same quantity, entry by entry.
+
+    Which one is least depends on the data, so all must hold: the result has the caveats of
+    every candidate and the sum of their failure probabilities. It has the least ceiling.
+
+    Parameters
+    ----------
+    *bounds : Bound
+        None may be `Caveat.INFORMAL`, since a false bound would win by being false.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> given = dict(lipschitz=1, coverage=0.5, pretrain_loss=0.1)
+    >>> ib.tightest(ib.generalization_bound(**given), ib.lipschitz_bound(**given))
+    <Bound Lipschitz bound: 0.6>
+    """
+    if not bounds:
+        raise InputError("tightest needs at least one Bound, got none")
+    for bound in bounds:
+        checks.instance("each argument of tightest", bound, Bound)
+        if Caveat.INFORMAL in bound.caveats:
+            raise InputError(f"tightest takes valid bounds only, and {bound.source} is INFORMAL")
+    caveats, risk = _joint_premises(list(bounds))
+    log = functools.reduce(np.minimum, (bound.log for bound in bounds))
+    ceiling = functools.reduce(np.minimum, (bound.ceiling for bound in bounds))
+    for bound in bounds:
+        if np.all(bound.log == log):
+            return replace(
+                bound, log=log, ceiling=ceiling, caveats=caveats, failure_probability=risk
+            )
+    source = f"least of ({'; '.join(bound.source for bound in bounds)})"
+    latex = rf"\min\left({', '.join(_formula(bound) for bound in bounds)}\right)"
+    return Bound(log, ceiling, caveats, risk, source, latex, {source: log})

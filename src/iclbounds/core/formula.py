@@ -1,0 +1,163 @@
+"""Reads the arguments of one formula, and hands their caveats on to its result."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound, Caveat
+from iclbounds.core.checks import Floats, Interval
+from iclbounds.core.errors import InputError
+from iclbounds.core.estimate import Estimate
+
+#: What an argument accepts when the formula increases in it.
+Upper: TypeAlias = ArrayLike | Bound | Estimate | list[Any] | tuple[Any, ...]
+
+
+class Quantity:
+    """A non-negative argument, as a value and as a log, whichever it came as."""
+
+    def __init__(self, *, value: Any = None, log: Any = None) -> None:
+        if value is not None:
+            self.value = value
+        if log is not None:
+            self.log = log
+        self.shape = np.shape(log if value is None else value)
+
+    @functools.cached_property
+    def value(self) -> Floats:
+        """The number, which is inf past float64."""
+        return logs.exp(self.log)
+
+    @functools.cached_property
+    def log(self) -> Floats:
+        """Its natural log."""
+        return logs.log(self.value)
+
+
+def _is_marked(value: Any) -> bool:
+    """Return whether `value` is or holds a Bound or an Estimate."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {float, int} and any(map(_is_marked, value))
+    return isinstance(value, Bound | Estimate)
+
+
+class Formula:
+    """One evaluation of a formula: read each argument once, then call `bound`."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._caveats: set[Caveat] = set()
+        self._risk: Any = 0.0
+
+    def exact(self, name: str, value: Any, allowed: Interval = checks.FINITE) -> Floats:
+        """Read an argument in which the formula does not increase."""
+        self._refuse_marked(name, value)
+        return self.broadcasts(name, checks.reals(name, value, allowed))
+
+    def count(self, name: str, value: Any, minimum: int = 0) -> Floats:
+        """Read a whole number in which the formula does not increase."""
+        self._refuse_marked(name, value)
+        return self.broadcasts(name, checks.counts(name, value, minimum))
+
+    def upper(
+        self, name: str, value: Upper, allowed: Interval = checks.NON_NEGATIVE, *, axes: int = 0
+    ) -> Quantity:
+        """Read an argument in which the formula increases, so that a bound on it will do.
+
+        The formula uses up the last `axes` axes, so their failure probabilities add.
+        """
+        quantity, risk = self._read(name, value, allowed)
+        kept = quantity.shape[: max(0, len(quantity.shape) - axes)]
+        self._fit(name, kept)
+        if axes and np.any(risk):
+            risk = np.broadcast_to(risk, quantity.shape).reshape(*kept, -1).sum(axis=-1)
+        elif axes:
+            risk = 0.0
+        self._risk = self._risk + risk
+        return quantity
+
+    def upper_count(self, name: str, value: Upper, minimum: int = 0) -> Floats:
+        """Read a whole number in which the formula increases."""
+        if not _is_marked(value):
+            return self.count(name, value, minimum)
+        limit = self.upper(name, value, Interval(minimum, math.inf, "[)")).value
+        # A whole number under the limit is under its floor; the slack undoes exp(log(n)) < n.
+        return np.floor(limit * (1 + 1e-12))
+
+    def broadcasts(self, name: str, array: Floats) -> Floats:
+        """Check that `array` broadcasts with the arguments read so far, and return it."""
+        self._fit(name, array.shape)
+        return array
+
+    def bound(
+        self,
+        terms: Mapping[str, Any],
+        *,
+        source: str,
+        latex: str,
+        ceiling: Any = None,
+        caveats: Iterable[Caveat] = (),
+        failure_probability: Any = 0.0,
+        log: Any = None,
+    ) -> Bound:
+        """Return the sum of `terms`, which are logs; `log` is that sum, if already known."""
+        if ceiling is None:
+            ceiling = math.inf
+        else:
+            ceiling = checks.frozen(self.exact("ceiling", ceiling, checks.CEILING))
+        if log is None:
+            log = logs.log_sum(*terms.values())
+        shape = checks.common_shape(self._shapes)
+        if np.shape(log) != shape:
+            log = np.broadcast_to(log, shape)
+        risk = np.minimum(1.0, self._risk + failure_probability)
+        return Bound(
+            log, ceiling, frozenset([*self._caveats, *caveats]), risk, source, latex, terms
+        )
+
+    def _fit(self, name: str, shape: tuple[int, ...]) -> None:
+        if shape:
+            self._shapes[name] = shape
+            checks.common_shape(self._shapes)
+
+    @staticmethod
+    def _refuse_marked(name: str, value: Any) -> None:
+        if _is_marked(value):
+            raise InputError(
+                f"{name} must be a plain number, not a Bound or an Estimate: the formula does "
+                f"not increase in {name}, so an upper bound on it gives no bound on the result"
+            )
+
+    def _read(self, name: str, value: Any, allowed: Interval) -> tuple[Quantity, Any]:
+        if isinstance(value, Bound):
+            self._caveats |= value.caveats
+            log = np.asarray(value.log)
+            least = logs.log(allowed.low)
+            too_low = log < least if allowed.brackets[0] == "[" else log <= least
+            if np.any(too_low):
+                checks.refuse_where(name, logs.exp(log), too_low, str(allowed))
+            return Quantity(log=log), value.failure_probability
+        if isinstance(value, Estimate):
+            self._caveats.add(Caveat.ESTIMATED)
+        elif _is_marked(value):
+            return self._stack(name, value, allowed)
+        return Quantity(value=checks.reals(name, value, allowed)), 0.0
+
+    def _stack(self, name: str, items: Any, allowed: Interval) -> tuple[Quantity, Any]:
+        parts = [self._read(f"{name}[{i}]", item, allowed) for i, item in enumerate(items)]
+        shapes = {part.shape for part, _ in parts}
+        if len(shapes) > 1:
+            raise InputError(f"the entries of {name} must have one shape, got {sorted(shapes)}")
+        stacked = Quantity(
+            value=np.array([part.value for part, _ in parts]),
+            log=np.array([part.log for part, _ in parts]),
+        )
+        risks = np.array([np.broadcast_to(risk, part.shape) for part, risk in parts])
+        return stacked, risks if risks.any() else 0.0

@@ -1,0 +1,54 @@
+"""Arithmetic on non-negative numbers that are held as natural logs."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+LOG_2 = math.log(2)
+LOG_10 = math.log(10)
+
+
+def log(x: Any) -> Any:
+    """Return ln x, with ln 0 = −inf."""
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def exp(log_x: Any) -> Any:
+    """Return x, which is inf past float64."""
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(log_x)
+
+
+def _nan_to(result: Any, replacement: float) -> Any:
+    undefined = np.isnan(result)
+    return np.where(undefined, replacement, result) if undefined.any() else result
+
+
+def log_sum(*logs: Any) -> Any:
+    """Return the log of a sum."""
+    return functools.reduce(np.logaddexp, logs)
+
+
+def log_product(*logs: Any) -> Any:
+    """Return the log of a product. Zero times an overflowed factor is zero."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _nan_to(functools.reduce(np.add, logs), -math.inf)
+
+
+def times(a: Any, b: Any) -> Any:
+    """Return a·b with 0·inf = 0, as the log of a power needs: x⁰ = 1 and 1ⁿ = 1."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _nan_to(np.multiply(a, b), 0.0)
+
+
+def format_log(log_x: float) -> str:
+    """Return x as short text, however far it lies outside float64."""
+    if math.isinf(log_x):
+        return "0" if log_x < 0 else "inf"
+    exponent = log_x / LOG_10
+    if abs(exponent) < 300:
+        return f"{math.exp(log_x):.4g}"
+    return f"10^{exponent:.6g}"

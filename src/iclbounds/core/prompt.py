@@ -1,0 +1,123 @@
+"""The prompt: one type for the exact predictor and for a language model."""
+
+import reprlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core.errors import InputError
+
+
+def _snapshot(item: Any) -> Any:
+    """Return lists and arrays as nested tuples, so that a prompt is frozen and hashable."""
+    if isinstance(item, np.ndarray | np.generic):
+        item = item.tolist()
+    return tuple(map(_snapshot, item)) if isinstance(item, list | tuple) else item
+
+
+def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
+    """Return an ordered collection as a tuple, and refuse text, sets and mappings."""
+    if isinstance(items, str | bytes | Mapping | set | frozenset) or not np.iterable(items):
+        raise InputError(f"{name} must be a sequence of {what}, got {reprlib.repr(items)}")
+    return _snapshot(items if isinstance(items, np.ndarray) else list(items))
+
+
+@dataclass(frozen=True, init=False)
+class Prompt:
+    """Demonstrations, a query, and any instructions (Eqs. 19 to 24).
+
+    Parameters
+    ----------
+    demos : sequence of (input, output) pairs
+        May be empty.
+    query
+        The input to answer.
+    answer : optional
+        Its right answer, for whatever scores one.
+    instruction : optional
+        One instruction, shown once at the start.
+    repeat : bool, default False
+        Show `instruction` at every demonstration and at the query instead.
+    instructions : sequence, optional
+        One instruction for each demonstration, and a last one for the query.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> prompt = ib.Prompt([("Japan", "Tokyo"), ("France", "Paris")], "Italy", "Rome")
+    >>> prompt.first(1).demos
+    (('Japan', 'Tokyo'),)
+    """
+
+    demos: tuple[tuple[Any, Any], ...]
+    query: Any
+    answer: Any
+    instruction: Any
+    repeat: bool
+    instructions: tuple[Any, ...] | None
+
+    def __init__(
+        self,
+        demos: Iterable[Any],
+        query: Any,
+        answer: Any = None,
+        *,
+        instruction: Any = None,
+        repeat: bool = False,
+        instructions: Iterable[Any] | None = None,
+    ) -> None:
+        pairs = as_items("demos", demos, "(input, output) pairs")
+        for i, pair in enumerate(pairs):
+            if not isinstance(pair, tuple) or len(pair) != 2 or None in pair:
+                raise InputError(
+                    f"demos[{i}] must be an (input, output) pair, got {reprlib.repr(pair)}"
+                )
+        if query is None:
+            raise InputError("query must be an input, got None")
+        if not isinstance(repeat, bool | np.bool_):
+            raise InputError(f"repeat must be True or False, got {reprlib.repr(repeat)}")
+        if repeat and instruction is None:
+            raise InputError("repeat=True needs an instruction to repeat, got instruction=None")
+        if instructions is not None:
+            if instruction is not None:
+                raise InputError("give instruction or instructions, not both")
+            instructions = as_items("instructions", instructions, "instructions")
+            if len(instructions) != len(pairs) + 1:
+                raise InputError(
+                    f"instructions must have {len(pairs) + 1} entries, one for each of the "
+                    f"{len(pairs)} demonstrations and one for the query; got {len(instructions)}"
+                )
+        vars(self).update(
+            demos=pairs,
+            query=_snapshot(query),
+            answer=_snapshot(answer),
+            instruction=_snapshot(instruction),
+            repeat=bool(repeat),
+            instructions=instructions,
+        )
+
+    def first(self, n_demos: int) -> "Prompt":
+        """Return the prompt with only its first `n_demos` demonstrations."""
+        if not isinstance(n_demos, int | np.integer) or not 0 <= n_demos <= len(self.demos):
+            raise InputError(
+                f"n_demos must be a whole number, 0 to {len(self.demos)}; got {n_demos}"
+            )
+        own = self.instructions
+        return Prompt(
+            self.demos[:n_demos],
+            self.query,
+            self.answer,
+            instruction=self.instruction,
+            repeat=self.repeat,
+            instructions=None if own is None else (*own[:n_demos], own[-1]),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the arguments that rebuild the prompt, without those left at their default."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and (name != "repeat" or value)
+        }
