@@ -1,0 +1,1 @@
+"""Bernstein polynomials, and the Remez, Chebyshev and Markov factors."""

@@ -1,0 +1,75 @@
+"""Evaluates a tensor-product Bernstein polynomial by matrix products."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from iclbounds.approx import _tensor_kernels
+from iclbounds.approx._line import power_of_two_scale
+from iclbounds.core.checks import Floats
+from iclbounds.core.threads import for_each_slice
+
+_BLOCK_VALUES = 2**17  # entries of one block's basis: about the second-level cache
+_GRID_BLOCK_VALUES = 2**22
+_BLOCKS_IN_A_SLICE = 16
+
+_blas = functools.cache(ThreadpoolController)
+
+
+class Tensor:
+    """The values as one matrix, with about half of the axes on each side."""
+
+    def __init__(self, values: Floats) -> None:
+        shape = values.shape
+        self._split = min(
+            range(len(shape) - 1, 0, -1), key=lambda i: math.prod(shape[:i]) + math.prod(shape[i:])
+        )
+        self._sizes = np.array(shape, dtype=np.int64)
+        self._scale = power_of_two_scale(values)
+        self._range = values.min(), values.max()
+        self._matrix = (values / self._scale).reshape(math.prod(shape[: self._split]), -1)
+
+    def __call__(self, points: Floats, workers: int) -> Floats:
+        """Return the polynomial at each row of a contiguous matrix of points."""
+        out = np.empty(len(points))
+        widest = max(self._matrix.shape)
+        block = max(_BLOCK_VALUES // widest, min(64, max(1, _GRID_BLOCK_VALUES // widest)))
+        # The threads are ours: BLAS's own would ignore `workers` and compete with them.
+        with _blas().limit(limits=1, user_api="blas"):
+            for_each_slice(
+                lambda part: self._evaluate(points[part], out[part], block),
+                len(points),
+                block * _BLOCKS_IN_A_SLICE,
+                workers,
+            )
+        return self._unscale(out)
+
+    def _evaluate(self, points: Floats, out: Floats, block: int) -> None:
+        split, rows = self._split, min(block, len(points))
+        left, right = (np.empty((rows, width)) for width in self._matrix.shape)
+        for start in range(0, len(points), block):
+            part = points[start : start + block]
+            size = len(part)
+            _tensor_kernels.product_basis(self._sizes[:split], part, 0, left)
+            _tensor_kernels.product_basis(self._sizes[split:], part, split, right)
+            np.vecdot(left[:size] @ self._matrix, right[:size], out=out[start : start + size])
+
+    def on_grid(self, axes: Sequence[Floats]) -> Floats:
+        """Return the polynomial on a grid, by one product an axis."""
+        grid = self._matrix.reshape(self._sizes)
+        # Axes that shrink go first, so that no step is larger than the input or the output.
+        for axis in sorted(range(len(axes)), key=lambda i: axes[i].size / self._sizes[i]):
+            x, size = axes[axis], int(self._sizes[axis])
+            blocks = np.array_split(x, x.size * size // _GRID_BLOCK_VALUES + 1)
+            moved = np.moveaxis(grid, axis, 0)
+            parts = [np.tensordot(_tensor_kernels.basis(size - 1, b), moved, 1) for b in blocks]
+            grid = np.moveaxis(np.concatenate(parts), 0, axis)
+        return self._unscale(np.ascontiguousarray(grid))
+
+    def _unscale(self, out: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            out *= self._scale
+        return np.clip(out, *self._range, out=out)
