@@ -1,0 +1,44 @@
+"""The theory of in-context learning as numbers.
+
+Equation numbers refer to "Demonstrations, CoT, and Prompting: A Theoretical Analysis of ICL"
+(arXiv:2603.19611).
+"""
+
+from iclbounds.approx.bernstein import Bernstein
+from iclbounds.approx.error import bernstein_error
+from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
+from iclbounds.approx.monte_carlo import bernstein_monte_carlo
+from iclbounds.core.bound import Bound, Caveat, tightest
+from iclbounds.core.errors import InputError
+from iclbounds.core.estimate import Estimate
+from iclbounds.core.prompt import Prompt
+from iclbounds.core.version import __version__
+from iclbounds.files.paths import read_path, write_path
+from iclbounds.paths.audit import audit
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.sampling import sample_path
+from iclbounds.paths.theorem import generalization_bound, informal_bound, lipschitz_bound
+
+__all__ = [
+    "Bernstein",
+    "Bound",
+    "Caveat",
+    "Estimate",
+    "InputError",
+    "PathSamples",
+    "Prompt",
+    "__version__",
+    "audit",
+    "bernstein_error",
+    "bernstein_monte_carlo",
+    "chebyshev_factor",
+    "generalization_bound",
+    "informal_bound",
+    "lipschitz_bound",
+    "markov_factor",
+    "read_path",
+    "remez_factor",
+    "sample_path",
+    "tightest",
+    "write_path",
+]

@@ -1,0 +1,88 @@
+"""Gets bytes, text and JSON out of a user's file, or says why it cannot."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from iclbounds.core.atomic import FileName, as_path
+from iclbounds.core.errors import InputError
+
+MAX_BYTES = 64 * 2**20
+
+
+@contextmanager
+def naming(file: FileName) -> Iterator[None]:
+    """Put the file's name before any error that the block raises."""
+    as_path(file)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def refuse_large(size: int) -> None:
+    """Refuse more than `MAX_BYTES`."""
+    if size > MAX_BYTES:
+        raise InputError(f"it holds more than {MAX_BYTES // 2**20} MiB, which is the limit")
+
+
+def read_bytes(file: FileName) -> bytes:
+    """Return the file's content."""
+    try:
+        with as_path(file).open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    refuse_large(len(data))
+    return data
+
+
+def decode(data: bytes) -> str:
+    """Return UTF-8, UTF-16 or UTF-32 as text."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    if not text.strip():
+        raise InputError("it is empty")
+    return text
+
+
+def looks_like_json(text: str) -> bool:
+    """Return whether the text opens as a JSON object or list does, and not as a title might."""
+    start = "".join(text.lstrip()[:200].split())
+    return start.startswith(('{"', "{}", "[{", "[[", '["', "[]")) or start in ("{", "[")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InputError(f"the key {key!r} appears twice in one object")
+    return members
+
+
+def json_values(text: str, *, numbers_as_text: bool = False) -> list[tuple[int, Any]]:
+    """Return each top-level value of JSON or JSON Lines, with the line on which it starts."""
+    number = str if numbers_as_text else None
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_without_repeats, parse_float=number, parse_int=number
+    )
+    values: list[tuple[int, Any]] = []
+    line, start, end = 1, 0, 0
+    while True:
+        while end < len(text) and text[end].isspace():
+            end += 1
+        if end == len(text):
+            return values
+        line, start = line + text.count("\n", start, end), end
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"the JSON from line {line} on cannot be read: {error}") from None
+        values.append((line, value))

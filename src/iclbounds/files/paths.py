@@ -1,0 +1,149 @@
+"""Path samples on disk."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks
+from iclbounds.core.atomic import FileName, as_path
+from iclbounds.core.errors import InputError
+from iclbounds.files import _text, _versioned
+from iclbounds.files._tables import Column, Record, is_number, places_of, read_records
+from iclbounds.paths.samples import PathSamples
+
+FORMAT_VERSION = 1
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".npy")
+_COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def check_path_name(file: FileName) -> None:
+    """Refuse a name that promises another format than the JSON that would be written."""
+    if as_path(file).suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError(f"path samples are saved as JSON, so {file} should end in .json")
+
+
+def path_document(samples: PathSamples) -> dict[str, Any]:
+    """Return what `write_path` stores."""
+    checks.instance("samples", samples, PathSamples)
+    return _versioned.envelope("path", FORMAT_VERSION, samples.to_dict())
+
+
+def write_path(samples: PathSamples, file: FileName) -> None:
+    """Save path samples and their metadata as versioned JSON, whole or not at all.
+
+    Parameters
+    ----------
+    samples : PathSamples
+    file : str or path
+
+    Examples
+    --------
+    >>> import tempfile, iclbounds as ib
+    >>> samples = ib.PathSamples([0, 1], [0.1, 0.7], {"model": "mine"})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ib.write_path(samples, f"{folder}/path.json")
+    ...     ib.read_path(f"{folder}/path.json") == samples
+    True
+    """
+    document = path_document(samples)
+    check_path_name(file)
+    _versioned.write_json(file, document)
+
+
+def read_path(
+    file: FileName, *, t_column: str | None = None, loss_column: str | None = None
+) -> PathSamples:
+    r"""Read path samples: a file from `write_path`, or any table of t and loss.
+
+    A table may be CSV, TSV, JSON, JSON Lines, or NumPy's text, .npy or .npz, up to 64 MiB.
+
+    Parameters
+    ----------
+    file : str or path
+    t_column, loss_column : str, optional
+        The columns' names, if they are not t and loss, or x and y.
+
+    Returns
+    -------
+    PathSamples
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, iclbounds as ib
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "path.csv")
+    ...     _ = file.write_text("t;loss\n0;0,1\n1;0,7\n")
+    ...     ib.read_path(file).loss
+    array([0.1, 0.7])
+    """
+    columns = [Column("t", ("t", "x"), t_column), Column("loss", ("loss", "y"), loss_column)]
+    with _text.naming(file):
+        data = _text.read_bytes(file)
+        if data.startswith((b"PK\x03\x04", b"\x93NUMPY")):
+            return PathSamples(*_numpy_columns(data, columns))
+        text = _text.decode(data)
+        documents = _text.json_values(text) if _text.looks_like_json(text) else []
+        document = documents[0][1] if len(documents) == 1 else None
+        if not isinstance(document, dict):
+            document = {}
+        if _versioned.is_stored(document):
+            _versioned.check_envelope(document, "path", FORMAT_VERSION, "t", "loss", "metadata")
+            return PathSamples(document["t"], document["loss"], document["metadata"])
+        t, loss = _numbers(read_records(text, columns, numeric=True))
+        return PathSamples(t, loss, document.get("metadata"))
+
+
+def _numpy_columns(data: bytes, columns: Sequence[Column]) -> list[Any]:
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if not isinstance(loaded, np.ndarray):
+            _text.refuse_large(sum(member.file_size for member in loaded.zip.infolist()))
+            return [
+                loaded[loaded.files[i]] for i in places_of(columns, loaded.files, "the archive")
+            ]
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"it is not a NumPy file of plain numbers: {error}") from None
+    if names := loaded.dtype.names:
+        return [loaded[names[i]] for i in places_of(columns, names, "the array")]
+    if loaded.ndim != 2 or loaded.shape[1] != 2:
+        raise InputError(f"the array must have two columns, t and loss; got shape {loaded.shape}")
+    return list(loaded.T)
+
+
+def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
+    """Return t and loss, and name the row of any value that cannot be one."""
+    cells = [(where, str(cell).strip()) for where, pair in records for cell in pair]
+    commas = [(where, cell) for where, cell in cells if "," in cell]
+    points = [(where, cell) for where, cell in cells if "." in cell]
+    unsure = all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in commas)
+    if commas and is_number(commas[0][1]) and (points or unsure):
+        raise InputError(
+            f"{commas[0][0]}: the comma in {commas[0][1]!r} may be a decimal comma or may group "
+            "thousands; write every number with a decimal point"
+        )
+    seen: dict[float, str] = {}
+    losses = []
+    for where, (t_cell, loss_cell) in records:
+        t = _number(f"{where}: t", t_cell, checks.UNIT)
+        if t in seen:
+            raise InputError(
+                f"{where}: t = {t} is repeated from {seen[t]}; each t must appear once"
+            )
+        seen[t] = where
+        losses.append(_number(f"{where}: loss", loss_cell, checks.NON_NEGATIVE))
+    return list(seen), losses
+
+
+def _number(name: str, cell: Any, allowed: checks.Interval) -> float:
+    if not isinstance(cell, str) or not is_number(cell):
+        raise InputError(f"{name} must be a number, got {cell!r}")
+    value = float(cell.replace(",", ".").replace("−", "-"))
+    return value if allowed.holds(value) else checks.real(name, value, allowed)

@@ -1,0 +1,1 @@
+"""Losses along a prompt path, and Theorem 2.3."""

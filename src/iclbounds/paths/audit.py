@@ -1,0 +1,166 @@
+"""The measured loss beside every bound of Theorem 2.3."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound
+from iclbounds.core.estimate import Estimate
+from iclbounds.core.formula import Formula
+from iclbounds.core.strict_json import strict
+from iclbounds.core.table import format_table
+from iclbounds.paths.proof import Proof, ProofStep, run_proof
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.theorem import generalization_bound, lipschitz_bound, paper_degree
+
+MAX_SURROGATE_DEGREE = 10**6
+
+BOUND_LABELS = {
+    "paper": "Eq. 43",
+    "paper_best": "Eq. 42, n = 1",
+    "sharp": "sharp, n = 1",
+    "lipschitz": "Lipschitz",
+}
+
+ESTIMATE_NOTE = (
+    "Every bound is ESTIMATED: a sampled slope or maximum can be below the true one.\n"
+    "The slope and the loss come from the same samples, so the Lipschitz bound holds\n"
+    "by construction: it describes the path and predicts nothing."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The result of `audit`. Print it for a table.
+
+    Attributes
+    ----------
+    measured : float
+        The loss at the test prompt, t = 1.
+    lipschitz : Estimate
+        The steepest sampled slope.
+    pretrain_loss : Estimate
+        The largest loss on [0, coverage], with the samples joined by straight lines.
+    bounds : dict of Bound
+        "paper" (Eq. 43), "paper_best" (Eq. 42 at degree 1), "sharp" (the sharp route at
+        degree 1) and "lipschitz".
+    proofs : tuple of Proof
+        The proof at degree 1 and, if that is higher, at the degree of Eq. 43, up to 10⁶.
+    coverage : float
+    samples : PathSamples
+    """
+
+    measured: float
+    lipschitz: Estimate
+    pretrain_loss: Estimate
+    bounds: Mapping[str, Bound]
+    proofs: tuple[Proof, ...]
+    coverage: float
+    samples: PathSamples
+
+    @property
+    def converged(self) -> bool:
+        """Whether the slope converged; see `PathSamples.converged`."""
+        return self.samples.converged
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as strict JSON, with the samples' metadata in place of them."""
+        names = ("measured", "lipschitz", "pretrain_loss", "coverage", "converged", "bounds")
+        members = {name: getattr(self, name) for name in names}
+        return strict({**members, "proofs": self.proofs, "metadata": self.samples.metadata})
+
+    def __str__(self) -> str:
+        return f"{describe_audits([self])}\n\n{ESTIMATE_NOTE}"
+
+    __repr__ = __str__
+
+
+def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None) -> Audit:
+    """Evaluate every form of Theorem 2.3 (Eqs. 42 and 43) on a measured path, and its proof.
+
+    Parameters
+    ----------
+    samples : PathSamples
+    coverage : float
+        e in (0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
+        Nothing can measure it, so it has no default.
+    ceiling : float, optional
+        The largest value that the loss can take; by default `samples.ceiling`.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> result = ib.audit(ib.sample_path(lambda t: 0.1 + 0.4 * t**2), coverage=0.5)
+    >>> result.measured, result.bounds["paper"].vacuous, result.bounds["lipschitz"].vacuous
+    (0.5, True, False)
+    """
+    checks.instance("samples", samples, PathSamples)
+    e = checks.real("coverage", Formula().exact("coverage", coverage, checks.SHARE))
+    top = samples.ceiling if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
+    checks.reals("loss, given its ceiling,", samples.loss, checks.Interval(0, top))
+    # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
+    at_edge = np.interp(e, samples.t, samples.loss)
+    pretrain_loss = Estimate(max(samples.loss[samples.t <= e].max(), at_edge))
+    slope = samples.slope
+    given: dict[str, Any] = {
+        "lipschitz": slope,
+        "coverage": e,
+        "pretrain_loss": pretrain_loss,
+        "ceiling": top,
+    }
+    bounds = {
+        "paper": generalization_bound(**given),
+        "paper_best": generalization_bound(**given, degree=1),
+        "sharp": generalization_bound(**given, sharp=True),
+        "lipschitz": lipschitz_bound(**given),
+    }
+    degree = int(min(paper_degree(np.float64(slope.value)), MAX_SURROGATE_DEGREE))
+    proofs = tuple(run_proof(samples, e, n) for n in sorted({1, degree}))
+    return Audit(float(samples.loss[-1]), slope, pretrain_loss, bounds, proofs, e, samples)
+
+
+def _marked(bound: Bound) -> str:
+    mark = "vacuous" if bound.vacuous else "not vacuous" if bound.ceiling < np.inf else "no ceiling"
+    return f"{logs.format_log(bound.log)} ({mark})"
+
+
+def _step_cells(step: ProofStep) -> list[str]:
+    return [
+        "unresolved" if step.real is None else f"{step.real:.4g}",
+        logs.format_log(step.bound.log),
+        "-" if step.orders_lost is None else f"{step.orders_lost:.1f}",
+    ]
+
+
+def describe_audits(audits: Sequence[Audit]) -> str:
+    """Return the tables for audits of one path, at one or several coverages."""
+    first = audits[0]
+    bounds = [["coverage", "pretrain loss", *BOUND_LABELS.values()]]
+    proofs = [["coverage", "degree", "error", "Lemma 2.2", "lost", "growth", "Remez", "lost"]]
+    for each in audits:
+        coverage = f"{each.coverage:g}"
+        marked = [_marked(each.bounds[key]) for key in BOUND_LABELS]
+        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *marked])
+        proofs += [
+            [coverage, str(proof.degree), *_step_cells(proof.error), *_step_cells(proof.growth)]
+            for proof in each.proofs
+        ]
+    state = "converged" if first.converged else "NOT converged: a jump, noise or too few points"
+    lines = [
+        f"Measured loss at the test prompt: {first.measured:.4g}",
+        f"Steepest slope over {len(first.samples)} points: {first.lipschitz:.4g} ({state})",
+        "Bounds on that loss, at the assumed coverage:",
+        format_table(bounds),
+        "The proof's Bernstein surrogate, and the orders of magnitude lost in each step:",
+        format_table(proofs),
+    ]
+    if first.lipschitz.value > MAX_SURROGATE_DEGREE**0.5:
+        lines.append("The degree of Eq. 43 is above 10^6, where the surrogate stops.")
+    return "\n".join(lines)

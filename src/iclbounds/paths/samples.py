@@ -1,0 +1,126 @@
+"""The loss measured at points of a path."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.estimate import Estimate
+from iclbounds.core.strict_json import strict
+from iclbounds.paths.slope import interval_slopes, is_settled
+
+
+class PathSamples:
+    """The loss at points of the path from an anchor prompt (t = 0) to a test prompt (t = 1).
+
+    This is the function of Eq. 44, sampled.
+
+    Parameters
+    ----------
+    t : array_like
+        Distinct points of [0, 1] in any order, with both ends among them.
+    loss : array_like
+        The loss at each: finite, and 0 or more.
+    metadata : dict, optional
+        How the loss was measured, as JSON values. Two keys are read: "ceiling", the largest
+        value that the loss can take, and "noise", the error of one measurement.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> samples = ib.PathSamples([0, 1, 0.5], [0.0, 0.75, 0.25])
+    >>> samples.t, samples.slope
+    (array([0. , 0.5, 1. ]), Estimate(1.0))
+    """
+
+    def __init__(
+        self, t: ArrayLike, loss: ArrayLike, metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        points = checks.reals("t", t, checks.UNIT)
+        values = checks.reals("loss", loss, checks.NON_NEGATIVE)
+        if points.ndim != 1 or values.shape != points.shape:
+            raise InputError(
+                f"t and loss must be flat lists of one length, got {points.size} of t "
+                f"(shape {points.shape}) and {values.size} of loss (shape {values.shape})"
+            )
+        order = np.argsort(points)
+        self._t: Floats = checks.frozen(points[order])
+        self._loss: Floats = checks.frozen(values[order])
+        repeated = self._t[1:][np.diff(self._t) == 0]
+        if repeated.size:
+            raise InputError(f"each t must appear once, and t = {repeated[0]} is repeated")
+        for end, prompt in ((0, "anchor"), (1, "test prompt")):
+            if end not in self._t:
+                raise InputError(f"t must include both ends, and {end} (the {prompt}) is missing")
+        if metadata is not None:
+            checks.instance("metadata", metadata, Mapping)
+        self._metadata: dict[str, Any] = strict(dict(metadata or {}), "metadata")
+        self._noise = self._number("noise", checks.NON_NEGATIVE) or 0.0
+        self._ceiling = self._number("ceiling", checks.CEILING)
+        if self._ceiling is not None:
+            checks.reals("loss, given its ceiling,", values, checks.Interval(0, self._ceiling))
+
+    def _number(self, key: str, allowed: checks.Interval) -> float | None:
+        value = self._metadata.get(key)
+        if value is None:
+            return None
+        return checks.real(f"metadata[{key!r}]", np.inf if value == "inf" else value, allowed)
+
+    @property
+    def t(self) -> Floats:
+        """The points in rising order, read-only."""
+        return self._t
+
+    @property
+    def loss(self) -> Floats:
+        """The loss at each point, read-only."""
+        return self._loss
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of what was recorded about the measurement."""
+        return copy.deepcopy(self._metadata)
+
+    @property
+    def ceiling(self) -> float:
+        """The recorded ceiling; without one, 1 unless a loss is above it, and then inf."""
+        if self._ceiling is not None:
+            return self._ceiling
+        return 1.0 if self._loss.max() <= 1 else np.inf
+
+    @property
+    def slope(self) -> Estimate:
+        """The steepest slope between neighbours: a lower estimate of the Lipschitz constant."""
+        steepest = interval_slopes(self._t, self._loss).max()
+        if steepest == np.inf:
+            raise InputError("the slope of these samples is past float64: two t are too close")
+        return Estimate(steepest)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the slope has stopped growing as the points get closer.
+
+        It is False at a jump, in noise, or with too few points. True is evidence and no proof:
+        a spike can hide between any two points.
+        """
+        return is_settled(self._t, self._loss, self._noise)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return `t`, `loss` and `metadata` as strict JSON."""
+        return {"metadata": self.metadata, "t": self._t.tolist(), "loss": self._loss.tolist()}
+
+    def __len__(self) -> int:
+        return self._t.size
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PathSamples) and self.to_dict() == other.to_dict()
+
+    def __repr__(self) -> str:
+        return (
+            f"<PathSamples: {len(self)} points, loss {self._loss[0]:.4g} to {self._loss[-1]:.4g}>"
+        )

@@ -1,0 +1,123 @@
+"""Chooses where on a path to measure the loss."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.progress import progress_bar
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.slope import interval_slopes, is_settled
+
+# Nine even points, and a probe near each end, where a fading token acts fastest.
+_START = np.sort(np.append(np.linspace(0, 1, 9), [1 / 256, 255 / 256]))
+_POINTS_A_ROUND = 2
+_POINTS_A_CALL = 64
+_NARROWEST = 2.0**-20
+_MOST_POINTS = 10**7
+
+
+def _next_points(t: Floats, loss: Floats, noise: float, most: int) -> Floats:
+    """Return the midpoints of the intervals most likely to hide a steeper slope."""
+    width = np.diff(t)
+    slopes = interval_slopes(t, loss)
+    signed = np.diff(loss) / width
+    bend = np.abs(np.diff(signed)) / (width[:-1] + width[1:])
+    change = 2 * width * np.maximum(np.append(bend, 0), np.append(0, bend))
+    # The width's weight, and the floor under flat stretches, keep a kink or a peak that is
+    # already found from using up the budget. Both were chosen on recorded paths.
+    score = (slopes + change + 0.2 * slopes.max()) * width**0.4
+    if not is_settled(t, loss, noise):
+        score[np.argmax(slopes)] = np.inf
+    usable = np.flatnonzero((width > _NARROWEST) & (slopes.max() * width >= 20 * noise))
+    chosen = usable[np.argsort(-score[usable], kind="stable")[:most]]
+    return t[chosen] + width[chosen] / 2
+
+
+def sample_path(
+    loss_at: Callable[[Floats], ArrayLike],
+    *,
+    points: int | None = None,
+    max_points: int = 33,
+    metadata: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> PathSamples:
+    """Measure any loss along a path (Eq. 44), so as to estimate its Lipschitz constant.
+
+    Adaptive sampling starts from nine even points and a probe near each end. It then bisects
+    the intervals with the largest slope plus change of slope, wide ones first.
+
+    Parameters
+    ----------
+    loss_at : callable
+        Maps an array of t to the loss at each. Its first call holds both 0 and 1.
+    points : int, optional
+        A number of evenly spaced points. By default the sampling is adaptive.
+    max_points : int, default 33
+        The evaluations that adaptive sampling may spend, 11 or more.
+    metadata : dict, optional
+        Kept with the samples. If it has a "noise", no interval is split so far that this noise
+        would make up a fifth of the slope.
+    progress : bool, default False
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    PathSamples
+        Read its `converged` before you rely on its `slope`.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> smooth = ib.sample_path(lambda t: t**2)
+    >>> round(smooth.slope, 2), smooth.converged
+    (2.0, True)
+    >>> ib.sample_path(lambda t: 1.0 * (t > 0.3)).converged
+    False
+    """
+    checks.function("loss_at", loss_at)
+    budget = planned_points(points, max_points)
+    record = PathSamples([0, 1], [0, 0], metadata).metadata  # refused before any costly work
+    noise = record.get("noise") or 0.0
+    with progress_bar(budget, "point", progress) as bar:
+
+        def measure(t: Floats) -> Floats:
+            loss = checks.reals("the result of loss_at", loss_at(t.copy()), checks.NON_NEGATIVE)
+            if loss.shape != t.shape:
+                raise InputError(
+                    f"loss_at must return one loss for each of its {t.size} values of t, "
+                    f"got {loss.size} (shape {loss.shape})"
+                )
+            bar.update(t.size)
+            return loss.copy()
+
+        if points is not None:
+            t = np.roll(np.linspace(0, 1, budget), 1)
+            parts = np.array_split(t, -(-budget // _POINTS_A_CALL))
+            loss = np.concatenate([measure(part) for part in parts])
+        else:
+            t, loss = _START, measure(_START)
+            while t.size < budget:
+                new = _next_points(t, loss, noise, min(_POINTS_A_ROUND, budget - t.size))
+                if new.size == 0:
+                    break
+                t, loss = np.append(t, new), np.append(loss, measure(new))
+                order = np.argsort(t)
+                t, loss = t[order], loss[order]
+    record["sampling"] = "adaptive" if points is None else "even"
+    record["converged"] = PathSamples(t, loss, record).converged
+    return PathSamples(t, loss, record)
+
+
+def planned_points(points: int | None, max_points: int) -> int:
+    """Return the most points that `sample_path` will measure."""
+    if points is None:
+        name, total = "max_points", checks.count("max_points", max_points, _START.size)
+    else:
+        name, total = "points", checks.count("points", points, 2)
+    checks.real(name, total, checks.Interval(2, _MOST_POINTS))
+    return total
