@@ -1,0 +1,331 @@
+"""A Hugging Face causal model as a source of measured losses."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import ArrayLike
+
+from iclbounds.adapters import _loading, _losses
+from iclbounds.adapters._alignment import AlignedPath
+from iclbounds.adapters._checked import CheckedPasses
+from iclbounds.adapters._network import Network, Scores
+from iclbounds.adapters._text import Encoded, Layout
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.core.version import __version__
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.sampling import planned_points, sample_path
+
+_SCHEMES = ("aligned", "zero_padding")
+_WEAK_ANCHOR = 0.5
+_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "bos", "chat", "batch_tokens")
+
+
+class LanguageModel:
+    r"""Measures the losses of a causal language model on prompts, and along paths between them.
+
+    The model is left as it was found: its mode, device, type and gradients do not change.
+
+    Parameters
+    ----------
+    model : transformers.PreTrainedModel
+    tokenizer : transformers.PreTrainedTokenizerFast
+    template : str, default "{x} -> {y}"
+        How one demonstration is written. It may index an input (``{x[0]}``) and place an
+        ``{instruction}``; otherwise an instruction gets a line of its own.
+    separator : str, default "\n"
+        Follows each demonstration, and the answer.
+    step_separator : str, default "; "
+        Joins the steps of an output that is a tuple.
+    bos : bool, optional
+        Whether to start with the BOS token; by default, if the tokenizer does. Recorded.
+    chat : bool, default False
+        Put the prompt in the user's turn of the chat template, and the answer in the reply.
+    batch_tokens : int, default 2048
+        About the most tokens in one forward pass, beyond those of one prompt.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> demos = [("Japan", "Tokyo"), ("France", "Paris")]
+    >>> anchor, test = ib.Prompt(demos, "Italy", "Rome"), ib.Prompt(demos, "Peru", "Lima")
+    >>> samples = lm.path(anchor, test)
+    >>> bool(abs(samples.loss[-1] - (1 - np.exp(lm.log_prob(test)))) < 1e-4)
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        template: str = "{x} -> {y}",
+        separator: str = "\n",
+        step_separator: str = "; ",
+        bos: bool | None = None,
+        chat: bool = False,
+        batch_tokens: int = 2048,
+    ) -> None:
+        self._network = Network(model, checks.count("batch_tokens", batch_tokens, 1))
+        self._layout = Layout(
+            tokenizer,
+            template=template,
+            separator=separator,
+            step_separator=step_separator,
+            bos=bos,
+            chat=chat,
+        )
+        self._passes = CheckedPasses(self._network)
+        self._revision: str | None = None
+
+    @classmethod
+    def load(
+        cls,
+        name_or_folder: str | os.PathLike[str],
+        *,
+        device: Any = None,
+        dtype: Any = "float32",
+        revision: str | None = None,
+        **options: Any,
+    ) -> "LanguageModel":
+        """Load a model from huggingface.co or from a folder.
+
+        Parameters
+        ----------
+        name_or_folder : str or path
+        device : str, optional
+            By default CUDA or MPS if present, else the CPU.
+        dtype : {"float32", "float64", "bfloat16", "float16"}, default "float32"
+            Half precision is too noisy for slopes, though many checkpoints ask for it.
+        revision : str, optional
+            A branch, tag or commit.
+        **options
+            The constructor's keywords. Any others, such as ``device_map="auto"``, go to
+            transformers' ``from_pretrained``.
+
+        Returns
+        -------
+        LanguageModel
+        """
+        own = {key: options.pop(key) for key in _LAYOUT_OPTIONS if key in options}
+        model, tokenizer, commit = _loading.load(
+            name_or_folder, device=device, dtype=dtype, revision=revision, **options
+        )
+        loaded = cls(model, tokenizer, **own)
+        loaded._revision = commit
+        return loaded
+
+    @property
+    def model(self) -> Any:
+        """The transformers model."""
+        return self._network.model
+
+    @property
+    def tokenizer(self) -> Any:
+        """Its tokenizer."""
+        return self._layout.tokenizer
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a measurement depends on. The revision is known only after `load` from the Hub."""
+        return {
+            "model": self.model.config.name_or_path or type(self.model).__name__,
+            "revision": self._revision,
+            "dtype": str(self._network.dtype).removeprefix("torch."),
+            "device": str(self._network.device),
+            **self._layout.settings,
+            "versions": {
+                "iclbounds": __version__,
+                "torch": str(torch.__version__),
+                "transformers": transformers.__version__,
+            },
+        }
+
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads, with the answer if the prompt has one."""
+        return self._layout.render(prompt)
+
+    def _encode(self, prompt: Prompt) -> Encoded:
+        encoded = self._layout.encode(prompt)
+        self._network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
+        return encoded
+
+    def _score(self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool) -> list[Scores]:
+        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
+        if share_prefixes and encoded:
+            return self._passes.sharing_prefixes([encoded])[0]
+        return self._network.run_plain(encoded)
+
+    def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
+        """Return ln q, the log-probability of each answer and the separator after it.
+
+        Parameters
+        ----------
+        prompts : Prompt or sequence of Prompt
+        share_prefixes : bool, default False
+            Run what the prompts have in common once. It is faster under shared demonstrations.
+
+        Returns
+        -------
+        float or ndarray
+            A float for one prompt.
+        """
+        totals = np.array([each.log_probs.sum() for each in self._score(prompts, share_prefixes)])
+        return _like(prompts, totals)
+
+    def greedy_match(self, prompts: Prompt | Sequence[Prompt]) -> Any:
+        """Return whether greedy decoding gives exactly each answer's tokens and the separator.
+
+        Parameters
+        ----------
+        prompts : Prompt or sequence of Prompt
+
+        Returns
+        -------
+        bool or ndarray of bool
+        """
+        matches = [each.greedy.all() for each in self._score(prompts, False)]
+        return _like(prompts, np.array(matches, dtype=bool))
+
+    def sweep(self, prompt: Prompt, *, n_demos: Sequence[int] | None = None) -> Floats:
+        """Return `log_prob` with the first 0, 1, ..., N demonstrations, from one shared pass.
+
+        Parameters
+        ----------
+        prompt : Prompt
+        n_demos : sequence of int, optional
+            Only these numbers of demonstrations.
+
+        Returns
+        -------
+        ndarray
+        """
+        checks.instance("prompt", prompt, Prompt)
+        sizes = range(len(prompt.demos) + 1) if n_demos is None else n_demos
+        shorter = [prompt.first(n) for n in as_items("n_demos", sizes, "whole numbers")]
+        return self.log_prob(shorter, share_prefixes=True)
+
+    def path(
+        self,
+        anchor: Prompt,
+        test: Prompt,
+        *,
+        points: int | None = None,
+        max_points: int = 33,
+        loss: str | Callable[[Floats, Floats, Floats], ArrayLike] = "total_variation",
+        reference: "LanguageModel | None" = None,
+        ceiling: float | None = None,
+        scheme: str = "aligned",
+        step: int | None = None,
+        progress: bool = False,
+    ) -> PathSamples:
+        """Measure the loss along the straight path from `anchor` to `test` (Eqs. 5 and 6).
+
+        The prompts are aligned field by field. Paired tokens blend their embeddings and
+        positions, and the others fade in or out of attention.
+
+        Parameters
+        ----------
+        anchor, test : Prompt
+            The prompts at t = 0 and t = 1, with answers. The anchor stands in for a pretraining
+            prompt, so a warning is given if the model mostly gets it wrong.
+        points, max_points, progress
+            As in `iclbounds.sample_path`.
+        loss : {"total_variation", "nll", "reference"} or callable
+            With q₀ and q₁ the probabilities of the two answers: 1 − min(q₀, 1 − t) − min(q₁, t),
+            which is 1 − q for equal answers; −(1 − t)·ln q₀ − t·ln q₁; the total variation to
+            the `reference` model; or your own ``loss(t, q0, q1)`` on arrays.
+        reference : LanguageModel, optional
+            The model M* of Eq. 35, for ``loss="reference"``.
+        ceiling : float, optional
+            The largest value of your own loss. By default it has none.
+        scheme : {"aligned", "zero_padding"}, default "aligned"
+            "zero_padding" reproduces the paper's Appendix D. Its ends are not the plain prompts.
+        step : int, optional
+            For answers that are tuples of steps: only this step, after the correct earlier ones.
+
+        Returns
+        -------
+        PathSamples
+        """
+        planned_points(points, max_points)
+        checks.one_of("scheme", scheme, _SCHEMES)
+        name, ceiling = _loss_name(loss, reference, ceiling)
+        path = self._aligned(anchor, test, scheme, step)
+        same = len(path.answers) == 1
+        models = [(self, path)]
+        if reference is not None:
+            models.append((reference, reference._aligned(anchor, test, scheme, step)))
+        at_anchor: list[float] = []
+
+        def loss_at(t: Floats) -> Any:
+            log_q = [lm._passes.along(p, t, check=scheme == "aligned") for lm, p in models]
+            at_anchor.extend(np.exp(log_q[0][0, t == 0]))
+            if callable(loss):
+                return loss(t, *np.exp(log_q[0]))
+            if reference is not None:
+                return _losses.reference_distance(*log_q, same_answer=same)
+            if loss == "nll":
+                return _losses.negative_log_likelihood(t, log_q[0])
+            return _losses.total_variation(t, log_q[0], same_answer=same)
+
+        record = {**self.metadata, "loss": name, "ceiling": ceiling, "scheme": scheme}
+        record |= {"anchor": anchor.to_dict(), "test": test.to_dict(), "step": step}
+        if reference is not None:
+            record["reference"] = reference.metadata
+        if any(lm._network.epsilon > 1e-6 for lm, _ in models):
+            record["noise"] = _losses.noise_floor(loss_at)
+        samples = sample_path(
+            loss_at, points=points, max_points=max_points, metadata=record, progress=progress
+        )
+        if (samples.loss[0] if reference is not None else 1 - at_anchor[0]) > _WEAK_ANCHOR:
+            warnings.warn(
+                f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
+                f"{at_anchor[0]:.3g}), so it is no stand-in for a pretraining prompt",
+                stacklevel=2,
+            )
+        return samples
+
+    def _aligned(self, anchor: Prompt, test: Prompt, scheme: str, step: int | None) -> AlignedPath:
+        ends = [self._encode(anchor), self._encode(test)]
+        if step is not None:
+            steps = min(len(end.step_starts) for end in ends)
+            if checks.count("step", step) >= steps:
+                raise InputError(f"step must be below {steps}, the number of steps; got {step}")
+            ends = [end.step(int(step)) for end in ends]
+        path = AlignedPath(ends[0], ends[1], zero_padding=scheme == "zero_padding")
+        self._network.refuse_unfit(ends[0].tokens, path.span)
+        return path
+
+
+def _listed(prompts: Prompt | Sequence[Prompt]) -> tuple[Prompt, ...]:
+    return (prompts,) if isinstance(prompts, Prompt) else as_items("prompts", prompts, "Prompts")
+
+
+def _like(prompts: Prompt | Sequence[Prompt], results: Any) -> Any:
+    """Return the one result for one prompt, and all of them for a sequence."""
+    return checks.plain(results[0]) if isinstance(prompts, Prompt) else results
+
+
+def _loss_name(loss: Any, reference: Any, ceiling: float | None) -> tuple[str, float]:
+    """Check the choice of loss, and return its name and ceiling."""
+    if (loss == "reference") != (reference is not None):
+        raise InputError('loss="reference" and a reference model go together; got only one')
+    if reference is not None:
+        checks.instance("reference", reference, LanguageModel)
+    if callable(loss):
+        top = np.inf if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
+        return f"custom: {getattr(loss, '__qualname__', type(loss).__name__)}", top
+    name = checks.one_of("loss, unless it is a function,", loss, _losses.CEILINGS)
+    if ceiling is not None:
+        raise InputError(f"ceiling is for your own loss, and {name} has {_losses.CEILINGS[name]}")
+    return name, _losses.CEILINGS[name]

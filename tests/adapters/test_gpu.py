@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+
+import iclbounds as ib
+from iclbounds.adapters import LanguageModel
+from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, plain_log_prob, tiny_model, tokenizer
+
+GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(GPU is None, reason="needs CUDA or MPS"),
+    pytest.mark.filterwarnings("ignore:the anchor"),
+]
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "gemma2"])
+def test_a_path_has_the_plain_ends_and_agrees_with_the_cpu(kind):
+    model = tiny_model(kind)
+    on_cpu = LanguageModel(model, tokenizer()).path(ANCHOR, TEST, points=9, loss="nll")
+    on_gpu = LanguageModel(model.to(GPU), tokenizer()).path(ANCHOR, TEST, points=9, loss="nll")
+    plain = [-plain_log_prob(model, tokenizer(), *as_text(prompt)) for prompt in (ANCHOR, TEST)]
+    assert on_gpu.loss[[0, -1]] == pytest.approx(plain, abs=1e-4)
+    assert on_gpu.loss == pytest.approx(on_cpu.loss, abs=1e-3)
+
+
+def test_a_sweep_agrees_with_the_cpu():
+    model, prompt = tiny_model("llama"), ib.Prompt(CAPITALS * 3, "Peru", "Lima")
+    on_cpu = LanguageModel(model, tokenizer()).sweep(prompt)
+    assert LanguageModel(model.to(GPU), tokenizer()).sweep(prompt) == pytest.approx(
+        on_cpu, abs=1e-3
+    )
+
+
+def test_load_takes_the_gpu_and_half_precision_gets_a_noise_floor(tmp_path):
+    tiny_model("llama").save_pretrained(tmp_path)
+    tokenizer().save_pretrained(tmp_path)
+    lm = LanguageModel.load(tmp_path, dtype="float16")
+    metadata = lm.path(ANCHOR, TEST, loss="nll").metadata
+    assert metadata["device"].startswith(GPU)
+    assert 0 < metadata["noise"] < np.inf
