@@ -1,0 +1,58 @@
+"""The `iclbounds` command: it parses, calls and prints."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from iclbounds.cli import _audit, _demo, _sample
+from iclbounds.core.errors import InputError, MissingExtraError
+from iclbounds.core.version import __version__
+
+__all__ = ["main"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="iclbounds", description="Bounds on in-context learning, beside measured losses."
+    )
+    parser.add_argument("--version", action="version", version=f"iclbounds {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (_demo, _sample, _audit):
+        name = module.__name__.rpartition("_")[2]
+        command = commands.add_parser(
+            name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON alone")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"iclbounds: warning: {message}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status: 2 for bad input."""
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a prompt's letters
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = arguments.run(arguments)
+        sys.stdout.flush()
+    except (InputError, MissingExtraError) as error:
+        print(f"iclbounds: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("iclbounds: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

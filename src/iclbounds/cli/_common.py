@@ -1,0 +1,101 @@
+"""Options and output that several commands share."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from iclbounds.core.atomic import as_path
+from iclbounds.core.errors import InputError
+from iclbounds.core.strict_json import strict
+from iclbounds.paths.audit import Audit, audit
+from iclbounds.paths.samples import PathSamples
+
+COVERAGES = (0.1, 0.25, 0.5, 0.9)
+
+
+def add_plot_option(parser: argparse.ArgumentParser, more: str = "") -> None:
+    """Add --plot."""
+    parser.add_argument("--plot", metavar="FILE", help=f"save a figure as .png, .svg or .pdf{more}")
+
+
+def add_coverage_option(parser: argparse.ArgumentParser, default: str) -> None:
+    """Add --coverage."""
+    parser.add_argument(
+        "--coverage",
+        type=float,
+        metavar="C",
+        help=f"the share of the path that you assume to be pretraining data (default: {default})",
+    )
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose a model and how prompts are written for it."""
+    group = parser.add_argument_group("the model")
+    add = group.add_argument
+    add("--model", required=True, metavar="NAME", help="a name on huggingface.co, or a folder")
+    add("--revision", help="its branch, tag or commit")
+    add("--device", help="default: CUDA or MPS if present, else the CPU")
+    add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
+    add("--dtype", default="float32", help="default: %(default)s")
+    add("--template", default="{x} -> {y}", help="one demonstration (default: '%(default)s')")
+    add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
+    add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
+    add("--chat", action="store_true", help="use the model's chat template")
+    add("--batch-tokens", type=int, default=2048, metavar="N", help="default: %(default)s")
+
+
+def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords of `LanguageModel.load`."""
+    names = ("revision", "device", "device_map", "dtype", "bos", "chat", "batch_tokens")
+    options = {name: getattr(arguments, name) for name in names}
+    for name in ("template", "separator"):
+        options[name] = getattr(arguments, name).replace(r"\n", "\n").replace(r"\t", "\t")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def refuse_same_file(**files: str | None) -> None:
+    """Refuse two arguments that name one file, since writing one would lose the other."""
+    seen: dict[object, str] = {}
+    for role, file in files.items():
+        if file is not None and seen.setdefault(as_path(file).resolve(), role) != role:
+            raise InputError(f"{file} is given twice; the {role} needs a file of its own")
+
+
+def check_plot(file: str | None) -> None:
+    """Refuse a figure's name before the work that it would show."""
+    if file is not None:
+        from iclbounds.plot._figures import check_figure_name
+
+        check_figure_name(file)
+
+
+def save_audit_plot(audits: Mapping[str, Audit], file: str | None) -> None:
+    """Draw the audits, if a file was asked for."""
+    if file is not None:
+        from iclbounds.plot._figures import save
+        from iclbounds.plot.paths import plot_audit
+
+        save(plot_audit(audits), file)
+        print(f"Figure saved to {file}", file=sys.stderr)
+
+
+def audits_at(
+    samples: PathSamples, coverage: float | None, ceiling: float | None = None
+) -> dict[str, Audit]:
+    """Return the audit at the user's coverage or, so as to pick none for them, at several."""
+    coverages = COVERAGES if coverage is None else (coverage,)
+    return {f"coverage {e:g}": audit(samples, coverage=e, ceiling=ceiling) for e in coverages}
+
+
+def describe_source(samples: PathSamples) -> str:
+    """Return a line on how the samples were measured, or nothing if they do not say."""
+    metadata = samples.metadata
+    keys = [key for key in ("model", "dtype", "device", "loss", "scheme") if key in metadata]
+    return ", ".join(f"{key}: {metadata[key]}" for key in keys) + "\n" * bool(keys)
+
+
+def print_json(result: Any) -> None:
+    """Print strict JSON."""
+    print(json.dumps(strict(result), indent=1, allow_nan=False))

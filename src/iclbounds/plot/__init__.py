@@ -1,0 +1,5 @@
+"""Figures. Each function returns a matplotlib Figure, and leaves pyplot's state alone."""
+
+from iclbounds.plot.paths import plot_audit
+
+__all__ = ["plot_audit"]
