@@ -8,6 +8,24 @@ from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.approx.monte_carlo import bernstein_monte_carlo
+from iclbounds.bayes.convergence import (
+    gradient_bound,
+    odds_bound,
+    posterior_bound,
+    prediction_bound,
+    sensitivity_bound,
+)
+from iclbounds.bayes.formats import PromptFormat
+from iclbounds.bayes.guarantees import burn_in, demos_needed, finite_sample_bound
+from iclbounds.bayes.instructions import InstructionDensity
+from iclbounds.bayes.mixed import (
+    instruction_ball_bound,
+    mixed_instruction_bound,
+    mixed_instruction_gradient_bound,
+    mixed_instruction_lipschitz_bound,
+)
+from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.posterior import Posterior
 from iclbounds.core.bound import Bound, Caveat, tightest
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
@@ -25,20 +43,36 @@ __all__ = [
     "Caveat",
     "Estimate",
     "InputError",
+    "InstructionDensity",
     "PathSamples",
+    "Posterior",
     "Prompt",
+    "PromptFormat",
+    "TaskModel",
     "__version__",
     "audit",
     "bernstein_error",
     "bernstein_monte_carlo",
+    "burn_in",
     "chebyshev_factor",
+    "demos_needed",
+    "finite_sample_bound",
     "generalization_bound",
+    "gradient_bound",
     "informal_bound",
+    "instruction_ball_bound",
     "lipschitz_bound",
     "markov_factor",
+    "mixed_instruction_bound",
+    "mixed_instruction_gradient_bound",
+    "mixed_instruction_lipschitz_bound",
+    "odds_bound",
+    "posterior_bound",
+    "prediction_bound",
     "read_path",
     "remez_factor",
     "sample_path",
+    "sensitivity_bound",
     "tightest",
     "write_path",
 ]

@@ -47,6 +47,13 @@ def test_the_demo_has_a_path_with_a_bound_that_says_something(capsys):
     assert not paths["new_query"]["bounds"]["lipschitz"]["vacuous"]
 
 
+def test_the_demo_shows_format_6_both_converging_and_failing(capsys):
+    main(["demo", "--json"])
+    rows = json.loads(capsys.readouterr().out)["formats"]
+    assert [row["demos_needed"] is None for row in rows] == [False] * 6 + [True]
+    assert "'subtract' wins" in rows[-1]["reason"]
+
+
 @pytest.mark.filterwarnings("default:the anchor")
 def test_sample_saves_what_the_library_measures(tmp_path, capsys):
     tiny = pytest.importorskip("tests.tiny_models")

@@ -17,6 +17,8 @@ from iclbounds.core.estimate import Estimate
 #: What an argument accepts when the formula increases in it.
 Upper: TypeAlias = ArrayLike | Bound | Estimate | list[Any] | tuple[Any, ...]
 
+_NO_CEILING = object()
+
 
 class Quantity:
     """A non-negative argument, as a value and as a log, whichever it came as."""
@@ -102,14 +104,18 @@ class Formula:
         *,
         source: str,
         latex: str,
-        ceiling: Any = None,
+        ceiling: Any = _NO_CEILING,
+        derived_ceiling: Any = math.inf,
         caveats: Iterable[Caveat] = (),
         failure_probability: Any = 0.0,
         log: Any = None,
     ) -> Bound:
-        """Return the sum of `terms`, which are logs; `log` is that sum, if already known."""
-        if ceiling is None:
-            ceiling = math.inf
+        """Return the sum of `terms`, which are logs; `log` is that sum, if already known.
+
+        `ceiling` is checked as an argument. One that the formula works out itself is not.
+        """
+        if ceiling is _NO_CEILING:
+            ceiling = derived_ceiling
         else:
             ceiling = checks.frozen(self.exact("ceiling", ceiling, checks.CEILING))
         if log is None:

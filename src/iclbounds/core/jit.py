@@ -7,14 +7,21 @@ import numba
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# "contract" allows fused multiply-adds and nothing else: no reordering, and infinities still
-# work. parallel=True is left off because it kills forked children.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+def _compile(function: _Function, fastmath: set[str]) -> _Function:
+    # parallel=True is left off because it kills forked children.
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(function)
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile `function` on first use, and keep the result on disk if there is a place for it."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**_OPTIONS)(function)
+    """Compile on first use, with fused multiply-adds but no reordering, and cache on disk."""
+    return _compile(function, {"contract"})
+
+
+def summing_kernel(function: _Function) -> _Function:
+    """Compile as `kernel` does, and let sums be reordered so that they vectorise."""
+    return _compile(function, {"contract", "reassoc", "nsz"})

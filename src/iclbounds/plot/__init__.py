@@ -1,5 +1,6 @@
 """Figures. Each function returns a matplotlib Figure, and leaves pyplot's state alone."""
 
+from iclbounds.plot.formats import plot_drift, plot_formats
 from iclbounds.plot.paths import plot_audit
 
-__all__ = ["plot_audit"]
+__all__ = ["plot_audit", "plot_drift", "plot_formats"]

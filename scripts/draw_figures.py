@@ -1,0 +1,27 @@
+"""Redraws the figures in docs/figures."""
+
+from pathlib import Path
+
+import numpy as np
+
+import iclbounds as ib
+from iclbounds import plot
+from iclbounds.cli import main
+
+FOLDER = Path(__file__).parent.parent / "docs" / "figures"
+
+main(["demo", "--plot", str(FOLDER / "demo.png")])
+plot.plot_formats(
+    ib.TaskModel.arithmetic(noise=0.5),
+    true_task="add",
+    instruction_probs={6: {"minus": 0.5, "difference": 0.5}},
+    rng=0,
+).savefig(FOLDER / "formats.png")
+plot.plot_drift(
+    lambda noise: ib.TaskModel.arithmetic(noise=noise),
+    np.linspace(0.1, 0.9, 33),
+    true_task="add",
+    instruction="minus",
+    label="label noise",
+    rng=0,
+).savefig(FOLDER / "drift.png")

@@ -1,0 +1,108 @@
+"""A task model's checked tables, in the form that every computation reads."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iclbounds.bayes._symbols import Symbols, distribution
+from iclbounds.bayes.instructions import InstructionDensity, InstructionTable
+from iclbounds.core import logs
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+
+
+class Mixture(NamedTuple):
+    """The distribution Q that instructions are drawn from, on those that it can draw."""
+
+    instructions: tuple[Any, ...]
+    probs: Floats
+    log_likelihoods: Floats  # (tasks, instructions)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """π(t), p(x | t), p(y | x, t) and p(i | t), with their symbols."""
+
+    prior: Floats
+    inputs: Floats
+    outputs: Floats
+    instructions: InstructionTable | InstructionDensity | None
+    tasks: Symbols
+    input_symbols: Symbols
+    output_symbols: Symbols
+
+    @functools.cached_property
+    def log_joint(self) -> Floats:
+        """Ln p(x, y | t), with a row for each task and the pair x·Y + y along it."""
+        return (logs.log(self.inputs)[..., None] + logs.log(self.outputs)).reshape(
+            len(self.prior), -1
+        )
+
+    def refuse_twins(self) -> None:
+        """Refuse two tasks with one joint distribution (Assumption 4.1)."""
+        seen: dict[bytes, int] = {}
+        for task, row in enumerate(self.log_joint):
+            twin = seen.setdefault((row.round(13) + 0.0).tobytes(), task)
+            if twin != task:
+                raise InputError(
+                    f"the tasks {self.tasks.labels[twin]!r} and {self.tasks.labels[task]!r} cannot "
+                    "be told apart: they give every (input, output) pair the same probability, "
+                    "against Assumption 4.1"
+                )
+
+    def need_instructions(self) -> InstructionTable | InstructionDensity:
+        """Return the model of instructions, which must exist."""
+        if self.instructions is None:
+            raise InputError(
+                "this model has no instructions; build it with instructions=, or use format 2, "
+                "which covers a prompt without one"
+            )
+        return self.instructions
+
+    def instruction_logs(self, instructions: Sequence[Any]) -> Floats:
+        """Return ln p(i | t), with a row for each task."""
+        return self.need_instructions().log_likelihoods(instructions)
+
+    def are_correct(self, instructions: Sequence[Any], truth: int) -> NDArray[np.bool_]:
+        """Return whether each instruction is likeliest under `truth` alone (Eq. 18)."""
+        table = self.instruction_logs(instructions)
+        # Rescaling rows to sum to 1 moves their last digit, which must not break a tie.
+        return table[truth] > np.delete(table, truth, axis=0).max(axis=0) + 1e-14
+
+    def mixture(self, instruction_probs: Any) -> Mixture:
+        """Return Q from {instruction: probability}, or from one probability for each label."""
+        if isinstance(instruction_probs, Mapping):
+            labels, given = tuple(instruction_probs), list(instruction_probs.values())
+        else:
+            labels, given = self.need_instructions().labels, instruction_probs
+        known = {"instructions": len(labels)}
+        probs = distribution("instruction_probs", given, ("instructions",), known)
+        drawn = np.flatnonzero(probs)
+        table = self.instruction_logs(labels)[:, drawn]
+        return Mixture(tuple(labels[i] for i in drawn), probs[drawn], table)
+
+    def kl(self, truth: int) -> Floats:
+        """Return KL(P_truth ‖ P_t) for each task, by the chain rule."""
+        from scipy.special import kl_div  # its terms are never negative, so nothing cancels
+
+        conditional = kl_div(self.outputs[truth], self.outputs).sum(axis=2)
+        marginal = kl_div(self.inputs[truth], self.inputs)
+        return np.maximum(0, (marginal + logs.times(self.inputs[truth], conditional)).sum(axis=1))
+
+    def drift(self, truth: int, mixture: Mixture) -> Floats:
+        """Return KL(P_truth ‖ P_t) − E_Q ln ρ_t for each task."""
+        with np.errstate(invalid="ignore"):
+            log_ratios = mixture.log_likelihoods - mixture.log_likelihoods[truth]
+            drift = self.kl(truth) - (log_ratios * mixture.probs).sum(axis=1)
+        drift[truth] = 0.0
+        if np.isnan(drift).any():
+            rival = self.tasks.labels[int(np.isnan(drift).argmax())]
+            raise InputError(
+                f"the drift of the task {rival!r} is ∞ − ∞: instruction_probs draws an instruction "
+                "that rules the true task out, and this rival gets ruled out too"
+            )
+        return drift

@@ -1,0 +1,98 @@
+"""The six prompt formats: telling them apart, and drawing prompts in each."""
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from iclbounds.bayes._tables import Mixture, Tables
+from iclbounds.bayes.posterior import shown_instructions
+from iclbounds.core import checks, logs
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+
+
+class PromptFormat(enum.IntEnum):
+    """Where a prompt's instructions stand, and whether they are correct (Eqs. 19 to 24).
+
+    A prompt without an instruction has format 2.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> ib.PromptFormat(6)
+    <PromptFormat.VARYING_INCORRECT: 6>
+    """
+
+    SINGLE_CORRECT = 1
+    SINGLE_INCORRECT = 2
+    REPEATED_CORRECT = 3
+    REPEATED_INCORRECT = 4
+    VARYING_CORRECT = 5
+    VARYING_INCORRECT = 6
+
+    @property
+    def correct(self) -> bool:
+        """Whether the instructions are correct."""
+        return self % 2 == 1
+
+    @property
+    def repeated(self) -> bool:
+        """Whether one instruction stands at every demonstration."""
+        return self in (3, 4)
+
+    @property
+    def varying(self) -> bool:
+        """Whether each demonstration has an instruction of its own."""
+        return self in (5, 6)
+
+
+def as_format(value: Any) -> PromptFormat:
+    """Return the format with this number."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= 6:
+        raise InputError(f"format must be a PromptFormat, or 1 to 6; got {value!r}")
+    return PromptFormat(int(value))
+
+
+def format_of(tables: Tables, truth: int, prompt: Prompt) -> PromptFormat:
+    """Return the prompt's format, with correctness by Eq. 18."""
+    checks.instance("prompt", prompt, Prompt)
+    instructions, _ = shown_instructions(prompt, False)
+    correct = bool(instructions) and all(
+        tables.are_correct(instructions[start : start + 1024], truth).all()
+        for start in range(0, len(instructions), 1024)
+    )
+    first = 5 if prompt.instructions is not None else 3 if prompt.repeat else 1
+    return PromptFormat(first if correct else first + 1)
+
+
+def mixture_for(
+    tables: Tables, truth: int, format: PromptFormat, instruction_probs: Any
+) -> Mixture:
+    """Return the distribution of the instructions: as given, or uniform over those that fit."""
+    if instruction_probs is not None:
+        return tables.mixture(instruction_probs)
+    if tables.instructions is None and format == PromptFormat.SINGLE_INCORRECT:
+        return Mixture((None,), np.ones(1), np.zeros((len(tables.prior), 1)))
+    fits = tables.are_correct(tables.need_instructions().labels, truth) == format.correct
+    if not fits.any():
+        raise InputError(
+            f"format {format:d} needs {'a ' if format.correct else 'an in'}correct instruction "
+            f"for the task {tables.tasks.labels[truth]!r} (Eq. 18), and the model has none"
+        )
+    return tables.mixture(fits / fits.sum())
+
+
+def sample_prompt(
+    tables: Tables, truth: int, format: PromptFormat, n_demos: int, mixture: Mixture, rng: Any
+) -> Prompt:
+    """Draw the demonstrations, the query and its answer from `truth`, and instructions from Q."""
+    joint = logs.exp(tables.log_joint[truth])
+    xs, ys = np.divmod(rng.choice(joint.size, n_demos + 1, p=joint), tables.outputs.shape[2])
+    inputs, outputs = tables.input_symbols.labels, tables.output_symbols.labels
+    *demos, last = [(inputs[x], outputs[y]) for x, y in zip(xs, ys, strict=True)]
+    picks = rng.choice(mixture.probs.size, n_demos + 1 if format.varying else 1, p=mixture.probs)
+    drawn = [mixture.instructions[i] for i in picks]
+    if format.varying:
+        return Prompt(demos, *last, instructions=drawn)
+    return Prompt(demos, *last, instruction=drawn[0], repeat=format.repeated)

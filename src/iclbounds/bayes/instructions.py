@@ -1,0 +1,105 @@
+"""How likely an instruction is under each task: from a table, or from a density on vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.bayes._symbols import Symbols
+from iclbounds.core import checks, logs
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+
+
+class InstructionTable:
+    """A finite set of instructions."""
+
+    def __init__(self, table: Floats, symbols: Symbols) -> None:
+        self.table = table
+        self.labels = symbols.labels
+        self._symbols = symbols
+        self._log_table = logs.log(table)
+
+    def log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
+        """Return ln p(i | t), with a row for each task."""
+        return self._log_table[:, self._symbols.indices(instructions)]
+
+
+class InstructionDensity:
+    """Instructions as vectors, with p(i | t) ∝ exp(−G·√(‖i − c_t‖² + h²)).
+
+    The score ∇ ln p never exceeds G in norm, as Assumption 4.2 asks; a Gaussian's would. Pass it
+    as the `instructions` of a `TaskModel`.
+
+    Parameters
+    ----------
+    centers : array_like
+        c_t, of shape (tasks, d).
+    score_norm : float, default 1.0
+        G > 0.
+    smoothing : float, default 0.0
+        h ≥ 0. At 0 the density has a tip at its centre, where the score is taken as 0.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> ib.InstructionDensity([[1.0], [-1.0]]).log_likelihoods([0.5])
+    array([[-0.5],
+           [-1.5]])
+    """
+
+    def __init__(
+        self, centers: ArrayLike, *, score_norm: float = 1.0, smoothing: float = 0.0
+    ) -> None:
+        array = checks.reals("centers", centers)
+        if array.ndim not in (1, 2) or array.size == 0:
+            raise InputError(f"centers must have the shape (tasks, d), got {array.shape}")
+        self._centers: Floats = checks.frozen(array.reshape(len(array), -1))
+        self._score_norm = checks.real("score_norm", score_norm, checks.POSITIVE)
+        self._smoothing = checks.real("smoothing", smoothing, checks.NON_NEGATIVE)
+
+    @property
+    def centers(self) -> Floats:
+        """Each task's likeliest instruction."""
+        return self._centers
+
+    @property
+    def score_norm(self) -> float:
+        """G, the bound on the score of one instruction."""
+        return self._score_norm
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The centres as tuples: the instructions that are drawn when none are named."""
+        return tuple(dict.fromkeys(map(tuple, self._centers.tolist())))
+
+    def _points(self, instructions: Sequence[Any]) -> Floats:
+        points, dim = checks.reals("an instruction", instructions), self._centers.shape[1]
+        if points.ndim == 0 or (points.shape[1:] != (dim,) and (dim, points.ndim) != (1, 1)):
+            raise InputError(
+                f"each instruction must have {dim} entries, got shape {points.shape[1:]}"
+            )
+        return points.reshape(-1, dim)
+
+    def _distances(self, offsets: Floats) -> Floats:
+        return np.hypot.reduce(offsets, axis=1, initial=self._smoothing)
+
+    def log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
+        """Return ln p(i | t), up to one constant for all tasks, with a row for each task."""
+        points = self._points(instructions)
+        return -self._score_norm * np.array([self._distances(points - c) for c in self._centers])
+
+    def scores(self, instructions: Sequence[Any], weights: ArrayLike) -> Floats:
+        """Return Σ_t weights[t]·∇ ln p(i | t), with a row for each instruction."""
+        points = self._points(instructions)
+        shares = checks.reals("weights", weights)
+        if shares.shape != self._centers.shape[:1]:
+            raise InputError(
+                f"weights must have {len(self._centers)} entries, got shape {shares.shape}"
+            )
+        total = np.zeros_like(points)
+        for center, weight in zip(self._centers, shares, strict=True):
+            distances = self._distances(points - center)[:, None]
+            total += weight * ((center - points) / np.where(distances > 0, distances, 1))
+        return self._score_norm * total

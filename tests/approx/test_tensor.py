@@ -1,0 +1,87 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import iclbounds as ib
+from tests.support import reference
+
+FUNCTIONS = {
+    "norm2(x-0.3)": lambda x: np.linalg.norm(x - 0.3, axis=-1),
+    "max(x)": lambda x: x.max(axis=-1),
+    "prod(x^2)": lambda x: np.prod(x**2, axis=-1),
+}
+
+
+def plain(values, point):
+    for x in point:
+        values = np.tensordot(binom.pmf(range(len(values)), len(values) - 1, x), values, 1)
+    return values
+
+
+@reference("bernstein_tensor")
+def test_reference(given, expected):
+    f, x, truth = FUNCTIONS[given["h"]], given["x"], float(expected["value"])
+    p = ib.Bernstein.from_function(f, given["n"], dim=len(x))
+    assert p(x) == pytest.approx(truth, rel=1e-13, abs=0)
+    value, error = ib.bernstein_monte_carlo(f, x, degree=given["n"], rng=0)
+    assert abs(value - truth) < 4 * error + 1e-11
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (1, 4), (2, 1, 7), (3000, 2), (4, 3, 2, 5), (2,) * 9])
+def test_points_and_grids_with_unequal_degrees(shape):
+    rng = np.random.default_rng(0)
+    p = ib.Bernstein(rng.uniform(-1, 1, shape))
+    axes = [np.append(rng.random(1 + i % 2), i % 2) for i in range(len(shape))]
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    found = p(points)
+    assert p.on_grid(*axes) == pytest.approx(found, abs=1e-13)
+    for point, value in zip(points.reshape(-1, len(shape))[:20], found.flat, strict=False):
+        assert value == pytest.approx(plain(p.values, point), abs=1e-13)
+
+
+def test_workers_change_nothing():
+    rng = np.random.default_rng(0)
+    p, x = ib.Bernstein(rng.normal(size=(20, 20, 20))), rng.random((20_000, 3))
+    assert np.array_equal(p(x, workers=1), p(x, workers=3))
+    assert p(x)[-1] == pytest.approx(plain(p.values, x[-1]))
+
+
+def test_partial_derivative():
+    p = ib.Bernstein.from_function(lambda x: x[:, 0] * x[:, 1] ** 2, [3, 4], dim=2)
+    # B_4 of y² is y² + y(1 − y)/4.
+    assert p.derivative(1)([0.5, 0.25]) == pytest.approx(0.5 * (0.5 + 0.5 / 4))
+
+
+def test_the_standard_error_is_that_of_the_mean():
+    result = ib.bernstein_monte_carlo(
+        lambda x: x.sum(axis=1), np.full((2, 900), 0.5), degree=9, rng=1
+    )
+    assert result.standard_error == pytest.approx([5 / 100] * 2, rel=0.05)
+
+
+def test_a_large_grid_is_refused_before_it_is_allocated():
+    tracemalloc.start()
+    with pytest.raises(ib.InputError, match="bernstein_monte_carlo"):
+        ib.Bernstein.from_function(np.sum, 8, dim=10**9)
+    with pytest.raises(ib.InputError, match="limit"):
+        ib.Bernstein(np.ones((2, 2, 2))).on_grid(*[np.zeros(1000)] * 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda p: p([0.5, 0.5, 0.5]), r"\(\.\.\., 2\)"),
+        (lambda p: p(0.5), r"\(\.\.\., 2\)"),
+        (lambda p: p.on_grid([0.5]), "2 lists"),
+        (lambda p: p.on_grid([0.5], [2]), r"axes\[1\]"),
+        (lambda p: ib.bernstein_monte_carlo(p, [0.5, 0.5], degree=3, draws=1), "draws"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ib.InputError, match=message):
+        call(ib.Bernstein(np.eye(2)))
