@@ -27,12 +27,16 @@ from iclbounds.bayes.mixed import (
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.posterior import Posterior
 from iclbounds.core.bound import Bound, Caveat, tightest
+from iclbounds.core.confidence import mean_bound, quantile_bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
+from iclbounds.cot.recursion import cot_bound, cot_drift
+from iclbounds.cot.rollout import rollout
 from iclbounds.files.paths import read_path, write_path
 from iclbounds.paths.audit import audit
+from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.sampling import sample_path
 from iclbounds.paths.theorem import generalization_bound, informal_bound, lipschitz_bound
@@ -55,6 +59,8 @@ __all__ = [
     "bernstein_monte_carlo",
     "burn_in",
     "chebyshev_factor",
+    "cot_bound",
+    "cot_drift",
     "demos_needed",
     "finite_sample_bound",
     "generalization_bound",
@@ -63,14 +69,19 @@ __all__ = [
     "instruction_ball_bound",
     "lipschitz_bound",
     "markov_factor",
+    "max_padding",
+    "mean_bound",
     "mixed_instruction_bound",
     "mixed_instruction_gradient_bound",
     "mixed_instruction_lipschitz_bound",
     "odds_bound",
+    "padding_bound",
     "posterior_bound",
     "prediction_bound",
+    "quantile_bound",
     "read_path",
     "remez_factor",
+    "rollout",
     "sample_path",
     "sensitivity_bound",
     "tightest",

@@ -39,7 +39,7 @@ class CheckedPasses:
 
         def attempt() -> tuple[list[Scores], int]:
             rows = build(network.batch_tokens)
-            return network.run_rows(rows), max(map(len, rows))
+            return network.run_rows(rows), max(map(len, rows), default=0)
 
         try:
             return network.within_memory(attempt)
@@ -76,46 +76,38 @@ class CheckedPasses:
             self._check(path.kind, length, prompts, np.array(at_ends))
         return log_q
 
-    def sharing_prefixes(self, groups: Sequence[Sequence[Encoded]]) -> list[list[Scores]]:
-        """Score groups of prompts that start alike; plainly, if the model cannot share."""
+    def sharing_prefixes(self, prompts: Sequence[Encoded]) -> list[Scores]:
+        """Score prompts that start alike; plainly, if the model cannot share."""
         if not self._trees_fail:
             try:
-                return self._trees(groups)
+                return self._trees(prompts)
             except UnfitArchitectureError:
                 self._trees_fail = True
-        return [self._network.run_plain(group) for group in groups]
+        return self._network.run_plain(prompts)
 
-    def _trees(self, groups: Sequence[Sequence[Encoded]]) -> list[list[Scores]]:
-        held: list[list[tuple[int, int]]] = []
-        lengths: list[int] = []
+    def _trees(self, prompts: Sequence[Encoded]) -> list[Scores]:
+        trees: list[tuple[Row, list[int]]] = []
 
         def build(batch_tokens: int) -> list[Row]:
-            trees = [
-                (row, [(g, i) for i in members])
-                for g, group in enumerate(groups)
-                for row, members in prefix_trees(group, batch_tokens)
-            ]
-            held[:] = [members for _, members in trees]
-            lengths[:] = [len(row) for row, _ in trees]
+            trees[:] = prefix_trees(prompts, batch_tokens)
             return [row for row, _ in trees]
 
-        row_scores, _ = self.run(build)
-        scores: dict[tuple[int, int], Scores] = {}
-        for members, (log_probs, greedy) in zip(held, row_scores, strict=True):
+        row_scores, length = self.run(build)
+        scores: dict[int, Scores] = {}
+        for (_, members), (log_probs, greedy) in zip(trees, row_scores, strict=True):
             start = 0
-            for g, i in members:
-                stop = start + len(groups[g][i].answer)
-                scores[g, i] = Scores(log_probs[start:stop], greedy[start:stop])
+            for i in members:
+                stop = start + len(prompts[i].answer)
+                scores[i] = Scores(log_probs[start:stop], greedy[start:stop])
                 start = stop
         # The last branch of a row has the most to ignore, and the longest the most to see.
-        branching = [r for r, members in enumerate(held) if len(members) > 1]
-        row = max(branching or range(len(held)), key=lengths.__getitem__)
-        longest = max(scores, key=lambda key: len(groups[key[0]][key[1]].tokens))
-        probes = list({held[row][-1], longest})
+        branching = [tree for tree in trees if len(tree[1]) > 1]
+        _, members = max(branching or trees, key=lambda tree: len(tree[0]))
+        probes = list({members[-1], max(scores, key=lambda i: len(prompts[i].tokens))})
         self._check(
             ("tree", bool(branching)),
-            max(lengths),
-            [groups[g][i] for g, i in probes],
-            np.array([scores[key].log_probs.sum() for key in probes]),
+            length,
+            [prompts[i] for i in probes],
+            np.array([scores[i].log_probs.sum() for i in probes]),
         )
-        return [[scores[g, i] for i in range(len(group))] for g, group in enumerate(groups)]
+        return [scores[i] for i in range(len(prompts))]

@@ -62,7 +62,9 @@ class Network:
         self.context_length: int | None = getattr(self._config, "max_position_embeddings", None)
         # Wrappers such as peft's pass the argument on without naming it.
         inner = model.get_base_model() if hasattr(model, "get_base_model") else model
-        self._keeps_logits = "logits_to_keep" in inspect.signature(inner.forward).parameters
+        arguments = inspect.signature(inner.forward).parameters
+        self._keeps_logits = "logits_to_keep" in arguments
+        self._cache_name = "cache" if "cache" in arguments else "past_key_values"  # renamed in 5.x
         self._position_table = self._find_position_table()
 
     def _find_position_table(self) -> Any:
@@ -157,9 +159,21 @@ class Network:
             picked = row[
                 torch.as_tensor(np.searchsorted(kept, slots) if self._keeps_logits else slots)
             ]
-            if picked.isnan().any() or picked.isposinf().any():
-                raise InputError(f"the model's logits are not finite in {self.dtype}; try float32")
-            yield picked.to(torch.promote_types(picked.dtype, torch.float32))
+            yield self._usable(picked)
+
+    def next_logits(self, tokens: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
+        """Return the logits after `tokens`, and a cache for the call with one token more."""
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        if cache is not None:
+            inputs |= {"input_ids": tokens[:, -1:], self._cache_name: cache}
+        keep = {"logits_to_keep": 1} if self._keeps_logits else {}
+        output = self.model(**inputs, **keep, use_cache=True)
+        return self._usable(output.logits[:, -1]), output.get(self._cache_name)
+
+    def _usable(self, logits: torch.Tensor) -> torch.Tensor:
+        if not logits.amax(dim=-1).isfinite().all():
+            raise InputError(f"the model's logits are not finite in {self.dtype}; try float32")
+        return logits.to(torch.promote_types(logits.dtype, torch.float32))
 
     def _run(
         self,

@@ -60,6 +60,17 @@ class Row:
         return len(self.slots)
 
 
+def padded_row(prompt: Encoded, n_pads: int, at: int, *, masked: bool) -> Row:
+    """Return the prompt with zero embeddings before token `at`, in attention or masked out."""
+    fed = prompt.tokens[:-1]
+    size, places = len(fed) + n_pads, [at] * n_pads
+    positions = np.insert(np.arange(len(fed)), places, at) if masked else np.arange(size)
+    slots = Slots.fixed(np.insert(fed, places, ZERO_EMBEDDING), positions)
+    slots.present[:, at : at + n_pads] = not masked
+    reads = np.arange(size - len(prompt.answer), size)
+    return Row(slots, np.zeros(size), np.full(size, size), reads, np.array(prompt.answer))
+
+
 def spare_slots(prefix: int, batch_tokens: int) -> int:
     """Return how many slots of branches one row should add to a prefix.
 

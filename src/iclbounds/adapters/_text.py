@@ -213,6 +213,13 @@ class Layout:
         text = self.render(prompt).rstrip(" ")
         return (*self._bos, *self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
+    def answer_text(self, tokens: list[int]) -> tuple[str, bool]:
+        """Return generated tokens as an answer, and whether they have closed it."""
+        text, ending, _ = self.tokenizer.decode(tokens).partition(self.ending)
+        if not ending and tokens[-1:] == [self.tokenizer.eos_token_id]:
+            return self.tokenizer.decode(tokens[:-1]).strip(" "), True
+        return text.strip(" "), bool(ending)
+
     def encode(self, prompt: Prompt) -> Encoded:
         """Tokenise the prompt and its answer together, and split them by offsets."""
         context, answer = self._pieces(prompt)

@@ -1,7 +1,6 @@
 """A Hugging Face causal model as a source of measured losses."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,10 +9,12 @@ import torch
 import transformers
 from numpy.typing import ArrayLike
 
-from iclbounds.adapters import _loading, _losses
+from iclbounds.adapters import _generation, _gradient, _loading, _path
 from iclbounds.adapters._alignment import AlignedPath
 from iclbounds.adapters._checked import CheckedPasses
 from iclbounds.adapters._network import Network, Scores
+from iclbounds.adapters._results import PaddingEffect, TokenScores
+from iclbounds.adapters._rows import padded_row
 from iclbounds.adapters._text import Encoded, Layout
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -21,10 +22,9 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.core.version import __version__
 from iclbounds.paths.samples import PathSamples
-from iclbounds.paths.sampling import planned_points, sample_path
+from iclbounds.paths.sampling import planned_points
 
 _SCHEMES = ("aligned", "zero_padding")
-_WEAK_ANCHOR = 0.5
 _LAYOUT_OPTIONS = ("template", "separator", "step_separator", "bos", "chat", "batch_tokens")
 
 
@@ -159,11 +159,13 @@ class LanguageModel:
         self._network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
         return encoded
 
-    def _score(self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool) -> list[Scores]:
+    def _score(
+        self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool
+    ) -> list[tuple[Encoded, Scores]]:
         encoded = [self._encode(prompt) for prompt in _listed(prompts)]
         if share_prefixes and encoded:
-            return self._passes.sharing_prefixes([encoded])[0]
-        return self._network.run_plain(encoded)
+            return list(zip(encoded, self._passes.sharing_prefixes(encoded), strict=True))
+        return list(zip(encoded, self._network.run_plain(encoded), strict=True))
 
     def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
         """Return ln q, the log-probability of each answer and the separator after it.
@@ -179,8 +181,8 @@ class LanguageModel:
         float or ndarray
             A float for one prompt.
         """
-        totals = np.array([each.log_probs.sum() for each in self._score(prompts, share_prefixes)])
-        return _like(prompts, totals)
+        totals = [each.log_probs.sum() for _, each in self._score(prompts, share_prefixes)]
+        return _like(prompts, np.array(totals))
 
     def greedy_match(self, prompts: Prompt | Sequence[Prompt]) -> Any:
         """Return whether greedy decoding gives exactly each answer's tokens and the separator.
@@ -193,8 +195,70 @@ class LanguageModel:
         -------
         bool or ndarray of bool
         """
-        matches = [each.greedy.all() for each in self._score(prompts, False)]
+        matches = [each.greedy.all() for _, each in self._score(prompts, False)]
         return _like(prompts, np.array(matches, dtype=bool))
+
+    def token_scores(
+        self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False
+    ) -> Any:
+        """Score each token and each step of an answer, after the correct earlier ones.
+
+        The arguments are those of `log_prob`.
+
+        Returns
+        -------
+        TokenScores, or a list of them
+        """
+        results = [
+            TokenScores(
+                tuple(self.tokenizer.decode([token]) for token in encoded.answer),
+                *scores,
+                tuple(start - len(encoded.context) for start in encoded.step_starts),
+            )
+            for encoded, scores in self._score(prompts, share_prefixes)
+        ]
+        return _like(prompts, results)
+
+    def generate(self, prompts: Prompt | Sequence[Prompt], *, max_tokens: int = 128) -> Any:
+        """Return the free-running greedy answer (Eq. 69), with its steps and without its end.
+
+        An answer that is still open after `max_tokens`, or at the context length, is cut there.
+
+        Returns
+        -------
+        str, or a list of them
+        """
+        most, layout = checks.count("max_tokens", max_tokens, 1), self._layout
+        contexts = [layout.context_tokens(prompt) for prompt in _listed(prompts)]
+        for context in contexts:
+            self._network.refuse_unfit(context, len(context))
+        written = _generation.greedy_tokens(
+            self._network, contexts, most, lambda tokens: layout.answer_text(tokens)[1]
+        )
+        return _like(prompts, [layout.answer_text(tokens)[0] for tokens in written])
+
+    def instruction_gradient(self, prompt: Prompt) -> _gradient.InstructionGradient:
+        """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29)."""
+        return _gradient.instruction_gradient(self._network, self._encode(prompt))
+
+    def padding_effect(
+        self, prompts: Prompt | Sequence[Prompt], *, n_pads: int, at: int | None = None
+    ) -> PaddingEffect:
+        """Return `log_prob` with `n_pads` pads of Appendix D, beside masked pads and none.
+
+        The pads go before token `at`, by default the middle one of the prompt.
+        """
+        pads = checks.count("n_pads", n_pads)
+        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
+        rows = []
+        for prompt in encoded:
+            place = len(prompt.context) // 2 if at is None else checks.count("at", at)
+            checks.real("at", place, checks.Interval(0, len(prompt.context) - 1))
+            self._network.refuse_unfit(prompt.tokens, len(prompt.tokens) - 1 + pads)
+            rows += [padded_row(prompt, pads, place, masked=masked) for masked in (False, True)]
+        totals = np.array([each.log_probs.sum() for each in self._passes.run(lambda _: rows)[0]])
+        zero, masked = _like(prompts, totals[::2]), _like(prompts, totals[1::2])
+        return PaddingEffect(self.log_prob(prompts), zero, masked)
 
     def sweep(self, prompt: Prompt, *, n_demos: Sequence[int] | None = None) -> Floats:
         """Return `log_prob` with the first 0, 1, ..., N demonstrations, from one shared pass.
@@ -259,41 +323,23 @@ class LanguageModel:
         """
         planned_points(points, max_points)
         checks.one_of("scheme", scheme, _SCHEMES)
-        name, ceiling = _loss_name(loss, reference, ceiling)
-        path = self._aligned(anchor, test, scheme, step)
-        same = len(path.answers) == 1
-        models = [(self, path)]
+        record = {**self.metadata, **_path.loss_record(loss, reference is not None, ceiling)}
+        models = [self]
         if reference is not None:
-            models.append((reference, reference._aligned(anchor, test, scheme, step)))
-        at_anchor: list[float] = []
-
-        def loss_at(t: Floats) -> Any:
-            log_q = [lm._passes.along(p, t, check=scheme == "aligned") for lm, p in models]
-            at_anchor.extend(np.exp(log_q[0][0, t == 0]))
-            if callable(loss):
-                return loss(t, *np.exp(log_q[0]))
-            if reference is not None:
-                return _losses.reference_distance(*log_q, same_answer=same)
-            if loss == "nll":
-                return _losses.negative_log_likelihood(t, log_q[0])
-            return _losses.total_variation(t, log_q[0], same_answer=same)
-
-        record = {**self.metadata, "loss": name, "ceiling": ceiling, "scheme": scheme}
-        record |= {"anchor": anchor.to_dict(), "test": test.to_dict(), "step": step}
-        if reference is not None:
+            checks.instance("reference", reference, LanguageModel)
+            models.append(reference)
             record["reference"] = reference.metadata
-        if any(lm._network.epsilon > 1e-6 for lm, _ in models):
-            record["noise"] = _losses.noise_floor(loss_at)
-        samples = sample_path(
-            loss_at, points=points, max_points=max_points, metadata=record, progress=progress
+        paths = [(lm._passes, lm._aligned(anchor, test, scheme, step)) for lm in models]
+        record |= {"scheme": scheme, "anchor": anchor, "test": test, "step": step}
+        return _path.measure_path(
+            paths,
+            loss,
+            record,
+            noisy=any(lm._network.epsilon > 1e-6 for lm in models),
+            points=points,
+            max_points=max_points,
+            progress=progress,
         )
-        if (samples.loss[0] if reference is not None else 1 - at_anchor[0]) > _WEAK_ANCHOR:
-            warnings.warn(
-                f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
-                f"{at_anchor[0]:.3g}), so it is no stand-in for a pretraining prompt",
-                stacklevel=2,
-            )
-        return samples
 
     def _aligned(self, anchor: Prompt, test: Prompt, scheme: str, step: int | None) -> AlignedPath:
         ends = [self._encode(anchor), self._encode(test)]
@@ -313,19 +359,6 @@ def _listed(prompts: Prompt | Sequence[Prompt]) -> tuple[Prompt, ...]:
 
 def _like(prompts: Prompt | Sequence[Prompt], results: Any) -> Any:
     """Return the one result for one prompt, and all of them for a sequence."""
-    return checks.plain(results[0]) if isinstance(prompts, Prompt) else results
-
-
-def _loss_name(loss: Any, reference: Any, ceiling: float | None) -> tuple[str, float]:
-    """Check the choice of loss, and return its name and ceiling."""
-    if (loss == "reference") != (reference is not None):
-        raise InputError('loss="reference" and a reference model go together; got only one')
-    if reference is not None:
-        checks.instance("reference", reference, LanguageModel)
-    if callable(loss):
-        top = np.inf if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
-        return f"custom: {getattr(loss, '__qualname__', type(loss).__name__)}", top
-    name = checks.one_of("loss, unless it is a function,", loss, _losses.CEILINGS)
-    if ceiling is not None:
-        raise InputError(f"ceiling is for your own loss, and {name} has {_losses.CEILINGS[name]}")
-    return name, _losses.CEILINGS[name]
+    if not isinstance(prompts, Prompt):
+        return results
+    return results[0].item() if isinstance(results, np.ndarray) else results[0]

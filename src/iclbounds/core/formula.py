@@ -73,9 +73,10 @@ class Formula:
     ) -> Quantity:
         """Read an argument in which the formula increases, so that a bound on it will do.
 
-        The formula uses up the last `axes` axes, so their failure probabilities add.
+        The formula uses up the last `axes` axes, so their failure probabilities add. A list of
+        Bounds or Estimates then runs along the last axis.
         """
-        quantity, risk = self._read(name, value, allowed)
+        quantity, risk = self._read(name, value, allowed, -1 if axes else 0)
         kept = quantity.shape[: max(0, len(quantity.shape) - axes)]
         self._fit(name, kept)
         if axes and np.any(risk):
@@ -141,11 +142,13 @@ class Formula:
                 f"not increase in {name}, so an upper bound on it gives no bound on the result"
             )
 
-    def _read(self, name: str, value: Any, allowed: Interval) -> tuple[Quantity, Any]:
+    def _read(
+        self, name: str, value: Any, allowed: Interval, axis: int = 0
+    ) -> tuple[Quantity, Any]:
         if isinstance(value, Bound):
             self._caveats |= value.caveats
             log = np.asarray(value.log)
-            least = logs.log(allowed.low)
+            least = logs.log(max(allowed.low, 0))
             too_low = log < least if allowed.brackets[0] == "[" else log <= least
             if np.any(too_low):
                 checks.refuse_where(name, logs.exp(log), too_low, str(allowed))
@@ -153,17 +156,20 @@ class Formula:
         if isinstance(value, Estimate):
             self._caveats.add(Caveat.ESTIMATED)
         elif _is_marked(value):
-            return self._stack(name, value, allowed)
+            return self._stack(name, value, allowed, axis)
         return Quantity(value=checks.reals(name, value, allowed)), 0.0
 
-    def _stack(self, name: str, items: Any, allowed: Interval) -> tuple[Quantity, Any]:
-        parts = [self._read(f"{name}[{i}]", item, allowed) for i, item in enumerate(items)]
-        shapes = {part.shape for part, _ in parts}
-        if len(shapes) > 1:
-            raise InputError(f"the entries of {name} must have one shape, got {sorted(shapes)}")
-        stacked = Quantity(
-            value=np.array([part.value for part, _ in parts]),
-            log=np.array([part.log for part, _ in parts]),
-        )
-        risks = np.array([np.broadcast_to(risk, part.shape) for part, risk in parts])
-        return stacked, risks if risks.any() else 0.0
+    def _stack(self, name: str, items: Any, allowed: Interval, axis: int) -> tuple[Quantity, Any]:
+        read = {f"{name}[{i}]": self._read(f"{name}[{i}]", x, allowed) for i, x in enumerate(items)}
+        shape = checks.common_shape({key: part.shape for key, (part, _) in read.items()})
+        if not any(isinstance(item, Bound | Estimate) for item in items):
+            axis = 0  # nested lists are rows of an array
+
+        def stacked(arrays: Iterable[Any]) -> Floats:
+            return np.stack([np.broadcast_to(array, shape) for array in arrays], axis=axis)
+
+        parts, risks = zip(*read.values(), strict=True)
+        with np.errstate(invalid="ignore"):  # a score may be negative, and is read as a value
+            log = stacked(part.log for part in parts)
+        quantity = Quantity(value=stacked(part.value for part in parts), log=log)
+        return quantity, stacked(risks) if any(map(np.any, risks)) else 0.0

@@ -32,6 +32,14 @@ def log_sum(*logs: Any) -> Any:
     return functools.reduce(np.logaddexp, logs)
 
 
+def log_total(logs: Any) -> Any:
+    """Return the log of the sum along the last axis. SciPy's would cost its import."""
+    top = np.max(logs, axis=-1, initial=-np.inf)
+    shift = np.where(np.isfinite(top), top, 0)
+    with np.errstate(over="ignore"):
+        return shift + log(exp(logs - shift[..., None]).sum(axis=-1))
+
+
 def log_product(*logs: Any) -> Any:
     """Return the log of a product. Zero times an overflowed factor is zero."""
     with np.errstate(over="ignore", invalid="ignore"):

@@ -2,5 +2,6 @@
 
 from iclbounds.plot.formats import plot_drift, plot_formats
 from iclbounds.plot.paths import plot_audit
+from iclbounds.plot.steps import plot_steps
 
-__all__ = ["plot_audit", "plot_drift", "plot_formats"]
+__all__ = ["plot_audit", "plot_drift", "plot_formats", "plot_steps"]

@@ -16,7 +16,7 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.plot._figures import BLUE, GREEN, ORANGE, SKY, literal, new_figure
+from iclbounds.plot._figures import BLUE, GREEN, ORANGE, literal, new_figure
 
 _FLOOR = 1e-12
 
@@ -74,7 +74,6 @@ def plot_formats(
             count_repeats=count_repeats,
             rng=generator,
         ).error
-        axes.plot(_shown(error.mean(axis=0)), color=SKY, label="error, mean")
         quantile = np.quantile(error, confidence, axis=0)
         axes.plot(_shown(quantile), color=BLUE, label=f"error, {confidence:.0%} quantile")
         # Instructions with equal likelihoods have equal bounds.

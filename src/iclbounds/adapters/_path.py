@@ -1,0 +1,68 @@
+"""Samples a loss along the path between two prompts."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from iclbounds.adapters import _losses
+from iclbounds.adapters._alignment import AlignedPath
+from iclbounds.adapters._checked import CheckedPasses
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.sampling import sample_path
+
+_WEAK_ANCHOR = 0.5
+
+
+def loss_record(loss: Any, has_reference: bool, ceiling: float | None) -> dict[str, Any]:
+    """Check the choice of loss, and return its name and ceiling."""
+    if (loss == "reference") != has_reference:
+        raise InputError('loss="reference" and a reference model go together; got only one')
+    if callable(loss):
+        top = np.inf if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
+        name = getattr(loss, "__qualname__", type(loss).__name__)
+        return {"loss": f"custom: {name}", "ceiling": top}
+    name = checks.one_of("loss, unless it is a function,", loss, _losses.CEILINGS)
+    if ceiling is not None:
+        raise InputError(f"ceiling is for your own loss, and {name} has {_losses.CEILINGS[name]}")
+    return {"loss": name, "ceiling": _losses.CEILINGS[name]}
+
+
+def measure_path(
+    models: Sequence[tuple[CheckedPasses, AlignedPath]],
+    loss: str | Callable[..., Any],
+    record: dict[str, Any],
+    *,
+    noisy: bool,
+    **sampling: Any,
+) -> PathSamples:
+    """Sample the loss of the first model; a second one is the reference."""
+    same = len(models[0][1].answers) == 1
+    at_anchor: list[float] = []
+
+    def loss_at(t: Floats) -> Any:
+        check = record["scheme"] == "aligned"
+        log_q = [passes.along(path, t, check=check) for passes, path in models]
+        at_anchor.extend(np.exp(log_q[0][0, t == 0]))
+        if callable(loss):
+            return loss(t, *np.exp(log_q[0]))
+        if loss == "reference":
+            return _losses.reference_distance(*log_q, same_answer=same)
+        if loss == "nll":
+            return _losses.negative_log_likelihood(t, log_q[0])
+        return _losses.total_variation(t, log_q[0], same_answer=same)
+
+    if noisy:
+        record = {**record, "noise": _losses.noise_floor(loss_at)}
+    samples = sample_path(loss_at, metadata=record, **sampling)
+    if (samples.loss[0] if loss == "reference" else 1 - at_anchor[0]) > _WEAK_ANCHOR:
+        warnings.warn(
+            f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
+            f"{at_anchor[0]:.3g}), so it is no stand-in for a pretraining prompt",
+            stacklevel=3,
+        )
+    return samples

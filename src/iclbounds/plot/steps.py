@@ -1,0 +1,61 @@
+"""The figure of a chain's error by step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from iclbounds.core.errors import InputError
+from iclbounds.cot.rollout import Rollout
+from iclbounds.plot._figures import BLUE, GREEN, GREY, literal, new_figure
+
+
+def plot_steps(chains: Any) -> Figure:
+    """Draw the error of each step beside its bound, or a rollout's drift beside Eq. 80.
+
+    Parameters
+    ----------
+    chains : ChainGuarantee, Rollout, or a dict of them by title
+        Each gets a panel.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.plot import plot_steps
+    >>> run = ib.rollout(lambda z: z + 0.1, lambda z: z, lambda z, a: z + a, 1.0, n_steps=5)
+    >>> len(plot_steps(run).axes)
+    1
+    """
+    titled = chains if isinstance(chains, Mapping) else {"": chains}
+    if not titled or not all(
+        isinstance(each, Rollout) or hasattr(each, "step_bounds") for each in titled.values()
+    ):
+        raise InputError("chains must be a ChainGuarantee, a Rollout, or a dict of them")
+    alike = len({type(each) for each in titled.values()}) == 1
+    figure, grid = new_figure(1, len(titled), (max(6, 4 * len(titled)), 3.8), sharey=alike)
+    for (title, chain), axes in zip(titled.items(), grid.flat, strict=True):
+        if isinstance(chain, Rollout):
+            measured, bound = chain.drift, chain.drift_bound
+            what, name = "drift from the oracle", "Eq. 80, estimated"
+        else:
+            measured, bound = chain.step_errors.mean(axis=0), chain.step_bounds
+            what, name = "error on the correct prefix", f"{100 * (1 - chain.delta):g}% bounds"
+            axes.axhline(chain.bound.value, color=GREY, linestyle="--", label="whole chain's bound")
+        steps = np.arange(len(measured))
+        axes.bar(steps, measured, color=BLUE, width=0.6, label="measured")
+        axes.plot(steps, bound.value, "v", color=GREEN, label=name)
+        axes.set(xlabel="step", ylabel=what, title=literal(str(title)))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    entries = {
+        label: handle
+        for axes in grid.flat
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=3, frameon=False)
+    return figure

@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import iclbounds as ib
+from iclbounds.plot import plot_steps
+from iclbounds.studies import chain_guarantee, compare_chains, stepwise_guarantee
+
+pytest.importorskip("torch")
+
+from iclbounds.adapters import LanguageModel
+from iclbounds.adapters._results import TokenScores
+
+
+class Scripted:
+    """Gets step k wrong if the query lists k, and ends well anyway if it lists "recovers"."""
+
+    @property
+    def metadata(self):
+        return {"step_separator": "; "}
+
+    def token_scores(self, prompts, share_prefixes):
+        steps = tuple(range(len(prompts[0].answer)))
+        greedy = [np.array([k not in prompt.query for k in steps]) for prompt in prompts]
+        return [TokenScores(steps, np.zeros(len(steps)), each, steps) for each in greedy]
+
+    def generate(self, prompts, max_tokens):
+        return [f"x; {p.answer[-1] if 'recovers' in p.query else 'no'}" for p in prompts]
+
+
+def problems(steps, *groups, total=200):
+    queries = [query for query, count in groups for _ in range(count)]
+    return [ib.Prompt([], q, ["s"] * steps) for q in queries + [()] * (total - len(queries))]
+
+
+def exact_limit(wrong, total, delta):
+    return stats.binomtest(wrong, total, alternative="less").proportion_ci(1 - delta).high
+
+
+def test_the_guarantee_counts_each_chain_once():
+    prompts = problems(3, ((1,), 40), ((0, 1), 5), ((0, "recovers"), 3), ((2,), 2))
+    result = chain_guarantee(Scripted(), prompts)
+    assert (result.error, result.answer_errors.sum()) == (0.25, 47)
+    assert result.bound.value == pytest.approx(exact_limit(50, 200, 0.05))
+    by_step = [exact_limit(wrong, 200, 0.05 / 3) for wrong in (8, 45, 2)]
+    assert result.step_bounds.value == pytest.approx(by_step)
+    assert (result.weakest_step, result.weakest_is_clear) == (1, True)
+    apart = stepwise_guarantee(Scripted(), [prompts] * 3)
+    assert (apart.value, apart.failure_probability) == pytest.approx((sum(by_step), 0.05))
+    heights = [bar.get_height() for bar in plot_steps(result).axes[0].patches]
+    assert heights == [0.04, 0.225, 0.01]
+
+
+def test_a_comparison_gives_each_verdict():
+    chains = {
+        "good": problems(2, ((0,), 4), ((1,), 3)),
+        "same": problems(2, ((0,), 62)),
+        "bad": problems(2, ((1,), 120)),
+    }
+    result = compare_chains(Scripted(), chains, direct=problems(1, ((0,), 60)))
+    assert result.verdicts == {"good": "better", "same": "cannot tell", "bad": "worse"}
+    assert "0 (cannot tell it apart)" in str(result)
+    assert json.loads(json.dumps(result.to_dict()))["chains"]["bad"]["weakest_step"] == 1
+
+
+def test_bad_input():
+    with pytest.raises(ib.InputError, match="at least one"):
+        chain_guarantee(Scripted(), [])
+    with pytest.raises(ib.InputError, match=r"same number of steps, got \[2, 3\]"):
+        chain_guarantee(Scripted(), problems(2) + problems(3))
+    with pytest.raises(ib.InputError, match="has 5 prompts and direct has 200"):
+        compare_chains(Scripted(), {"a": problems(2, total=5)}, direct=problems(1))
+    with pytest.raises(ib.InputError, match="one for each step"):
+        stepwise_guarantee(Scripted(), [problems(2)])
+
+
+@pytest.mark.pretrained
+def test_the_free_running_chain_is_wrong_exactly_when_a_step_is():
+    def solved(a, b):
+        return f"{a} {b}", (str(a), str(b), str(a + b))
+
+    lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    demos = [solved(1, 5), solved(3, 4), solved(2, 6)]
+    prompts = [ib.Prompt(demos, *solved(*pair)) for pair in [(1, 2), (2, 3), (4, 1), (9, 7)]]
+    prompts.append(ib.Prompt(demos, "1 2", ("7", "2", "3")))
+    result, texts = chain_guarantee(lm, prompts), lm.generate(prompts, max_tokens=16)
+    wrong = [text != "; ".join(p.answer) for text, p in zip(texts, prompts, strict=True)]
+    assert result.step_errors.any(axis=1).tolist() == wrong
+    assert 0 < sum(wrong) < len(wrong)
+    finals = [text.split("; ")[-1] != p.answer[-1] for text, p in zip(texts, prompts, strict=True)]
+    assert result.answer_errors.tolist() == finals
