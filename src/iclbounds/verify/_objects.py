@@ -1,0 +1,124 @@
+"""What the strategies draw. Plain arithmetic keeps each as precise as the numbers in it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpmath import mp
+
+Intervals = Sequence[tuple[Any, Any]]
+
+
+class LipschitzFunction(NamedTuple):
+    """A function on [0, 1] that is straight between its `knots`."""
+
+    knots: tuple[Any, ...]
+    values: tuple[Any, ...]
+
+    def _pieces(self) -> Any:
+        return itertools.pairwise(zip(self.knots, self.values, strict=True))
+
+    def __call__(self, t: Any) -> Any:
+        """Return the value at one point."""
+        (a, start), (b, end) = next(piece for piece in self._pieces() if t <= piece[1][0])
+        return (start * (b - t) + end * (t - a)) / (b - a)
+
+    @property
+    def lipschitz(self) -> Any:
+        """The least Lipschitz constant."""
+        return max(abs(end - start) / (b - a) for (a, start), (b, end) in self._pieces())
+
+    def maximum(self, intervals: Intervals = ((0, 1),)) -> Any:
+        """Return the largest value on a union of intervals."""
+        return max(self(t) for a, b in intervals for t in (a, b, *self.knots) if a <= t <= b)
+
+
+class Polynomial(NamedTuple):
+    """Σ_k coefficients[k]·x^k."""
+
+    coefficients: tuple[Any, ...]
+
+    @property
+    def degree(self) -> int:
+        """The degree, or more if the last coefficient is 0."""
+        return len(self.coefficients) - 1
+
+    def __call__(self, x: Any) -> Any:
+        """Return the value at one point."""
+        return sum(c * x**k for k, c in enumerate(self.coefficients))
+
+    def derivative(self) -> "Polynomial":
+        """Return the derivative."""
+        return Polynomial(tuple(k * c for k, c in enumerate(self.coefficients))[1:])
+
+    def maximum(self, intervals: Intervals = ((-1, 1),)) -> Any:
+        """Return the largest absolute value on a union of intervals.
+
+        The turning points are found in float64, since the value is flat there.
+        """
+        slope = np.array(self.derivative().coefficients[::-1], dtype=float)
+        turns = np.roots(np.where(abs(slope) > 1e-13 * abs(slope).max(initial=0), slope, 0)).real
+        points = (mp.mpf(x) for a, b in intervals for x in (a, b, *turns.tolist()) if a <= x <= b)
+        return max(abs(self(x)) for x in points)
+
+
+class LinearRollout(NamedTuple):
+    """Scalar states with z ← keep·z + gain·answer, M*(z) = slope·z, and M = M* + error.
+
+    `keeps` and `gains` have an entry for each step but the last, and `errors` for each step.
+    """
+
+    keeps: tuple[Any, ...]
+    gains: tuple[Any, ...]
+    slope: Any
+    errors: tuple[Any, ...]
+
+    def run(self) -> tuple[Any, Any]:
+        """Return the last drift and the end-to-end error R, by running both rollouts."""
+        state = ideal = mp.one
+        for keep, gain, error in zip(self.keeps, self.gains, self.errors, strict=False):
+            state = keep * state + gain * (self.slope * state + error)
+            ideal = keep * ideal + gain * self.slope * ideal
+        return abs(state - ideal), abs(self.slope * state + self.errors[-1] - self.slope * ideal)
+
+    @property
+    def recursion(self) -> dict[str, Any]:
+        """The arguments of `iclbounds.cot_drift`."""
+        return {
+            "step_losses": [abs(error) for error in self.errors[:-1]],
+            "carry": [abs(k + g * self.slope) for k, g in zip(self.keeps, self.gains, strict=True)],
+            "injection": [abs(gain) for gain in self.gains],
+        }
+
+
+def softmax_mean(scores: Sequence[Any], values: Sequence[Any]) -> Any:
+    """Return the mean of `values` under the softmax of `scores`."""
+    weights = [mp.exp(score) for score in scores]
+    return mp.fdot(weights, values) / mp.fsum(weights)
+
+
+class AttentionHead(NamedTuple):
+    """The scores and value vectors of the original tokens and of the pads, at one query."""
+
+    scores: tuple[Any, ...]
+    values: tuple[tuple[Any, ...], ...]
+    pad_scores: tuple[Any, ...]
+    pad_values: tuple[tuple[Any, ...], ...]
+
+    @property
+    def value_norm(self) -> Any:
+        """The largest norm of a value."""
+        return max(mp.norm(list(value)) for value in self.values + self.pad_values)
+
+    def change(self) -> Any:
+        """Return how far the pads move the output (Eq. 56)."""
+        columns = zip(*self.values, *self.pad_values, strict=True)
+        own = len(self.scores)
+        return mp.norm(
+            [
+                softmax_mean(self.scores + self.pad_scores, column)
+                - softmax_mean(self.scores, column[:own])
+                for column in columns
+            ]
+        )

@@ -1,0 +1,47 @@
+"""Every statement of the paper as printed, its sharp or repaired form, and the library's own."""
+
+import difflib
+import functools
+import re
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.verify.claim import Claim, SymbolicClaim
+
+
+@functools.cache
+def _everything() -> tuple[Claim | SymbolicClaim, ...]:
+    from iclbounds.verify.catalogue import (
+        _algebra,
+        _approximation,
+        _chains,
+        _formats,
+        _instructions,
+        _paths,
+        _probabilities,
+    )
+
+    parts = (_approximation, _paths, _chains, _formats, _instructions, _probabilities, _algebra)
+    return tuple(claim for part in parts for claim in part.CLAIMS)
+
+
+def claims(query: str | None = None) -> tuple[Claim | SymbolicClaim, ...]:
+    """Return the catalogue's claims: all, the one of that name, or those of that source.
+
+    Examples
+    --------
+    >>> from iclbounds import verify
+    >>> [claim.name for claim in verify.claims("Lemma 2.1")]
+    ['remez', 'remez-sharp']
+    """
+    if query is None:
+        return _everything()
+    checks.instance("a claim's name or source", query, str)
+    whole_words = re.compile(rf"(?<![\w.]){re.escape(query.strip())}(?![\w.])", re.IGNORECASE)
+    found = [claim for claim in _everything() if claim.name == query.lower()]
+    found = found or [claim for claim in _everything() if whole_words.search(claim.source)]
+    if not found or not query.strip():
+        known = [text for claim in _everything() for text in (claim.name, claim.source)]
+        nearest = difflib.get_close_matches(query, dict.fromkeys(known), 3, 0)
+        raise InputError(f"no claim is named {query!r} or has that source; nearest are {nearest}")
+    return tuple(found)

@@ -1,0 +1,162 @@
+"""Claims about the Bayesian predictor on tables: Theorem 4.3 and Corollary 4.5."""
+
+import functools
+from typing import Any
+
+from hypothesis import strategies as st
+from mpmath import mp
+
+from iclbounds.bayes.convergence import posterior_bound, prediction_bound, sensitivity_bound
+from iclbounds.bayes.model import TaskModel
+from iclbounds.core.bound import Bound
+from iclbounds.core.prompt import Prompt
+from iclbounds.verify.claim import REFUTED, Claim
+from iclbounds.verify.strategies import numbers, prompts, task_models
+
+
+class _Bayes:
+    """Eq. 88 multiplied out, apart from the library's own posterior. Task 0 is the true one."""
+
+    def __init__(self, model: TaskModel, prompt: Prompt, *, count_repeats: bool = False) -> None:
+        inputs, outputs = model.inputs.tolist(), model.outputs.tolist()
+        table: Any = model.instructions
+        shown = prompt.instructions or [prompt.instruction] * (
+            len(prompt.demos) + 1 if count_repeats else 1
+        )
+        tasks = range(len(inputs))
+        #: The likelihood of the demonstrations alone, for each task.
+        self.evidence = [
+            mp.fprod(mp.mpf(inputs[t][x]) * outputs[t][x][y] for x, y in prompt.demos)
+            for t in tasks
+        ]
+        weights = [
+            mp.fprod([model.prior[t], inputs[t][prompt.query], *table[t, list(shown)]])
+            * self.evidence[t]
+            for t in tasks
+        ]
+        self.chances = [mp.mpf(outputs[t][prompt.query][prompt.answer]) for t in tasks]
+        self.wrong_mass = mp.fsum(weights[1:]) / mp.fsum(weights)
+        #: The prediction minus the true task's.
+        self.gap = mp.fdot(weights, [c - self.chances[0] for c in self.chances]) / mp.fsum(weights)
+
+
+def _cases(*formats: int, **more: st.SearchStrategy[Any]) -> st.SearchStrategy[dict[str, Any]]:
+    models, kinds, others = task_models(), st.sampled_from(formats), st.fixed_dictionaries(more)
+
+    @st.composite
+    def case(draw: st.DrawFn) -> dict[str, Any]:
+        model = draw(models)
+        return {"model": model, "prompt": draw(prompts(model, draw(kinds))), **draw(others)}
+
+    return case()
+
+
+def _eq117(model: TaskModel, prompt: Prompt) -> Bound:
+    """Return Eq. 117 at the best rate for which Eq. 95 holds on this prompt; 1 if none does."""
+    own, *rivals = _Bayes(model, prompt).evidence
+    if max(rivals) > own:
+        return Bound.from_log(0.0)
+    n_demos = len(prompt.demos)
+    return posterior_bound(
+        n_demos=n_demos,
+        n_tasks=len(model.prior),
+        max_odds=model.constants(true_task=0).max_odds,
+        rate=mp.log(own / max(rivals)) / max(1, n_demos),
+    )
+
+
+def _both(model: TaskModel, prompt: Prompt) -> list[_Bayes]:
+    """Return the predictor under a correct instruction and under an incorrect one."""
+    return [
+        _Bayes(model, Prompt(prompt.demos, prompt.query, prompt.answer, instruction=i))
+        for i in (0, 1)
+    ]
+
+
+def _swap_effect(model: TaskModel, prompt: Prompt, errors: Any = (0, 0), **_: Any) -> Any:
+    """Return how far the swap moves a predictor that is off by `errors`, within [0, 1]."""
+    first, second = (
+        min(1, max(0, each.chances[0] + each.gap + error))
+        for each, error in zip(_both(model, prompt), errors, strict=True)
+    )
+    return abs(first - second)
+
+
+def _sensitivity(model: TaskModel, prompt: Prompt, error: Any = 0, *, sharp: bool) -> Bound:
+    wrong_mass = max(each.wrong_mass for each in _both(model, prompt))
+    return sensitivity_bound(wrong_mass, model_error=error, sharp=sharp)
+
+
+def _prediction(model: TaskModel, prompt: Prompt) -> Bound:
+    exact = _Bayes(model, prompt)
+    return prediction_bound(exact.wrong_mass, true_probability=exact.chances[0])
+
+
+_COINS = TaskModel(
+    prior=[0.5, 0.5],
+    inputs=[[1], [1]],
+    outputs=[[[0.2, 0.8]], [[0.8, 0.2]]],
+    instructions=[[0.75, 0.25], [0.25, 0.75]],
+)
+_TYPICAL = Prompt([(0, 1)] * 80 + [(0, 0)] * 20, 0, 1, instruction=1, repeat=True)
+_ERRORS = st.tuples(numbers(-1, 1), numbers(-1, 1))
+
+CLAIMS = [
+    Claim(
+        "convergence",
+        source="Theorem 4.3, Eq. 117",
+        statement="in formats 1 to 5, error ≤ (|T| − 1)·A_max·exp(−αN) wherever Eq. 95 holds",
+        premises=_cases(1, 2, 3, 4, 5),
+        left=lambda model, prompt: abs(_Bayes(model, prompt).gap),
+        right=_eq117,
+    ),
+    Claim(
+        "convergence-counting-repeats",
+        source="Eq. 22, with each repeat counted",
+        statement="Eq. 117 in format 4, if the instruction counts at each appearance",
+        premises=_cases(4),
+        left=lambda model, prompt: abs(_Bayes(model, prompt, count_repeats=True).gap),
+        right=_eq117,
+        expected=REFUTED,
+        witnesses=[{"model": _COINS, "prompt": _TYPICAL}],
+    ),
+    Claim(
+        "convergence-sharp",
+        source="Theorem 4.3, Eq. 114, sharp",
+        statement="in every format, error ≤ max(p*, 1 − p*)·w",
+        premises=_cases(1, 2, 3, 4, 5, 6),
+        left=lambda model, prompt: abs(_Bayes(model, prompt).gap),
+        right=_prediction,
+    ),
+    Claim(
+        "instruction-swap",
+        source="Theorem 4.3, Eq. 28",
+        statement="swapping the instruction moves the prediction by at most 2·max(w, w′)",
+        premises=_cases(1),
+        left=_swap_effect,
+        right=functools.partial(_sensitivity, sharp=False),
+    ),
+    Claim(
+        "learned-predictor",
+        source="Corollary 4.5, Eq. 31",
+        statement="the swap moves a learned predictor by at most 2w + 2·E|error|, where the mean "
+        "gives the second instruction the weight `rarity`",
+        premises=_cases(1, errors=_ERRORS, rarity=numbers(1 / 16, 0.5)),
+        left=_swap_effect,
+        right=lambda model, prompt, errors, rarity: _sensitivity(
+            model, prompt, (1 - rarity) * abs(errors[0]) + rarity * abs(errors[1]), sharp=False
+        ),
+        expected=REFUTED,
+        witnesses=[{"model": _COINS, "prompt": _TYPICAL, "errors": (0.0, -0.5), "rarity": 0.0625}],
+    ),
+    Claim(
+        "learned-predictor-repaired",
+        source="Corollary 4.5, repaired and sharp",
+        statement="the swap moves a predictor by at most max(w, w′) + 2·(its larger error)",
+        premises=_cases(1, errors=_ERRORS),
+        left=_swap_effect,
+        right=lambda model, prompt, errors: _sensitivity(
+            model, prompt, max(map(abs, errors)), sharp=True
+        ),
+    ),
+]

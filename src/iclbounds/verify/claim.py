@@ -1,0 +1,146 @@
+"""What a claim is, and what checking one yields."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from hypothesis.strategies import SearchStrategy
+
+from iclbounds.bayes.model import TaskModel
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.strict_json import strict
+
+HELD, REFUTED = "held", "refuted"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An inequality, left ≤ right, that is said to hold whenever its premises do.
+
+    Both sides take an example's entries as keywords. They get floats during the search, and
+    100-digit mpmath numbers when a violation is rechecked, so write `left` with plain arithmetic
+    and mpmath. If it cannot take those, a refutation is marked as not rechecked.
+
+    Parameters
+    ----------
+    name : str
+    source, statement : str
+        Where the claim comes from, and what it says.
+    premises : SearchStrategy of dict, or dict of SearchStrategy
+        Draws the examples.
+    left : callable
+        Computes the quantity directly, never through the bound under test.
+    right : callable
+        Returns a number or a Bound.
+    expected : {"held", "refuted"}, default "held"
+    witnesses : sequence of dict, optional
+        Known examples, which are evaluated like any other.
+
+    Examples
+    --------
+    >>> from iclbounds import verify
+    >>> claim = verify.Claim(
+    ...     "ends", source="mine", statement="f(1) ≤ f(0) + l/2",
+    ...     premises={"f": verify.strategies.lipschitz_functions()},
+    ...     left=lambda f: f(1), right=lambda f: f(0) + f.lipschitz / 2)
+    >>> verify.check(claim)["ends"].verdict
+    'refuted'
+    """
+
+    name: str
+    _: KW_ONLY
+    source: str
+    statement: str
+    premises: SearchStrategy[Any] | Mapping[str, SearchStrategy[Any]]
+    left: Callable[..., Any]
+    right: Callable[..., Any]
+    expected: str = HELD
+    witnesses: Sequence[Mapping[str, Any]] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("name", "source", "statement"):
+            checks.instance(name, getattr(self, name), str)
+        checks.function("left", self.left)
+        checks.function("right", self.right)
+        checks.one_of("expected", self.expected, (HELD, REFUTED))
+        parts = self.premises.values() if isinstance(self.premises, Mapping) else [self.premises]
+        if not all(isinstance(part, SearchStrategy) for part in parts):
+            raise InputError(
+                f"premises must be a Hypothesis strategy or a dict of them, got {self.premises!r}"
+            )
+
+
+@dataclass(frozen=True)
+class ProbabilityClaim(Claim):
+    """A claim that an event has probability at most `right`.
+
+    `left` simulates the event, and returns whether it happened in each trial.
+    """
+
+
+@dataclass(frozen=True)
+class SymbolicClaim:
+    """An identity or a limit. `sides` returns pairs of sympy expressions said to be equal."""
+
+    name: str
+    source: str
+    statement: str
+    sides: Callable[[], Sequence[tuple[Any, Any]]]
+    expected: str = HELD
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `check` found for one claim.
+
+    Attributes
+    ----------
+    name, source, statement, expected : str
+        Those of the claim.
+    verdict : {"held", "refuted"}
+    method : {"search", "binomial test", "sympy"}
+    examples : int
+        How many were evaluated, without those tried while shrinking.
+    ratio : float or None
+        Left over right at `witness`.
+    left, right : float, str or None
+        The two sides there.
+    witness : dict or None
+        The shrunk counterexample, or else the example with the largest ratio.
+    rechecked : bool
+        Whether those sides come from exact or 100-digit arithmetic.
+    """
+
+    name: str
+    source: str
+    statement: str
+    expected: str
+    verdict: str
+    method: str
+    examples: int
+    ratio: float | None
+    left: Any
+    right: Any
+    witness: dict[str, Any] | None
+    rechecked: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as strict JSON."""
+        return strict({**vars(self), "witness": as_data(self.witness)})
+
+
+def as_data(value: Any) -> Any:
+    """Return an example as JSON values."""
+    if isinstance(value, TaskModel):
+        value = {key: getattr(value, key) for key in ("prior", "inputs", "outputs", "instructions")}
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {str(key): as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_data(item) for item in value]
+    try:
+        return strict(value)
+    except InputError:
+        return repr(value)

@@ -1,0 +1,129 @@
+"""Checks claims, and reports on them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.progress import progress_bar
+from iclbounds.core.table import format_table
+from iclbounds.verify import _search, catalogue
+from iclbounds.verify.claim import REFUTED, Claim, Result, SymbolicClaim, as_data
+
+_MEANING = (
+    '"held" means no counterexample in that many examples. It is no proof.\n'
+    "A ratio is left side over right side: 1 is tight. For a probability, the left side is the "
+    f"lower\nlimit of an exact binomial test at level {_search.TEST_LEVEL:g}. Counterexamples "
+    f"are rechecked in {_search.DIGITS} digits."
+)
+
+
+class Report(Mapping[str, Result]):
+    """The result of `check`: each claim's `Result`, by name. Print it for a table."""
+
+    def __init__(self, results: list[Result], *, examples: int, seed: int) -> None:
+        self._results = {result.name: result for result in results}
+        self._settings = {"examples": examples, "seed": seed}
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def as_expected(self) -> bool:
+        """Whether every verdict is the expected one."""
+        return all(result.verdict == result.expected for result in self.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the results, under "claims", as strict JSON."""
+        results = [result.to_dict() for result in self.values()]
+        return {"claims": results, **self._settings, "note": " ".join(_MEANING.split())}
+
+    def __repr__(self) -> str:
+        rows = [["claim", "source", "verdict", "examples", "ratio"]]
+        details = []
+        for each in self.values():
+            verdict = each.verdict + ("" if each.verdict == each.expected else " (UNEXPECTED)")
+            tried = "sympy" if each.ratio is None else str(each.examples)
+            ratio = "" if each.ratio is None else f"{each.ratio:.3g}"
+            rows.append([each.name, each.source, verdict, tried, ratio])
+            if each.verdict == REFUTED or len(self) <= 5:
+                details.append(_detail(each))
+        tally = Counter(result.verdict for result in self.values())
+        summary = f"{tally['held']} held and {tally[REFUTED]} refuted"
+        summary += ", all as expected." if self.as_expected else ", NOT all as expected."
+        return "\n\n".join([format_table(rows, indent=""), *details, f"{summary}\n{_MEANING}"])
+
+
+def _detail(result: Result) -> str:
+    head = f"{result.name}: {result.statement}\n  "
+    if result.witness is None:
+        return f"{head}left: {result.left}; right: {result.right}"
+    relation = ">" if result.verdict == REFUTED else "≤"
+    unsure = result.verdict == REFUTED and result.method == "search" and not result.rechecked
+    return (
+        f"{head}{result.left:.6g} {relation} {result.right:.6g} at "
+        + json.dumps(as_data(result.witness), ensure_ascii=False)
+        + ("\n  NOT RECHECKED: the left side works in float64 only." if unsure else "")
+    )
+
+
+def check(
+    *claims: Claim | SymbolicClaim | str,
+    examples: int = 100,
+    seed: int = 0,
+    witnesses: bool = True,
+    progress: bool = False,
+) -> Report:
+    """Try to refute claims: those given, or the whole catalogue.
+
+    Hypothesis steers towards the largest ratio of left side to right, and shrinks a
+    counterexample. A violation counts only above a relative 1e-10, after a recheck in 100 digits.
+
+    Parameters
+    ----------
+    *claims : Claim or str
+        Your own claims, or names or sources from the catalogue, as for `claims`.
+    examples : int, default 100
+        For each claim. One that needs a simulation for each example gets a tenth as many.
+    seed : int, default 0
+    witnesses : bool, default True
+        Also evaluate each claim's known examples.
+    progress : bool, default False
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from iclbounds import verify
+    >>> report = verify.check("Lemma G.2")
+    >>> {name: result.verdict for name, result in report.items()}
+    {'markov-diameter': 'refuted', 'markov-width': 'held', 'markov-ball': 'held'}
+    """
+    settings = {
+        "examples": checks.count("examples", examples, 1),
+        "seed": checks.count("seed", seed),
+    }
+    chosen: dict[str, Claim | SymbolicClaim] = {}
+    for item in claims or catalogue.claims():
+        for claim in [item] if isinstance(item, Claim | SymbolicClaim) else catalogue.claims(item):
+            if chosen.setdefault(claim.name, claim) is not claim:
+                raise InputError(f"two claims are named {claim.name!r}; each needs its own name")
+    results = []
+    with _search.scratch_storage(), progress_bar(len(chosen), "claim", progress) as bar:
+        for claim in chosen.values():
+            if isinstance(claim, SymbolicClaim):
+                results.append(_search.decide(claim))
+            else:
+                results.append(_search.search(claim, **settings, witnesses=witnesses))
+            bar.update()
+    return Report(results, **settings)
