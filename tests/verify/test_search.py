@@ -28,7 +28,13 @@ ATTAINED = [
     "padding-sharp",
     "gradient-sharp",
 ]
-FALSE_SOURCES = ["Lemma E.4", "Lemma G.2, Eq. 167", "Theorem 2.3, Eq. 4", "sketch, Eq. 10", "Eq. 78"]
+FALSE_SOURCES = [
+    "Lemma E.4",
+    "Lemma G.2, Eq. 167",
+    "Theorem 2.3, Eq. 4",
+    "sketch, Eq. 10",
+    "Eq. 78",
+]
 
 
 def claim(**changes):

@@ -14,6 +14,8 @@ from iclbounds.core.errors import InputError
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
 
+_IMPORTED_IN = os.getpid()
+
 
 def choose_device(device: Any) -> torch.device:
     """Return `device` if it works here; for None, CUDA or MPS if present, else the CPU."""
@@ -51,6 +53,8 @@ def load(
     if not isinstance(source, str | os.PathLike) or not str(source):
         raise InputError(f"the model must be a Hub name or a folder, got {source!r}")
     name = os.fspath(source)
+    if os.getpid() != _IMPORTED_IN:  # a forked child would wait for its parent's threads for ever
+        torch.set_num_threads(1)
     precision = getattr(torch, checks.one_of("dtype", str(dtype).removeprefix("torch."), DTYPES))
     spread = options.get("device_map") is not None
     if spread and device is not None:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from iclbounds.cli import _audit, _demo, _sample, _verify
+from iclbounds.cli import _audit, _demo, _sample, _study, _verify
 from iclbounds.core.errors import InputError, MissingExtraError
 from iclbounds.core.version import __version__
 
@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"iclbounds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_demo, _sample, _audit, _verify):
+    for module in (_demo, _sample, _audit, _study, _verify):
         name = module.__name__.rpartition("_")[2]
         command = commands.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from iclbounds.core.atomic import as_path
+from iclbounds.core.atomic import FileName, as_path
 from iclbounds.core.errors import InputError
 from iclbounds.core.strict_json import strict
 from iclbounds.paths.audit import Audit, audit
@@ -55,7 +55,7 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def refuse_same_file(**files: str | None) -> None:
+def refuse_same_file(**files: FileName | None) -> None:
     """Refuse two arguments that name one file, since writing one would lose the other."""
     seen: dict[object, str] = {}
     for role, file in files.items():

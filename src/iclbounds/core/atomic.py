@@ -31,6 +31,14 @@ def check_writable(file: FileName) -> Path:
     return target
 
 
+def make_folder(folder: FileName) -> None:
+    """Make a folder for output, unless it is there."""
+    try:
+        as_path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
 def write_atomically(file: FileName, data: bytes) -> None:
     """Replace `file` with `data`. After a failure, an earlier file is still whole."""
     target = check_writable(file)

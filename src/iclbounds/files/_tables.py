@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 import reprlib
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -199,7 +200,7 @@ def _delimited_records(text: str, columns: Sequence[Column], numeric: bool) -> l
         if header.is_comment and not (data and len(data[0].cells) == len(header.cells)):
             continue
         places = places_of(columns, header.cells, f"line {header.line}")
-        _refuse_data_above(header, tops[delimiter])
+        _refuse_data_above(header, tops[delimiter], numeric)
         return _body(_rows(text, delimiter, numeric), header, places)
     if numeric and not any(column.chosen for column in columns):
         for delimiter, top in tops.items():
@@ -217,12 +218,21 @@ def _delimited_records(text: str, columns: Sequence[Column], numeric: bool) -> l
     raise InputError(f"the rows under line {likeliest.line} do not match that header")
 
 
-def _refuse_data_above(header: _Row, top: Iterable[_Row]) -> None:
-    """Refuse to pass over a row of numbers as if it were a title."""
-    for row in top:
-        is_data = len(row.cells) == len(header.cells) and all(map(is_number, row.cells))
-        if is_data and row.line < header.line and not row.is_comment:
-            raise InputError(f"line {row.line} looks like data, and is above the header")
+def _refuse_data_above(header: _Row, top: Iterable[_Row], numeric: bool) -> None:
+    """Refuse to pass over rows of data as if they were a title."""
+    above = [row for row in top if row.line < header.line and not row.is_comment]
+    full = [row for row in above if len(row.cells) == len(header.cells) and all(row.cells)]
+    for row in full:
+        if all(map(is_number, row.cells)) or (not numeric and len(full) > 1):
+            raise InputError(
+                f"line {row.line} looks like data, and is above the header on line {header.line}"
+            )
+        if not numeric:  # a title may hold the delimiter, so one row of text is no proof
+            warnings.warn(
+                f"line {row.line}, {reprlib.repr(row.cells)}, is above the header and is taken "
+                "as a title",
+                stacklevel=5,
+            )
 
 
 def _body(rows: Iterable[_Row], header: _Row, places: Sequence[int]) -> list[Record]:

@@ -28,14 +28,15 @@ def refuse_large(size: int) -> None:
         raise InputError(f"it holds more than {MAX_BYTES // 2**20} MiB, which is the limit")
 
 
-def read_bytes(file: FileName) -> bytes:
-    """Return the file's content."""
+def read_bytes(file: FileName, *, limited: bool = True) -> bytes:
+    """Return the file's content. A study that the library wrote must open at any size."""
     try:
         with as_path(file).open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+            data = stream.read(MAX_BYTES + 1 if limited else -1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
-    refuse_large(len(data))
+    if limited:
+        refuse_large(len(data))
     return data
 
 

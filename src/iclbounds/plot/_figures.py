@@ -39,6 +39,20 @@ def new_figure(
     return figure, grid
 
 
+def with_legend(figure: Figure) -> Figure:
+    """Put one legend for all panels above them, and return the figure."""
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    columns = int(figure.get_figwidth() / 1.6)
+    figure.legend(
+        entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
+    )
+    return figure
+
+
 def literal(text: str, most: int = 60) -> str:
     """Return a user's text so that matplotlib neither reads it as a formula nor hides it."""
     text = " ".join(text.split())

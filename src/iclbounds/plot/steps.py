@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from iclbounds.core.errors import InputError
 from iclbounds.cot.rollout import Rollout
-from iclbounds.plot._figures import BLUE, GREEN, GREY, literal, new_figure
+from iclbounds.plot._figures import BLUE, GREEN, GREY, literal, new_figure, with_legend
 
 
 def plot_steps(chains: Any) -> Figure:
@@ -52,10 +52,4 @@ def plot_steps(chains: Any) -> Figure:
         axes.plot(steps, bound.value, "v", color=GREEN, label=name)
         axes.set(xlabel="step", ylabel=what, title=literal(str(title)))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    entries = {
-        label: handle
-        for axes in grid.flat
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=3, frameon=False)
-    return figure
+    return with_legend(figure)

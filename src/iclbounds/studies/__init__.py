@@ -1,5 +1,21 @@
 """A language model measured on your own task or chain, with guarantees."""
 
 from iclbounds.studies.chains import chain_guarantee, compare_chains, stepwise_guarantee
+from iclbounds.studies.decay import fit_decay
+from iclbounds.studies.report import write_report
+from iclbounds.studies.results import Study
+from iclbounds.studies.run import run_study
+from iclbounds.studies.storage import read_study, write_study, write_tables
 
-__all__ = ["chain_guarantee", "compare_chains", "stepwise_guarantee"]
+__all__ = [
+    "Study",
+    "chain_guarantee",
+    "compare_chains",
+    "fit_decay",
+    "read_study",
+    "run_study",
+    "stepwise_guarantee",
+    "write_report",
+    "write_study",
+    "write_tables",
+]

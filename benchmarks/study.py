@@ -1,0 +1,38 @@
+"""Times `iclbounds study` at its defaults, and tries its guarantees on fresh prompts.
+
+python -m benchmarks.study present-past.json REPORT.html
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import iclbounds as ib
+from benchmarks._timing import header, row
+from iclbounds.studies import read_study, run_study
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+WORDINGS = {
+    "correct": ["Give the past tense.", "Put the verb in the past."],
+    "incorrect": ["Give the opposite.", "Translate into French."],
+}
+
+
+def run(task_file, report):
+    flags = [f"--{kind}={text}" for kind, texts in WORDINGS.items() for text in texts]
+    command = ["iclbounds", "study", task_file, "--model", MODEL, *flags, "-o", report]
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", *command], check=True)
+    print(f"\nThe command took {time.perf_counter() - start:.0f} s.")
+    study = read_study(Path(report).with_suffix(".study.json"))
+    fresh = run_study(MODEL, ib.read_task(task_file), **WORDINGS, n_other=0, n_gradients=0, rng=1)
+    curves = study.sensitivity[1, 2], fresh.sensitivity[1, 2], study.loss[1], fresh.loss[1]
+    header("Formats 1 and 2", "N", "Sensitivity", "Bound", "Fresh", "Loss", "Bound", "Fresh")
+    columns = [c for a, b in (curves[:2], curves[2:]) for c in (a.mean, a.bounds.value, b.mean)]
+    for n, *cells in zip(curves[0].n_demos, *columns, strict=True):
+        row(n, *(f"{cell:.3f}" for cell in cells))
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])

@@ -1,0 +1,100 @@
+"""Studies on disk: versioned JSON that opens again, and CSV for spreadsheets."""
+
+import csv
+import io
+from typing import Any
+
+from iclbounds.core import checks
+from iclbounds.core.atomic import FileName, as_path, make_folder, write_atomically
+from iclbounds.core.errors import InputError
+from iclbounds.files import _text, _versioned
+from iclbounds.studies.results import FORMAT_VERSION, Study
+
+_MEASURED = ("samples", "gradients", "tokens", "orderings", "paths")
+
+
+def write_study(study: Study, file: FileName) -> None:
+    """Save a study as versioned JSON, whole or not at all.
+
+    Parameters
+    ----------
+    study : Study
+    file : str or path
+
+    Examples
+    --------
+    See `read_study`.
+    """
+    checks.instance("study", study, Study)
+    _versioned.write_json(file, study.to_dict())
+
+
+def read_study(file: FileName) -> Study:
+    """Open a study from `write_study` or ``iclbounds study``. It needs no torch.
+
+    Parameters
+    ----------
+    file : str or path
+
+    Returns
+    -------
+    Study
+        Its bounds and summaries are worked out again from the stored measurements.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     studies.write_study(study, f"{folder}/study.json")
+    ...     studies.write_tables(study, f"{folder}/tables")
+    ...     studies.write_report(study, f"{folder}/report.html")
+    ...     studies.read_study(f"{folder}/study.json") == study
+    True
+    """
+    with _text.naming(file):
+        document = _text.json_values(_text.decode(_text.read_bytes(file, limited=False)))[0][1]
+        keys = ("settings", "metadata", "tables", "delta", "tolerance")
+        _versioned.check_envelope(document, "study", FORMAT_VERSION, *keys)
+        settings, metadata, tables, delta, tolerance = (document[key] for key in keys)
+        try:
+            measured = {name: rows for name, rows in tables.items() if name in _MEASURED}
+            study = Study(settings, metadata, measured, delta, tolerance)
+            if len(study.loss[0].samples) != settings["n_prompts"] or not study.answers:
+                raise ValueError("some of its samples are missing")
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"it is damaged ({type(error).__name__}: {error})") from None
+        return study
+
+
+def _as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky and cell != "-inf" else cell
+
+
+def write_tables(study: Study, folder: FileName) -> None:
+    """Save each of `Study.tables` as NAME.csv in a folder, which is made if need be.
+
+    Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @.
+
+    Parameters
+    ----------
+    study : Study
+    folder : str or path
+
+    Examples
+    --------
+    See `read_study`.
+    """
+    checks.instance("study", study, Study)
+    make_folder(folder)
+    for name, rows in study.tables.items():
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(rows[0])
+        writer.writerows(map(_as_text, row.values()) for row in rows)
+        write_atomically(as_path(folder) / f"{name}.csv", text.getvalue().encode("utf-8-sig"))
