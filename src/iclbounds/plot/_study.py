@@ -78,7 +78,7 @@ def plot_sensitivity(rows: Rows, tolerance: float) -> Figure:
         _curve(axes, columns, GREEN, "measured, shaded up to its bound")
         axes.axhline(tolerance, color=GREY, linestyle="--", label="tolerance")
         axes.set(ylim=(0, None), title=f"formats {name}, {columns['n_prompts'][0]} prompts")
-    panels[0].set_ylabel("change in the answer's probability")
+    panels[0].set_ylabel("change in probability")
     return with_legend(figure)
 
 

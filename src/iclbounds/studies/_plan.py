@@ -112,10 +112,11 @@ class Plan:
     candidates: dict[str, list[Pair]]
     n_orderings: int
     n_paths: int
-    entropy: int
+    #: The seed of every random stream, drawn from the argument of this name.
+    rng: int
 
     def _stream(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng([self.entropy, *key])
+        return np.random.default_rng([self.rng, *key])
 
     def _formats(self) -> Iterator[int]:
         """Yield the formats that the instructions allow. With one wording, 5 is 3 and 6 is 4."""

@@ -91,7 +91,7 @@ def _with_intervals(row: Row) -> Row:
     """Return a fit with each interval in its estimate's cell."""
     merged = {k: v for k, v in row.items() if not k.endswith(("_low", "_high", "caveat"))}
     for name in ("scale", "rate", "floor"):
-        merged[name] = f"{row[name]:.2g} ({row[f'{name}_low']:.2g} to {row[f'{name}_high']:.2g})"
+        merged[name] = f"{row[name]:.2g}\n{row[f'{name}_low']:.2g} to {row[f'{name}_high']:.2g}"
     return merged
 
 

@@ -112,7 +112,7 @@ def run_study(
         },
         n_orderings=checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", n_paths),
-        entropy=int(checks.generator(rng).integers(2**53)),
+        rng=int(checks.generator(rng).integers(2**53)),
     )
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")
