@@ -1,6 +1,7 @@
 """Times our code and a peer in turn, and checks that they agree."""
 
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -15,6 +16,15 @@ def best_times(*calls, rounds=5):
             call()
             times[i] = min(times[i], time.perf_counter() - start)
     return results, times
+
+
+def peak_memory(call):
+    """Return the most bytes that Python, NumPy and numba hold during the call."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def duration(seconds):
@@ -56,7 +66,17 @@ def compare(work, peer_name, ours, peer, *, tolerance, target=None, per=(1, 1), 
         peer_name,
         duration(mine),
         duration(theirs),
-        f"{ratio:,.{0 if ratio > 100 else 1}f}×",
+        f"{ratio:,.{0 if ratio > 100 else 1 if ratio > 2 else 2}f}×",
         goal,
     )
     return mine
+
+
+def print_shares(work):
+    """Print each kernel's (multiply-adds, seconds) as a share of a large matrix product's rate."""
+    square = np.random.default_rng(0).random((1500, 1500))
+    _, (seconds,) = best_times(lambda: square @ square)
+    peak = len(square) ** 3 / seconds
+    header(f"Share of the core's {peak / 1e9:.1f}·10⁹ multiply-adds a second", "Kernel", "Share")
+    for name, (count, taken) in work.items():
+        row(name, f"{count / taken / peak:.0%}")

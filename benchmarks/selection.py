@@ -27,7 +27,7 @@ def embed(texts):
 
 
 def measure(lm, task, rng):
-    """Return each random set's (loss, slope) on a few queries and its test loss, and that of kNN."""
+    """Return each random set's (loss, slope, test loss), and the nearest neighbours' test loss."""
     rows = [task[i] for i in rng.permutation(len(task))]
     choosing, testing, pool = rows[:CHOOSING], rows[CHOOSING:][:TESTING], rows[CHOOSING + TESTING :]
     sets = []

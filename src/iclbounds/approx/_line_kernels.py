@@ -42,19 +42,29 @@ def fill_weights(degree: int, x: float, first: int, weights: Floats) -> None:
 
 
 @kernel
+def _power(base: float, exponent: int, bits: int) -> float:
+    """Return base^exponent by repeated squaring. With constant `bits` it unrolls and vectorises."""
+    result = 1.0
+    for bit in range(bits):
+        result *= base if exponent >> bit & 1 else 1.0
+        base *= base
+    return result
+
+
+@kernel
 def low_degree(scaled: Floats, x: Floats, out: Floats) -> None:
-    """Evaluate Σ scaled[k]·x^k·(1 − x)^(n − k) in O(n) a point."""
+    """Evaluate Σ scaled[k]·x^k·(1 − x)^(n − k) in O(n) a point, for n below 256."""
     n = scaled.size - 1
-    odds, base, total = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    odds, total = np.empty(_BLOCK), np.empty(_BLOCK)
     for start in range(0, x.size, _BLOCK):
         points, result = x[start : start + _BLOCK], out[start : start + _BLOCK]
         size = points.size
+        a0, b0 = scaled[n], scaled[0]
         for i in range(size):
             u = min(points[i], 1 - points[i])
-            base[i] = 1 - u
             odds[i] = u / (1 - u)
-            total[i] = 0.0
-        k = 0
+            total[i] = a0 if points[i] <= 0.5 else b0
+        k = 1
         while k + 4 <= n + 1:  # four steps a pass keep the sum in a register
             a0, a1, a2, a3 = scaled[n - k], scaled[n - k - 1], scaled[n - k - 2], scaled[n - k - 3]
             b0, b1, b2, b3 = scaled[k], scaled[k + 1], scaled[k + 2], scaled[k + 3]
@@ -69,15 +79,12 @@ def low_degree(scaled: Floats, x: Floats, out: Floats) -> None:
             a0, b0 = scaled[n - j], scaled[j]
             for i in range(size):
                 total[i] = total[i] * odds[i] + (a0 if points[i] <= 0.5 else b0)
-        power = n
-        while power:  # multiplies by base^n, by repeated squaring
-            odd = power & 1
+        if n < 16:
             for i in range(size):
-                total[i] *= base[i] if odd else 1.0
-                base[i] *= base[i]
-            power >>= 1
-        for i in range(size):
-            result[i] = total[i]
+                result[i] = total[i] * _power(max(points[i], 1 - points[i]), n, 4)
+        else:
+            for i in range(size):
+                result[i] = total[i] * _power(max(points[i], 1 - points[i]), n, 8)
 
 
 @kernel

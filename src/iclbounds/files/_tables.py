@@ -208,6 +208,9 @@ def _delimited_records(text: str, columns: Sequence[Column], numeric: bool) -> l
             if len(cells) == len(columns) and all(map(is_number, cells)):
                 header = _Row(0, [column.role for column in columns])
                 return _body(_rows(text, delimiter, numeric), header, range(len(columns)))
+    for number, line in enumerate(text.splitlines()[1:_LINES_ABOVE_HEADER], 2):
+        if looks_like_json(line):
+            raise InputError(f"JSON starts on line {number}; remove the text before and after it")
     candidates = [row for top in tops.values() for row in top[:5]] or [*_rows(text, ",", numeric)]
     likeliest = max(
         candidates,
