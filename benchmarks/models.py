@@ -1,5 +1,7 @@
 """Paths and sweeps against one plain forward pass a point, on SmolLM2-135M and one core."""
 
+import warnings
+
 import numpy as np
 import torch
 
@@ -50,6 +52,7 @@ def compare_sweep(lm, target):
 
 
 def run():
+    warnings.filterwarnings("ignore", "the anchor")
     lm, threads = LanguageModel.load(MODEL, device="cpu"), torch.get_num_threads()
     torch.set_num_threads(1)
     header("SmolLM2-135M, time a call", *COMPARISON)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -25,7 +26,7 @@ class Tensor:
     def __init__(self, values: Floats) -> None:
         shape = values.shape
         self._split = min(
-            range(len(shape) - 1, 0, -1), key=lambda i: math.prod(shape[:i]) + math.prod(shape[i:])
+            range(1, len(shape)), key=lambda i: math.prod(shape[:i]) + math.prod(shape[i:])
         )
         self._sizes = np.array(shape, dtype=np.int64)
         self._scale = power_of_two_scale(values)
@@ -47,15 +48,31 @@ class Tensor:
             )
         return self._unscale(out)
 
+    def _basis(self, points: Floats, axes: range) -> Floats:
+        """Return the Kronecker product of the bases on some axes, with a column for each point."""
+        bases = [_tensor_kernels.basis(int(self._sizes[i]) - 1, points[:, i]) for i in axes]
+        product = bases[0] if bases else np.ones((1, len(points)))
+        for basis in bases[1:]:
+            product = (product[:, None] * basis).reshape(-1, len(points))
+        return product
+
     def _evaluate(self, points: Floats, out: Floats, block: int) -> None:
-        split, rows = self._split, min(block, len(points))
-        left, right = (np.empty((rows, width)) for width in self._matrix.shape)
+        # The wide side is summed in two parts, so that its whole basis is never formed.
+        split, dim = self._split, len(self._sizes)
+        middle = (split + dim) // 2
+        products = np.empty((min(block, len(points)), self._matrix.shape[1]))
         for start in range(0, len(points), block):
             part = points[start : start + block]
-            size = len(part)
-            _tensor_kernels.product_basis(self._sizes[:split], part, 0, left)
-            _tensor_kernels.product_basis(self._sizes[split:], part, split, right)
-            np.vecdot(left[:size] @ self._matrix, right[:size], out=out[start : start + size])
+            left, outer, inner = (
+                self._basis(part, range(*ends)) for ends in pairwise((0, split, middle, dim))
+            )
+            product = np.matmul(left.T, self._matrix, out=products[: len(part)])
+            _tensor_kernels.contract(
+                product.reshape(len(part), len(outer), len(inner)),
+                outer,
+                inner,
+                out[start : start + block],
+            )
 
     def on_grid(self, axes: Sequence[Floats]) -> Floats:
         """Return the polynomial on a grid, by one product an axis."""
@@ -65,7 +82,7 @@ class Tensor:
             x, size = axes[axis], int(self._sizes[axis])
             blocks = np.array_split(x, x.size * size // _GRID_BLOCK_VALUES + 1)
             moved = np.moveaxis(grid, axis, 0)
-            parts = [np.tensordot(_tensor_kernels.basis(size - 1, b), moved, 1) for b in blocks]
+            parts = [np.tensordot(_tensor_kernels.basis(size - 1, b).T, moved, 1) for b in blocks]
             grid = np.moveaxis(np.concatenate(parts), 0, axis)
         return self._unscale(np.ascontiguousarray(grid))
 

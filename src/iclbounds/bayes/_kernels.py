@@ -39,7 +39,7 @@ def _rebuild(log_odds: Floats, weights: Floats) -> float:
     return shift
 
 
-@summing_kernel
+@kernel
 def _totals(weights: Floats, gaps: Floats) -> tuple[float, float]:
     total = moved = 0.0
     for t in range(weights.size):
@@ -49,6 +49,23 @@ def _totals(weights: Floats, gaps: Floats) -> tuple[float, float]:
 
 
 @kernel
+def _outcome(total: float, moved: float, shift: float, root: float) -> tuple[float, float, float]:
+    """Return the error, and the wrong mass as a log and a factor.
+
+    It is compiled apart from `follow` so that no product is reordered: root² alone may underflow.
+    """
+    odds = total * root * root
+    if total == 0:
+        return 0.0, -math.inf, 1.0
+    if odds < 1e-17:
+        return abs(moved) * root * root, shift, total
+    if odds < 1:
+        mass = odds / (1 + odds)
+        return abs(moved) / total * mass, 0.0, mass
+    return abs(moved) / (total * (1 + 1 / odds)), -math.log1p(1 / odds), 1.0
+
+
+@summing_kernel
 def follow(
     start: Floats,
     gaps: Floats,
@@ -60,13 +77,15 @@ def follow(
     period: int,
     error: Floats,
     log_wrong_mass: Floats,
+    factors: Floats,
 ) -> bool:
     """Follow one batch of prompts, and return False if some prompt rules out every task.
 
     `items[p]` holds prompt p's first instruction, then `items_a_step` items for each
     demonstration. They index the rivals' likelihood ratios. The log-odds are exact sums, and
     linear weights save the exponentials in between; alone, they would lose a rival for good
-    once it underflowed.
+    once it underflowed. The caller adds ln `factors` to `log_wrong_mass`, since NumPy's log
+    is vectorised and numba's is not.
     """
     rivals = start.shape[1]
     log_odds, weights = np.empty(rivals), np.zeros(rivals)
@@ -79,12 +98,14 @@ def follow(
             for _ in range(items_a_step if n else 1):
                 item = sequence[place]
                 place += 1
-                for t in range(rivals):
+                total = moved = 0.0
+                for t in range(rivals):  # a call of _totals here would cost as much as the loop
                     log_odds[t] += log_ratios[item, t]
-                    weights[t] *= ratios[item, t]
+                    weight = weights[t] = weights[t] * ratios[item, t]
+                    total += weight
+                    moved += weight * gap[t]
                 if ends_truth[item]:
                     truth_out, age = True, period
-            total, moved = _totals(weights, gap)
             age += 1
             if age > period or (total < _SMALLEST_TOTAL and shift > -math.inf):
                 shift, age = _rebuild(log_odds, weights), 0
@@ -92,13 +113,5 @@ def follow(
                     return False
                 total, moved = _totals(weights, gap)
                 root = math.inf if truth_out else math.exp(shift / 2)
-            odds = total * root * root
-            if total == 0:
-                error[p, n], log_wrong_mass[p, n] = 0.0, -math.inf
-            elif odds < 1e-17:
-                error[p, n] = abs(moved) * root * root
-                log_wrong_mass[p, n] = shift + math.log(total)
-            else:
-                error[p, n] = abs(moved) / (total * (1 + 1 / odds))
-                log_wrong_mass[p, n] = -math.log1p(1 / odds)
+            error[p, n], log_wrong_mass[p, n], factors[p, n] = _outcome(total, moved, shift, root)
     return True

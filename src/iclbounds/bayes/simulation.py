@@ -81,6 +81,7 @@ class Walk:
         period = int(
             min(_LONGEST_PERIOD, _kernels.HEADROOM / (self._largest * max(1, items_a_step)))
         )
+        factors = np.empty_like(error)
         if not _kernels.follow(
             self._of_rivals(start - start[truth], -np.inf),
             self._of_rivals(chances - chances[truth], 0.0),
@@ -92,11 +93,13 @@ class Walk:
             period,
             error,
             log_wrong_mass,
+            factors,
         ):
             raise InputError(
                 "no task allows one of the simulated prompts: an instruction rules the true task "
                 "out, and the rest of the prompt rules out every rival"
             )
+        log_wrong_mass += np.log(factors, out=factors)
 
 
 def simulate(

@@ -101,10 +101,9 @@ def counts(name: str, value: Any, minimum: int = 0) -> Floats:
     allowed = f"a whole number, {minimum} or more"
     if kind == "b":
         raise InputError(f"{name} must be {allowed}, got {reprlib.repr(value)}")
-    bad = array < minimum
-    if kind not in "iu":
-        bad = bad | ~np.isfinite(array) | (array != np.floor(array))
-    refuse_where(name, array, bad, allowed)
+    if kind not in "iu" or array.min(initial=minimum) < minimum:
+        bad = (array < minimum) | ~np.isfinite(array) | (array != np.floor(array))
+        refuse_where(name, array, bad, allowed)
     return array
 
 

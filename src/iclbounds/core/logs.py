@@ -23,8 +23,9 @@ def exp(log_x: Any) -> Any:
 
 
 def _nan_to(result: Any, replacement: float) -> Any:
-    undefined = np.isnan(result)
-    return np.where(undefined, replacement, result) if undefined.any() else result
+    result = np.asarray(result)[()]
+    has_nan = math.isnan(result.min(initial=0))  # one pass, and no array of flags
+    return np.where(np.isnan(result), replacement, result) if has_nan else result
 
 
 def log_sum(*logs: Any) -> Any:
