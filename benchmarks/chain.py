@@ -24,7 +24,7 @@ def run():
     from iclbounds.adapters import LanguageModel
 
     lm, rng = LanguageModel.load("HuggingFaceTB/SmolLM2-360M"), np.random.default_rng(0)
-    demos, problems, fresh = (rng.integers(1, 10, (n, 4)).tolist() for n in (6, 500, 500))
+    demos, problems, fresh = (rng.integers(1, 10, (n, 4)).tolist() for n in (6, 500, 2500))
     result = compare_chains(
         lm,
         {"in pairs": prompts(in_pairs, demos, problems)},
@@ -32,7 +32,10 @@ def run():
     )
     print(f"\n## Sums of four digits on SmolLM2-360M\n\n{result}\n\n{result.chains['in pairs']}")
     later = lm.token_scores(prompts(in_pairs, demos, fresh), share_prefixes=True)
-    print(f"Wrong on 500 fresh problems: {np.mean([s.step_errors.any() for s in later]):.1%}")
+    wrong = [each.step_errors.any() for each in later]
+    print(
+        f"Wrong on 2,500 fresh problems: {np.mean(wrong):.1%}; on the first 500: {np.mean(wrong[:500]):.1%}"
+    )
 
     lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
     pairs = [rng.permutation([p.split() for p in TASKS[i % 3].split(", ")]) for i in range(30)]

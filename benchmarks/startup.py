@@ -4,25 +4,31 @@ import subprocess
 import sys
 import tempfile
 import timeit
+import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
+import psutil
 
 import iclbounds as ib
 from benchmarks._timing import best_times, duration, header, row, verdict
+from benchmarks.models import MODEL, PAIRS, plain_log_prob
+from iclbounds.adapters import LanguageModel
 
-LONG_PROMPT = """
-import resource, sys, iclbounds as ib
-from benchmarks.models import MODEL, PAIRS, LanguageModel, plain_log_prob
-lm = LanguageModel.load(MODEL, device="cpu")
-lm.log_prob(ib.Prompt([], *PAIRS[0]))
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-before, demos = peak(), (PAIRS * 40)[:int(sys.argv[1])]
-ends = [ib.Prompt(demos, *pair) for pair in PAIRS[:2]]
-loss = lm.path(*ends, points=33, loss="nll").loss
-extra, tokens = peak() - before, len(lm.tokenizer(lm.render(ends[1]))["input_ids"])
-print(f"{tokens:,}|{extra:,.0f} MiB|{abs(loss[-1] + plain_log_prob(lm, ends[1])):.0e}")
-"""
+
+def long_prefix(lm, n_demos):
+    """Return a path's tokens, the most memory that it adds to the process, and its end's error."""
+    ends = [ib.Prompt((PAIRS * 40)[:n_demos], *pair) for pair in PAIRS[:2]]
+    process = psutil.Process()
+    before = peak = process.memory_info().rss
+    with ThreadPoolExecutor(1) as background:
+        path = background.submit(lm.path, *ends, points=33, loss="nll")
+        while not wait([path], timeout=0.002).done:
+            peak = max(peak, process.memory_info().rss)
+    tokens = len(lm.tokenizer(lm.render(ends[1]))["input_ids"])
+    error = abs(path.result().loss[-1] + plain_log_prob(lm, ends[1]))
+    return f"{tokens:,}", f"{(peak - before) / 2**20:,.0f} MiB", f"{error:.0e}"
 
 
 def python(*arguments, folder=None):
@@ -55,5 +61,8 @@ def run():
         "Memory beyond the model's",
         "Error at the end",
     )
-    for n_demos in (85, 850):
-        row(*python("-c", LONG_PROMPT, str(n_demos)).strip().split("|"))
+    lm = LanguageModel.load(MODEL, device="cpu")
+    lm.log_prob(ib.Prompt([], *PAIRS[0]))  # reads the weights into memory
+    with warnings.catch_warnings(action="ignore"):
+        for n_demos in (90, 900):
+            row(*long_prefix(lm, n_demos))

@@ -165,3 +165,26 @@ def test_bad_input(options, message):
     lm = LanguageModel(tiny_model("gpt2"), tokenizer())
     with pytest.raises(ib.InputError, match=message):
         lm.path(**{"anchor": ANCHOR, "test": TEST, **options})
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "gemma2"])
+def test_a_prefix_of_4000_tokens_matches_plain_passes_and_halves_its_batch(kind):
+    changes = {} if kind == "llama" else {"sliding_window": 1000}
+    model = tiny_model(kind, max_position_embeddings=4500, num_attention_heads=2, **changes)
+    demos = [(f"{i:04}", "Rome") for i in range(500)]
+    while len(tokenizer()(as_text(ib.Prompt(demos, "x"))[0])["input_ids"]) > 4020:
+        del demos[-2:]
+    ends = ib.Prompt(demos, "Peru", "Lima"), ib.Prompt(demos, "Japan", "Tokyo")
+    plain = [-plain_log_prob(model, tokenizer(), *as_text(end)) for end in ends]
+    sizes = []
+
+    def small_gpu(_, inputs):
+        sizes.append(inputs[0].shape[:2].numel())
+        if sizes[-1] > 4200:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.model.layers[0].mlp.register_forward_pre_hook(small_gpu)
+    path = LanguageModel(model, tokenizer()).path(*ends, points=33, loss="nll")
+    assert path.loss[[0, -1]] == pytest.approx(plain, abs=2e-4)
+    assert min(sizes) > 4000
+    assert 4200 < max(sizes) < 4050 + 2048

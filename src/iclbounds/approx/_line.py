@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from iclbounds.approx import _line_kernels
+from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.threads import for_each_slice
 
@@ -31,12 +32,13 @@ class Line:
         # A slice must hold enough points to repay the weight table of each bucket.
         self._slice = max(2**16, 256 * math.isqrt(n))
 
-    def __call__(self, x: Floats, workers: int) -> Floats:
-        """Return the polynomial at each point of a flat, contiguous array."""
-        out = np.empty(x.size)
+    def __call__(self, points: Floats, workers: int) -> Floats:
+        """Return the polynomial at each point, and refuse any outside [0, 1]."""
+        x, out = points.ravel(), np.empty(points.size)
 
         def run(part: slice) -> None:
-            _line_kernels.evaluate(self._table, self._low, self._finish, x[part], out[part])
+            if not _line_kernels.evaluate(self._table, self._low, self._finish, x[part], out[part]):
+                checks.reals("x", points, checks.UNIT)
 
         for_each_slice(run, x.size, self._slice, workers)
-        return out
+        return out.reshape(points.shape)

@@ -165,8 +165,16 @@ def high_degree(values: Floats, x: Floats, out: Floats) -> None:
 
 
 @kernel
-def evaluate(table: Floats, low: bool, finish: Floats, x: Floats, out: Floats) -> None:
-    """Run one kernel and undo the scaling; `finish` is (scale, least, greatest, p(0), p(1))."""
+def evaluate(table: Floats, low: bool, finish: Floats, x: Floats, out: Floats) -> bool:
+    """Run one kernel and undo the scaling; `finish` is (scale, least, greatest, p(0), p(1)).
+
+    Return False if a point is outside [0, 1]. Checked here, that work is shared by the threads.
+    """
+    inside = 0
+    for i in range(x.size):
+        inside += (x[i] >= 0) & (x[i] <= 1)
+    if inside < x.size:
+        return False
     if low:
         low_degree(table, x, out)
     else:
@@ -175,3 +183,4 @@ def evaluate(table: Floats, low: bool, finish: Floats, x: Floats, out: Floats) -
     for i in range(x.size):
         value = min(max(out[i] * scale, least), greatest)
         out[i] = at_zero if x[i] == 0 else at_one if x[i] == 1 else value
+    return True

@@ -146,10 +146,10 @@ class Bernstein:
         -------
         float or ndarray
         """
-        points = checks.reals("x", x, checks.UNIT)
         threads = worker_count(workers)
         if self.dim == 1:
-            return checks.plain(self._line(points.ravel(), threads).reshape(points.shape))
+            return checks.plain(self._line(checks.as_floats("x", x), threads))
+        points = checks.reals("x", x, checks.UNIT)
         if points.shape[-1:] != (self.dim,):
             raise InputError(f"x must have shape (..., {self.dim}), got shape {points.shape}")
         rows = points.ravel().reshape(-1, self.dim)

@@ -65,7 +65,7 @@ class Tables:
 
     def instruction_logs(self, instructions: Sequence[Any]) -> Floats:
         """Return ln p(i | t), with a row for each task."""
-        return self.need_instructions().log_likelihoods(instructions)
+        return self.need_instructions()._log_likelihoods(instructions)
 
     def are_correct(self, instructions: Sequence[Any], truth: int) -> NDArray[np.bool_]:
         """Return whether each instruction is likeliest under `truth` alone (Eq. 18)."""
@@ -78,7 +78,7 @@ class Tables:
         if isinstance(instruction_probs, Mapping):
             labels, given = tuple(instruction_probs), list(instruction_probs.values())
         else:
-            labels, given = self.need_instructions().labels, instruction_probs
+            labels, given = self.need_instructions()._labels, instruction_probs
         known = {"instructions": len(labels)}
         probs = distribution("instruction_probs", given, ("instructions",), known)
         drawn = np.flatnonzero(probs)

@@ -74,7 +74,7 @@ def mixture_for(
         return tables.mixture(instruction_probs)
     if tables.instructions is None and format == PromptFormat.SINGLE_INCORRECT:
         return Mixture((None,), np.ones(1), np.zeros((len(tables.prior), 1)))
-    fits = tables.are_correct(tables.need_instructions().labels, truth) == format.correct
+    fits = tables.are_correct(tables.need_instructions()._labels, truth) == format.correct
     if not fits.any():
         raise InputError(
             f"format {format:d} needs {'a ' if format.correct else 'an in'}correct instruction "

@@ -17,11 +17,11 @@ class InstructionTable:
 
     def __init__(self, table: Floats, symbols: Symbols) -> None:
         self.table = table
-        self.labels = symbols.labels
+        self._labels = symbols.labels
         self._symbols = symbols
         self._log_table = logs.log(table)
 
-    def log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
+    def _log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
         """Return ln p(i | t), with a row for each task."""
         return self._log_table[:, self._symbols.indices(instructions)]
 
@@ -44,9 +44,11 @@ class InstructionDensity:
     Examples
     --------
     >>> import iclbounds as ib
-    >>> ib.InstructionDensity([[1.0], [-1.0]]).log_likelihoods([0.5])
-    array([[-0.5],
-           [-1.5]])
+    >>> density = ib.InstructionDensity([[1.0], [-1.0]])
+    >>> model = ib.TaskModel.from_functions({"id": int, "not": lambda x: 1 - x}, inputs=[0, 1],
+    ...                                     instructions=density)
+    >>> model.posterior(ib.Prompt([], 0, instruction=[0.5])).probs.round(3)
+    array([0.731, 0.269])
     """
 
     def __init__(
@@ -70,7 +72,7 @@ class InstructionDensity:
         return self._score_norm
 
     @property
-    def labels(self) -> tuple[Any, ...]:
+    def _labels(self) -> tuple[Any, ...]:
         """The centres as tuples: the instructions that are drawn when none are named."""
         return tuple(dict.fromkeys(map(tuple, self._centers.tolist())))
 
@@ -85,21 +87,16 @@ class InstructionDensity:
     def _distances(self, offsets: Floats) -> Floats:
         return np.hypot.reduce(offsets, axis=1, initial=self._smoothing)
 
-    def log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
+    def _log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
         """Return ln p(i | t), up to one constant for all tasks, with a row for each task."""
         points = self._points(instructions)
         return -self._score_norm * np.array([self._distances(points - c) for c in self._centers])
 
-    def scores(self, instructions: Sequence[Any], weights: ArrayLike) -> Floats:
+    def _scores(self, instructions: Sequence[Any], weights: Floats) -> Floats:
         """Return Σ_t weights[t]·∇ ln p(i | t), with a row for each instruction."""
         points = self._points(instructions)
-        shares = checks.reals("weights", weights)
-        if shares.shape != self._centers.shape[:1]:
-            raise InputError(
-                f"weights must have {len(self._centers)} entries, got shape {shares.shape}"
-            )
         total = np.zeros_like(points)
-        for center, weight in zip(self._centers, shares, strict=True):
+        for center, weight in zip(self._centers, weights, strict=True):
             distances = self._distances(points - center)[:, None]
             total += weight * ((center - points) / np.where(distances > 0, distances, 1))
         return self._score_norm * total

@@ -200,7 +200,7 @@ class TaskModel:
     @property
     def instruction_labels(self) -> tuple[Any, ...]:
         """The instructions; for a density, its centres."""
-        return () if self._tables.instructions is None else self._tables.instructions.labels
+        return () if self._tables.instructions is None else self._tables.instructions._labels
 
     def posterior(self, prompt: Prompt, *, count_repeats: bool = False) -> Posterior:
         """Return the exact posterior and predictive (Eqs. 26 and 88), for any of the six formats.
@@ -223,7 +223,7 @@ class TaskModel:
                 "a gradient needs a model with an InstructionDensity, and a prompt with an "
                 "instruction and an answer"
             )
-        gradient = repeats * density.scores(
+        gradient = repeats * density._scores(
             instructions, posterior._covariance_weights(prompt.answer)
         )
         return gradient[0] if prompt.instructions is None else gradient

@@ -46,7 +46,8 @@ SHARE = Interval(0, 1, "(]")
 CEILING = Interval(0, math.inf, "(]")
 
 
-def _as_floats(name: str, value: Any) -> Floats:
+def as_floats(name: str, value: Any) -> Floats:
+    """Return `value` as a float64 array, whatever its entries are."""
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries; fill them or leave them out")
     try:
@@ -76,7 +77,7 @@ def refuse_where(name: str, array: Floats, bad: Any, allowed: str) -> None:
 
 def reals(name: str, value: Any, allowed: Interval = FINITE) -> Floats:
     """Return `value` as a float64 array whose entries all lie in `allowed`."""
-    array = _as_floats(name, value)
+    array = as_floats(name, value)
     if array.ndim == 0:
         fits = allowed.holds(float(array))
     else:
@@ -96,7 +97,7 @@ def real(name: str, value: Any, allowed: Interval = FINITE) -> float:
 
 def counts(name: str, value: Any, minimum: int = 0) -> Floats:
     """Return whole numbers as float64, so that their products cannot wrap round."""
-    array = _as_floats(name, value)
+    array = as_floats(name, value)
     kind = np.asarray(value).dtype.kind
     allowed = f"a whole number, {minimum} or more"
     if kind == "b":

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 # A study may move to another machine or folder, where these differ and the model does not.
 _FREE_TO_CHANGE = ("model", "device", "versions")
-_WAY_OUT = "Repeat the first run's settings, or choose another checkpoint to start again"
+_WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
 
 
 def _line(value: Any) -> bytes:

@@ -25,7 +25,8 @@ class DecayFit:
     Attributes
     ----------
     scale, rate, floor : Estimate
-        β, α and ε. The rate is 0 if the curve does not fall.
+        β, α and ε. The rate is 0 if the curve does not fall, and at most 8 over the first gap
+        in N, since the data cannot tell faster ones apart.
     intervals : dict of (float, float)
         For each of those names, a bootstrap interval over the prompts.
     held_out_error : dict

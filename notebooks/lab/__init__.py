@@ -1,0 +1,1 @@
+"""Training, tasks and intervals for the notebooks. None of it is part of the library."""

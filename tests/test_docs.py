@@ -1,0 +1,74 @@
+"""Runs every example of the README and the manual."""
+
+import doctest
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from iclbounds.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TASK = "input,output\ngo,went\nsee,saw\neat,ate\nrun,ran\nsit,sat\nfly,flew\n"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def pages_with(language):
+    """The reference is left out, since its examples run as docstrings."""
+    return [
+        pytest.param(
+            page,
+            id=page.name,
+            marks=[pytest.mark.pretrained] * ("SmolLM2" in "".join(blocks(page, language))),
+        )
+        for page in PAGES
+        if blocks(page, language) and page.name != "reference.md"
+    ]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    (tmp_path / "verbs.csv").write_text(TASK)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", pages_with("pycon"))
+def test_sessions(page):
+    test = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "pycon")), {}, page.name, "", 0
+    )
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    failed, tried = runner.run(test)
+    assert (failed, tried > 0) == (0, True)
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_programs(page, capsys):
+    exec("\n".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_commands(page):
+    commands = "".join(blocks(page, "console")).replace("\\\n", "").splitlines()
+    for command in commands:
+        assert command.startswith("$ iclbounds ")
+        assert main(shlex.split(command)[2:]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#\s]+)[^)]*\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    pytest.importorskip("torch")
+    built = runpy.run_path(str(ROOT / "scripts/build_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text() == built, "run scripts/build_reference.py"

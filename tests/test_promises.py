@@ -1,0 +1,59 @@
+"""What a release promises: its public names, its flags, and the files that it stored."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import iclbounds as ib
+from iclbounds import studies
+from iclbounds.cli import _parser
+
+FOLDER = Path(__file__).parent
+STORED = FOLDER / "stored"
+
+
+def public_lines():
+    script = runpy.run_path(str(FOLDER.parent / "scripts/build_reference.py"))
+    for module, name, item in script["public_items"]():
+        yield f"{module}.{name}{script['signature'](item)}"
+    for name, command in _parser()._subparsers._group_actions[0].choices.items():
+        for action in command._actions:
+            yield f"iclbounds {name} {' '.join(action.option_strings) or action.metavar}"
+
+
+def test_the_public_names_signatures_and_flags_are_pinned():
+    pytest.importorskip("torch")
+    assert sorted(public_lines()) == sorted((FOLDER / "public_names.txt").read_text().splitlines())
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("path-*")), ids=lambda file: file.name)
+def test_a_stored_path_opens_whole(file):
+    stored = json.loads(file.read_text())
+    assert ib.read_path(file).to_dict() == {key: stored[key] for key in ("t", "loss", "metadata")}
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("study-*")), ids=lambda file: file.name)
+def test_a_stored_study_opens_whole(file):
+    stored, study = json.loads(file.read_text()), studies.read_study(file)
+    assert (study.settings, study.metadata) == (stored["settings"], stored["metadata"])
+    assert len(stored["tables"]) == 11
+    for name, rows in stored["tables"].items():
+        for row, expected in zip(study.tables[name], rows, strict=True):
+            # A bootstrap's draws may change with SciPy.
+            kept = [key for key in expected if not key.endswith(("_low", "_high"))]
+            assert [row[key] for key in kept] == pytest.approx(
+                [expected[key] for key in kept], rel=1e-3, abs=1e-9
+            )
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("checkpoint-*")), ids=lambda file: file.name)
+def test_a_stored_checkpoint_resumes(file, tmp_path):
+    from tests.studies.test_study import SMALL, TASK, Scripted
+
+    lm, copy = Scripted(), shutil.copy(file, tmp_path)
+    resumed = studies.run_study(lm, TASK, **SMALL, checkpoint=copy)
+    assert len(resumed.tables["samples"]) == 2 * (len(lm.swept) + 3)
+    assert resumed.loss[0].mean == pytest.approx([0.52, 0.145])
