@@ -33,9 +33,8 @@ def run():
     print(f"\n## Sums of four digits on SmolLM2-360M\n\n{result}\n\n{result.chains['in pairs']}")
     later = lm.token_scores(prompts(in_pairs, demos, fresh), share_prefixes=True)
     wrong = [each.step_errors.any() for each in later]
-    print(
-        f"Wrong on 2,500 fresh problems: {np.mean(wrong):.1%}; on the first 500: {np.mean(wrong[:500]):.1%}"
-    )
+    for size in (500, len(wrong)):
+        print(f"Wrong on the first {size:,} fresh problems: {np.mean(wrong[:size]):.1%}")
 
     lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
     pairs = [rng.permutation([p.split() for p in TASKS[i % 3].split(", ")]) for i in range(30)]

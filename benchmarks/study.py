@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 import iclbounds as ib
 from benchmarks._timing import header, row
 from iclbounds.studies import read_study, run_study
@@ -29,7 +31,9 @@ def run(task_file, report):
     fresh = run_study(MODEL, ib.read_task(task_file), **WORDINGS, n_other=0, n_gradients=0, rng=1)
     curves = study.sensitivity[1, 2], fresh.sensitivity[1, 2], study.loss[1], fresh.loss[1]
     header("Formats 1 and 2", "N", "Sensitivity", "Bound", "Fresh", "Loss", "Bound", "Fresh")
-    columns = [c for a, b in (curves[:2], curves[2:]) for c in (a.mean, a.bounds.value, b.mean)]
+    columns = []
+    for first, later in (curves[:2], curves[2:]):
+        columns += [first.mean, np.ceil(1000 * first.bounds.value) / 1000, later.mean]
     for n, *cells in zip(curves[0].n_demos, *columns, strict=True):
         row(n, *(f"{cell:.3f}" for cell in cells))
 

@@ -5,10 +5,14 @@ import numpy as np
 import iclbounds as ib
 
 
-def shifts(noise: float) -> ib.TaskModel:
-    """Return the tasks y = x + k mod 4, each with two letters as its wordings."""
+def four_tasks(noise: float) -> ib.TaskModel:
+    """Return four functions of x = 0..3, each with two letters as its wordings.
+
+    They differ in how often each output occurs. With cyclic shifts, which do not, the small
+    transformer learnt only the instructions and never the demonstrations.
+    """
     return ib.TaskModel.from_functions(
-        {k: lambda x, k=k: (x + k) % 4 for k in range(4)},
+        dict(enumerate([lambda x: x, lambda x: x // 2, lambda x: 2 * x % 4, lambda x: 3 - x % 2])),
         inputs=range(4),
         noise=noise,
         instructions=dict(enumerate([list("aA"), list("bB"), list("cC"), list("dD")])),

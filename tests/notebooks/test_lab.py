@@ -61,7 +61,7 @@ def test_the_pools_are_disjoint_and_get_the_same_queries(task):
 
 
 def test_the_exact_predictor_is_calibrated_on_the_pretraining_prompts():
-    model, rng = mixture.shifts(0.3), np.random.default_rng(0)
+    model, rng = mixture.four_tasks(0.3), np.random.default_rng(0)
     prompts = [mixture.pretraining_prompt(model, 2, rng) for _ in range(1500)]
     posteriors = [model.posterior(prompt) for prompt in prompts]
     achieved = np.mean([p.probability(z.answer) for p, z in zip(posteriors, prompts, strict=True)])
