@@ -3,4 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh
-python -m pytest "$@"
+# Two processes of one thread each: more threads would only compete with one another.
+OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist worksteal "$@"

@@ -5,6 +5,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import iclbounds as ib
@@ -41,12 +42,10 @@ def test_a_stored_study_opens_whole(file):
     assert (study.settings, study.metadata) == (stored["settings"], stored["metadata"])
     assert len(stored["tables"]) == 11
     for name, rows in stored["tables"].items():
-        for row, expected in zip(study.tables[name], rows, strict=True):
-            # A bootstrap's draws may change with SciPy.
-            kept = [key for key in expected if not key.endswith(("_low", "_high"))]
-            assert [row[key] for key in kept] == pytest.approx(
-                [expected[key] for key in kept], rel=1e-3, abs=1e-9
-            )
+        # A bootstrap's draws may change with SciPy.
+        kept = [key for key in rows[0] if not key.endswith(("_low", "_high"))]
+        found, expected = pd.DataFrame(study.tables[name])[kept], pd.DataFrame(rows)[kept]
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-9)
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("checkpoint-*")), ids=lambda file: file.name)

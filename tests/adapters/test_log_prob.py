@@ -1,5 +1,6 @@
 import copy
 import math
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -188,3 +189,21 @@ def test_logits_that_overflow_are_an_error():
 def test_a_missing_extra_names_the_command():
     code = "try: import iclbounds.adapters\nexcept ImportError as error: print(error)"
     assert 'pip install ".[models]"' in run_python(without("torch") + code)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_model_loaded_after_a_fork_does_not_wait_for_its_parents_threads(tmp_path):
+    tiny_model("llama").save_pretrained(tmp_path)
+    tokenizer().save_pretrained(tmp_path)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: LanguageModel.load(tmp_path, device="cpu").log_prob([ANCHOR] * 50)
+    )
+    LanguageModel.load(tmp_path, device="cpu").log_prob([ANCHOR] * 50)
+    child.start()
+    child.join(60)
+    status = child.exitcode
+    child.kill()
+    torch.set_num_threads(threads)
+    assert status == 0

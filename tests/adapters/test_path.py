@@ -180,11 +180,11 @@ def test_a_prefix_of_4000_tokens_matches_plain_passes_and_halves_its_batch(kind)
 
     def small_gpu(_, inputs):
         sizes.append(inputs[0].shape[:2].numel())
-        if sizes[-1] > 4200:
+        if sizes[-1] > 4100:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     model.model.layers[0].mlp.register_forward_pre_hook(small_gpu)
     path = LanguageModel(model, tokenizer()).path(*ends, points=33, loss="nll")
     assert path.loss[[0, -1]] == pytest.approx(plain, abs=2e-4)
     assert min(sizes) > 4000
-    assert 4200 < max(sizes) < 4050 + 2048
+    assert 4100 < max(sizes) < 4050 + 2048
