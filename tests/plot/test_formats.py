@@ -13,7 +13,8 @@ def test_each_quantile_lies_under_its_guarantee(noise):
     figure = plot_formats(model, true_task="add", n_demos=8, instruction_probs={6: {"-": 1}}, rng=0)
     figure.savefig(io.BytesIO())
     for axes in figure.axes[:5]:
-        assert (axes.lines[1].get_ydata() <= axes.lines[2].get_ydata()).all()
+        lines = {line.get_label(): line.get_ydata() for line in axes.lines}
+        assert (lines["error, 95% quantile"] <= lines["finite-sample bound, δ = 0.05"]).all()
     assert [text.get_text() for text in figure.axes[5].texts] == ["no N suffices"] * bool(noise)
 
 
