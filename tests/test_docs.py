@@ -39,7 +39,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", pages_with("pycon"))
-def test_sessions(page):
+def test_interactive_examples(page):
     test = doctest.DocTestParser().get_doctest(
         "\n".join(blocks(page, "pycon")), {}, page.name, "", 0
     )

@@ -15,6 +15,8 @@ Indices = NDArray[np.uint32]
 HEADROOM = 200.0
 _NEGLIGIBLE = -500.0
 _SMALLEST_TOTAL = 1e-100
+# Under this common factor the odds are 0 in float64, and products that underflow are slow.
+_UNDERFLOWS = -770.0 - HEADROOM
 
 
 @kernel
@@ -112,6 +114,7 @@ def follow(
                 if truth_out and shift == -math.inf:
                     return False
                 total, moved = _totals(weights, gap)
-                root = math.inf if truth_out else math.exp(shift / 2)
+                root = math.exp(shift / 2) if shift > _UNDERFLOWS else 0.0
+                root = math.inf if truth_out else root
             error[p, n], log_wrong_mass[p, n], factors[p, n] = _outcome(total, moved, shift, root)
     return True
