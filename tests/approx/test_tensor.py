@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import iclbounds as ib
-from tests.support import reference
+from tests.support import bernstein_sum, reference
 
 FUNCTIONS = {
     "norm2(x-0.3)": lambda x: np.linalg.norm(x - 0.3, axis=-1),
@@ -85,3 +85,12 @@ def test_a_large_grid_is_refused_before_it_is_allocated():
 def test_bad_input(call, message):
     with pytest.raises(ib.InputError, match=message):
         call(ib.Bernstein(np.eye(2)))
+
+
+@pytest.mark.parametrize("degree", [57, 128, 129])
+def test_both_ways_of_building_a_basis_are_accurate(degree):
+    values = np.random.default_rng(degree).uniform(0.9, 1, degree + 1)
+    x = np.array([0, 1e-308, 1e-9, 0.1, 0.3, 0.5, 0.77, 1 - 2.0**-53, 1])
+    found = ib.Bernstein(np.outer(values, values))(np.c_[x, x[::-1]])
+    line = np.array([float(bernstein_sum(values, point)) for point in x])
+    assert found == pytest.approx(line * line[::-1], abs=1e-13, rel=0)

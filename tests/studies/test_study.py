@@ -225,3 +225,19 @@ def test_users_text_stays_text_in_the_report_and_the_tables(tmp_path):
         assert {row["answer"] for row in csv.DictReader(stream)} == {"'" + formula}
     loaded = pd.read_csv(tmp_path / "tables/loss.csv")
     pd.testing.assert_frame_equal(loaded, pd.DataFrame(study.tables["loss"]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "formats"),
+    [
+        ({"n_demos": [0]}, [0]),
+        ({"correct": "right"}, [0, 1, 3]),
+        ({"incorrect": ["wrong", "so wrong"], "n_gradients": 0}, [0, 2, 4, 6]),
+        ({"n_demos": range(30), "candidates": {"only": TASK[:1]}, "n_paths": 0}, [0]),
+    ],
+)
+def test_a_partial_study_still_gives_a_report(settings, formats, tmp_path):
+    study = studies.run_study(Scripted(), TASK, n_prompts=1, n_other=1, **settings)
+    studies.write_report(study, tmp_path / "r.html")
+    assert list(study.loss) == formats
+    assert "Sensitivity was not measured" in (tmp_path / "r.html").read_text()

@@ -155,3 +155,8 @@ def paired_interval(first: Any, second: Any, delta: float) -> tuple[float, float
     shifted = (np.asarray(first, dtype=float) - np.asarray(second, dtype=float) + 1) / 2
     above, below = mean_bound([shifted, 1 - shifted], delta=delta / 2).value
     return float(1 - 2 * below), float(2 * above - 1)
+
+
+def paired_verdict(low: float, high: float) -> str:
+    """Return what an interval for a difference in loss says of the first of the two."""
+    return "better" if high < 0 else "worse" if low > 0 else "cannot tell"

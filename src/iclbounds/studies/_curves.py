@@ -10,7 +10,7 @@ import numpy as np
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
-from iclbounds.core.confidence import mean_bound, paired_interval
+from iclbounds.core.confidence import mean_bound, paired_interval, paired_verdict
 from iclbounds.studies._measure import Row
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
 
@@ -70,7 +70,7 @@ def compare_candidates(losses: Mapping[str, Floats], delta: float) -> list[Row]:
                 "difference": float(np.mean(losses[first] - losses[second])),
                 "low": low,
                 "high": high,
-                "verdict": "better" if high < 0 else "worse" if low > 0 else "cannot tell",
+                "verdict": paired_verdict(low, high),
             }
         )
     return rows

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
-from iclbounds.core.confidence import mean_bound, paired_interval
+from iclbounds.core.confidence import mean_bound, paired_interval, paired_verdict
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.core.prompt import Prompt, as_items
@@ -238,10 +238,7 @@ class ChainComparison:
     @property
     def verdicts(self) -> dict[str, str]:
         """For each decomposition: "better" than the direct answer, "worse" or "cannot tell"."""
-        return {
-            name: "better" if high < 0 else "worse" if low > 0 else "cannot tell"
-            for name, (low, high) in self.intervals.items()
-        }
+        return {name: paired_verdict(*interval) for name, interval in self.intervals.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""

@@ -125,7 +125,15 @@ def write_report(study: Study, file: FileName) -> None:
 
     Examples
     --------
-    See `read_study`.
+    >>> import pathlib, tempfile
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     studies.write_report(study, f"{folder}/report.html")
+    ...     study.answers[0] in pathlib.Path(folder, "report.html").read_text("utf-8")
+    True
     """
     checks.instance("study", study, Study)
     title = escape(f"In-context learning by {study.metadata['model']}")

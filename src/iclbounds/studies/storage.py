@@ -23,7 +23,15 @@ def write_study(study: Study, file: FileName) -> None:
 
     Examples
     --------
-    See `read_study`.
+    >>> import pathlib, tempfile
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     studies.write_study(study, f"{folder}/study.json")
+    ...     pathlib.Path(folder, "study.json").read_text().splitlines()[1]
+    ' "format": "iclbounds.study",'
     """
     checks.instance("study", study, Study)
     _versioned.write_json(file, study.to_dict())
@@ -50,8 +58,6 @@ def read_study(file: FileName) -> Study:
     >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     studies.write_study(study, f"{folder}/study.json")
-    ...     studies.write_tables(study, f"{folder}/tables")
-    ...     studies.write_report(study, f"{folder}/report.html")
     ...     studies.read_study(f"{folder}/study.json") == study
     True
     """
@@ -88,7 +94,15 @@ def write_tables(study: Study, folder: FileName) -> None:
 
     Examples
     --------
-    See `read_study`.
+    >>> import pathlib, tempfile
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     studies.write_tables(study, folder)
+    ...     sorted(file.name for file in pathlib.Path(folder).iterdir())
+    ['loss.csv', 'samples.csv', 'tokens.csv']
     """
     checks.instance("study", study, Study)
     make_folder(folder)
