@@ -1,6 +1,7 @@
 """The six prompt formats: telling them apart, and drawing prompts in each."""
 
 import enum
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,14 @@ def mixture_for(
     return tables.mixture(fits / fits.sum())
 
 
+def prompt_in(format: PromptFormat, pairs: Sequence[Any], instructions: Sequence[Any]) -> Prompt:
+    """Lay out pairs, of which the last is the query. Formats 1 to 4 use the first instruction."""
+    *demos, last = pairs
+    if format.varying:
+        return Prompt(demos, *last, instructions=instructions)
+    return Prompt(demos, *last, instruction=instructions[0], repeat=format.repeated)
+
+
 def sample_prompt(
     tables: Tables, truth: int, format: PromptFormat, n_demos: int, mixture: Mixture, rng: Any
 ) -> Prompt:
@@ -90,9 +99,6 @@ def sample_prompt(
     joint = logs.exp(tables.log_joint[truth])
     xs, ys = np.divmod(rng.choice(joint.size, n_demos + 1, p=joint), tables.outputs.shape[2])
     inputs, outputs = tables.input_symbols.labels, tables.output_symbols.labels
-    *demos, last = [(inputs[x], outputs[y]) for x, y in zip(xs, ys, strict=True)]
+    pairs = [(inputs[x], outputs[y]) for x, y in zip(xs, ys, strict=True)]
     picks = rng.choice(mixture.probs.size, n_demos + 1 if format.varying else 1, p=mixture.probs)
-    drawn = [mixture.instructions[i] for i in picks]
-    if format.varying:
-        return Prompt(demos, *last, instructions=drawn)
-    return Prompt(demos, *last, instruction=drawn[0], repeat=format.repeated)
+    return prompt_in(format, pairs, [mixture.instructions[i] for i in picks])

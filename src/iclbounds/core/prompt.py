@@ -24,6 +24,17 @@ def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
     return _snapshot(items if isinstance(items, np.ndarray) else list(items))
 
 
+def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
+    """Return an ordered collection of (input, output) pairs as a tuple."""
+    pairs = as_items(name, items, "(input, output) pairs")
+    for i, pair in enumerate(pairs):
+        if not isinstance(pair, tuple) or len(pair) != 2 or None in pair:
+            raise InputError(
+                f"{name}[{i}] must be an (input, output) pair, got {reprlib.repr(pair)}"
+            )
+    return pairs
+
+
 @dataclass(frozen=True, init=False)
 class Prompt:
     """Demonstrations, a query, and any instructions (Eqs. 19 to 24).
@@ -68,12 +79,7 @@ class Prompt:
         repeat: bool = False,
         instructions: Iterable[Any] | None = None,
     ) -> None:
-        pairs = as_items("demos", demos, "(input, output) pairs")
-        for i, pair in enumerate(pairs):
-            if not isinstance(pair, tuple) or len(pair) != 2 or None in pair:
-                raise InputError(
-                    f"demos[{i}] must be an (input, output) pair, got {reprlib.repr(pair)}"
-                )
+        pairs = as_pairs("demos", demos)
         if query is None:
             raise InputError("query must be an input, got None")
         if not isinstance(repeat, bool | np.bool_):

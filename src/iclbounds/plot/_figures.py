@@ -39,14 +39,14 @@ def new_figure(
     return figure, grid
 
 
-def with_legend(figure: Figure) -> Figure:
+def with_legend(figure: Figure, columns: int | None = None) -> Figure:
     """Put one legend for all panels above them, and return the figure."""
     entries = {
         label: handle
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    columns = int(figure.get_figwidth() / 1.6)
+    columns = columns or int(figure.get_figwidth() / 1.6)
     figure.legend(
         entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
     )

@@ -54,6 +54,17 @@ def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
     axes.plot(columns["n_demos"], columns["bound"], "v", color=colour, markersize=4)
 
 
+def _format_line(axes: Any, format: int, n_demos: Any, values: Any) -> None:
+    """Draw one format: a colour for each pair, and dashes unless its instruction is correct."""
+    axes.plot(
+        n_demos,
+        np.array(values, dtype=float),
+        "o-" if format % 2 else "s--",
+        color=PALETTE[(format - 1) // 2] if format else GREY,
+        label=f"format {format}" if format else "no instruction",
+    )
+
+
 def plot_loss(rows: Rows) -> Figure:
     """Draw the loss under each pair of formats, shaded up to its bound."""
     series = _series(rows, "format")
@@ -87,8 +98,7 @@ def plot_gradients(rows: Rows) -> Figure:
     figure, panels = _panels(len(_NORMS), rows)
     for axes, (norm, title) in zip(panels, _NORMS.items(), strict=True):
         for format, columns in _series(rows, "format").items():
-            style = {"color": PALETTE[(format - 1) // 2], "label": f"format {format}"}
-            axes.plot(columns["n_demos"], columns[norm], "o-" if format % 2 else "s--", **style)
+            _format_line(axes, format, columns["n_demos"], columns[norm])
         axes.set(title=title, yscale="log" if all(row[norm] > 0 for row in rows) else "linear")
     return with_legend(figure)
 
@@ -100,12 +110,7 @@ def plot_tokens(rows: Rows) -> Figure:
     for axes, (position, columns) in zip(panels, series.items(), strict=True):
         own = [row for row in rows if row["position"] == position]
         for format, line in _series(own, "format").items():
-            style = {
-                "color": PALETTE[(format - 1) // 2] if format else GREY,
-                "label": f"format {format}" if format else "no instruction",
-            }
-            values = np.array(line["log_prob"], dtype=float)
-            axes.plot(line["n_demos"], values, "o-" if format % 2 else "s--", **style)
+            _format_line(axes, format, line["n_demos"], line["log_prob"])
         axes.set_title(literal(f"token {position}: {columns['token'][0]!r}", 30))
     panels[0].set_ylabel("log-probability")
     return with_legend(figure)

@@ -16,7 +16,7 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.plot._figures import BLUE, GREEN, ORANGE, literal, new_figure
+from iclbounds.plot._figures import BLUE, GREEN, ORANGE, literal, new_figure, with_legend
 
 _FLOOR = 1e-12
 
@@ -93,11 +93,7 @@ def plot_formats(
         axes.set(yscale="log", ylim=(_FLOOR, 30))
     figure.supxlabel("demonstrations", fontsize=10)
     figure.supylabel("error of the exact predictor", fontsize=10)
-    entries = {line.get_label(): line for axes in grid.flat for line in axes.lines}
-    figure.legend(
-        entries.values(), map(str, entries), loc="outside upper center", ncols=4, frameon=False
-    )
-    return figure
+    return with_legend(figure)
 
 
 def _shown(values: Any) -> Any:

@@ -9,7 +9,17 @@ from matplotlib.figure import Figure
 from iclbounds.core import checks, logs
 from iclbounds.core.errors import InputError
 from iclbounds.paths.audit import BOUND_LABELS, Audit
-from iclbounds.plot._figures import BLUE, GREEN, GREY, ORANGE, PALE, RED, literal, new_figure
+from iclbounds.plot._figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALE,
+    RED,
+    literal,
+    new_figure,
+    with_legend,
+)
 
 
 def plot_audit(audits: Audit | Mapping[str, Audit]) -> Figure:
@@ -42,10 +52,7 @@ def plot_audit(audits: Audit | Mapping[str, Audit]) -> Figure:
         _draw_path(above, audit, str(title))
         _draw_bounds(below, audit)
     grid[0, 0].set_ylabel("loss")
-    handles, labels = grid[0, 0].get_legend_handles_labels()
-    columns = 4 if len(titled) > 1 else 2
-    figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
-    return figure
+    return with_legend(figure, 4 if len(titled) > 1 else 2)
 
 
 def _draw_path(axes: Axes, audit: Audit, title: str) -> None:

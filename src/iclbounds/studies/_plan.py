@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iclbounds.bayes.formats import PromptFormat, prompt_in
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.core.prompt import Prompt, as_items, as_pairs
 
 Pair = tuple[Any, Any]
 
@@ -38,14 +39,10 @@ def _identity(x: Any) -> str:
 
 def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     """Return (input, output) pairs in a fixed order, so that a file's order never matters."""
-    items = as_items(name, pairs, "(input, output) pairs")
+    items = as_pairs(name, pairs)
     if not items:
         raise InputError(f"{name} must hold at least one (input, output) pair, got none")
     for i, pair in enumerate(items):
-        if not isinstance(pair, tuple) or len(pair) != 2 or None in pair:
-            raise InputError(
-                f"{name}[{i}] must be an (input, output) pair, got {reprlib.repr(pair)}"
-            )
         if any(cell != cell or not str(cell).strip() for cell in pair):
             raise InputError(f"{name}[{i}] has an empty or NaN cell: {reprlib.repr(pair)}")
     return sorted(items, key=repr)
@@ -132,9 +129,7 @@ class Plan:
             return Prompt(demos, *query)
         wordings = self.correct if format % 2 else self.incorrect
         picks = self._stream(_WORDINGS, index, format).integers(len(wordings), size=len(demos) + 1)
-        if format >= 5:
-            return Prompt(demos, *query, instructions=[wordings[i] for i in picks])
-        return Prompt(demos, *query, instruction=wordings[picks[0]], repeat=format >= 3)
+        return prompt_in(PromptFormat(format), [*demos, query], [wordings[i] for i in picks])
 
     def jobs(self, task: Task) -> list[Job]:
         """Return all the work. A job's result depends on no other job."""

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
-from iclbounds.bayes.formats import as_format, mixture_for
+from iclbounds.bayes.formats import as_format, mixture_for, prompt_in
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.prompt import Prompt
@@ -168,10 +168,7 @@ def prompts(
     pair = st.sampled_from([(model.input_labels[x], model.output_labels[y]) for x, y in possible])
 
     def build(items: tuple[Any, ...]) -> Prompt:
-        (*demos, last), own = zip(*items, strict=True)
-        if kind.varying:
-            return Prompt(demos, *last, instructions=own)
-        return Prompt(demos, *last, instruction=own[0], repeat=kind.repeated)
+        return prompt_in(kind, *zip(*items, strict=True))
 
     most = checks.count("max_demos", max_demos) + 1
     return _tuples(st.tuples(pair, instruction), 1, most).map(build)
