@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from iclbounds.cli import _audit, _demo, _sample, _study, _verify
+from iclbounds.cli._common import notify
 from iclbounds.core.errors import InputError, MissingExtraError
 from iclbounds.core.version import __version__
 
@@ -33,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"iclbounds: warning: {message}", file=sys.stderr)
+    notify(f"iclbounds: warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,10 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = arguments.run(arguments)
         sys.stdout.flush()
     except (InputError, MissingExtraError) as error:
-        print(f"iclbounds: error: {error}", file=sys.stderr)
+        notify(f"iclbounds: error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("iclbounds: interrupted", file=sys.stderr)
+        notify("iclbounds: interrupted")
         return 130
     except BrokenPipeError:  # as under `| head`; Python would complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -8,6 +8,7 @@ from typing import Any
 
 from iclbounds.core.atomic import FileName, as_path
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import printable
 from iclbounds.core.strict_json import strict
 from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.samples import PathSamples
@@ -78,7 +79,7 @@ def save_audit_plot(audits: Mapping[str, Audit], file: str | None) -> None:
         from iclbounds.plot.paths import plot_audit
 
         save(plot_audit(audits), file)
-        print(f"Figure saved to {file}", file=sys.stderr)
+        notify(f"Figure saved to {file}")
 
 
 def audits_at(
@@ -93,7 +94,12 @@ def describe_source(samples: PathSamples) -> str:
     """Return a line on how the samples were measured, or nothing if they do not say."""
     metadata = samples.metadata
     keys = [key for key in ("model", "dtype", "device", "loss", "scheme") if key in metadata]
-    return ", ".join(f"{key}: {metadata[key]}" for key in keys) + "\n" * bool(keys)
+    return printable(", ".join(f"{key}: {metadata[key]}" for key in keys)) + "\n" * bool(keys)
+
+
+def notify(message: str) -> None:
+    """Print a line to standard error. It may quote a name or a cell, which must stay text."""
+    print(printable(message), file=sys.stderr)
 
 
 def print_json(result: Any) -> None:

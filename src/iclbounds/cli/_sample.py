@@ -1,7 +1,6 @@
 """`iclbounds sample`."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from iclbounds.cli import _common
@@ -86,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         progress=True,
     )
     write_path(samples, arguments.output)
-    print(f"Samples saved to {arguments.output}", file=sys.stderr)
+    _common.notify(f"Samples saved to {arguments.output}")
     audits = _common.audits_at(samples, arguments.coverage)
     if arguments.json:
         _common.print_json(samples)

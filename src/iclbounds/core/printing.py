@@ -1,0 +1,45 @@
+"""Text that is safe to print: bounds rounded outwards, and users' text that stays text."""
+
+import unicodedata
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+# These reorder the rest of a line. Other format characters, such as joiners, belong to words.
+_DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+
+
+def printable(text: object, *, keep: str = "") -> str:
+    r"""Return text with what a terminal would obey written as an escape, such as \x1b."""
+    return "".join(
+        ascii(character)[1:-1] if character not in keep and _is_control(character) else character
+        for character in str(text)
+    )
+
+
+def _is_control(character: str) -> bool:
+    return (
+        character in _DIRECTION_CONTROLS or unicodedata.category(character) in _CONTROL_CATEGORIES
+    )
+
+
+def _rounded(value: float, digits: int, direction: str) -> str:
+    # The shortest decimal that names the float, so that 0.1 does not round up to 0.101.
+    rounded = Context(prec=digits, rounding=direction).create_decimal(repr(float(value)))
+    return f"{float(rounded):.{digits}g}"
+
+
+def rounded_up(value: float, digits: int = 3) -> str:
+    """Return an upper bound to some significant digits, never below its value."""
+    return _rounded(value, digits, ROUND_CEILING)
+
+
+def rounded_down(value: float, digits: int = 3) -> str:
+    """Return a lower bound to some significant digits, never above its value."""
+    return _rounded(value, digits, ROUND_FLOOR)
+
+
+def confidence(delta: float) -> str:
+    """Return 1 − δ as a percentage that is never above it, and so never 100%."""
+    if delta < 1e-12:
+        return f"1 − {rounded_up(delta)}"
+    return f"{(100 - 100 * Decimal(rounded_up(delta))).normalize():f}%"
