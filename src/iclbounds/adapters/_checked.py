@@ -65,6 +65,10 @@ class CheckedPasses:
             )
         self._checked[kind] = length
 
+    def rounding(self, prompts: Sequence[Encoded]) -> list[float]:
+        """Return how far rounding alone can move each answer's log-probability, in nats."""
+        return [max(2e-4, 16 * self._network.epsilon) * len(p.answer) for p in prompts]
+
     def along(self, path: AlignedPath, t: Floats, *, check: bool) -> Floats:
         """Return (ln q₀, ln q₁) at each t. Both ends are checked whenever `t` holds them."""
         scores, length = self.run(lambda batch_tokens: path.rows(t, batch_tokens))

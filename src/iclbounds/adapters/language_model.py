@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from iclbounds.adapters import _generation, _gradient, _loading, _path
 from iclbounds.adapters._alignment import AlignedPath
 from iclbounds.adapters._checked import CheckedPasses
+from iclbounds.adapters._inspector import Inspector
 from iclbounds.adapters._network import Network, Scores
 from iclbounds.adapters._results import PaddingEffect, TokenScores
 from iclbounds.adapters._rows import padded_row
@@ -86,6 +87,7 @@ class LanguageModel:
         )
         self._passes = CheckedPasses(self._network)
         self._revision: str | None = None
+        self.inspector = Inspector(self._network, self._passes, self._encode)
 
     @classmethod
     def load(
