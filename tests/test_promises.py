@@ -33,7 +33,8 @@ def test_the_public_names_signatures_and_flags_are_pinned():
 @pytest.mark.parametrize("file", sorted(STORED.glob("path-*")), ids=lambda file: file.name)
 def test_a_stored_path_opens_whole(file):
     stored = json.loads(file.read_text())
-    assert ib.read_path(file).to_dict() == {key: stored[key] for key in ("t", "loss", "metadata")}
+    del stored["format"], stored["format_version"]
+    assert ib.read_path(file).to_dict() == stored
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("study-*")), ids=lambda file: file.name)

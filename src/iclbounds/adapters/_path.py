@@ -42,12 +42,13 @@ def measure_path(
 ) -> PathSamples:
     """Sample the loss of the first model; a second one is the reference."""
     same = len(models[0][1].answers) == 1
-    at_anchor: list[float] = []
+    # The sampler measures each t once, and after the scan for noise, so its q are the ones kept.
+    q_at: dict[float, list[float]] = {}
 
     def loss_at(t: Floats) -> Any:
         check = record["scheme"] == "aligned"
         log_q = [passes.along(path, t, check=check) for passes, path in models]
-        at_anchor.extend(np.exp(log_q[0][0, t == 0]))
+        q_at.update(zip(t.tolist(), np.exp(log_q[0]).T.tolist(), strict=True))
         if callable(loss):
             return loss(t, *np.exp(log_q[0]))
         if loss == "reference":
@@ -59,10 +60,11 @@ def measure_path(
     if noisy:
         record = {**record, "noise": _losses.noise_floor(loss_at)}
     samples = sample_path(loss_at, metadata=record, **sampling)
-    if (samples.loss[0] if loss == "reference" else 1 - at_anchor[0]) > _WEAK_ANCHOR:
+    q0, q1 = np.transpose([q_at[t] for t in samples.t.tolist()])
+    if (samples.loss[0] if loss == "reference" else 1 - q0[0]) > _WEAK_ANCHOR:
         warnings.warn(
             f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
-            f"{at_anchor[0]:.3g}), so it is no stand-in for a pretraining prompt",
+            f"{q0[0]:.3g}), so it is no stand-in for a pretraining prompt",
             stacklevel=3,
         )
-    return samples
+    return PathSamples(samples.t, samples.loss, samples.metadata, q0=q0, q1=q1)

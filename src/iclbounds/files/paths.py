@@ -16,7 +16,8 @@ from iclbounds.files import _text, _versioned
 from iclbounds.files._tables import Column, Record, is_number, places_of, read_records
 from iclbounds.paths.samples import PathSamples
 
-FORMAT_VERSION = 1
+# Version 2 adds q0 and q1. Samples without them stay at 1, which every release opens.
+FORMAT_VERSION = 2
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".npy")
 _COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -31,7 +32,8 @@ def check_path_name(file: FileName) -> None:
 def path_document(samples: PathSamples) -> dict[str, Any]:
     """Return what `write_path` stores."""
     checks.instance("samples", samples, PathSamples)
-    return _versioned.envelope("path", FORMAT_VERSION, samples.to_dict())
+    version = 1 if samples.q0 is None else FORMAT_VERSION
+    return _versioned.envelope("path", version, samples.to_dict())
 
 
 def write_path(samples: PathSamples, file: FileName) -> None:
@@ -62,6 +64,7 @@ def read_path(
     r"""Read path samples: a file from `write_path`, or any table of t and loss.
 
     A table may be CSV, TSV, JSON, JSON Lines, or NumPy's text, .npy or .npz, up to 64 MiB.
+    Its further columns are not read.
 
     Parameters
     ----------
@@ -93,10 +96,19 @@ def read_path(
         if not isinstance(document, dict):
             document = {}
         if _versioned.is_stored(document):
-            _versioned.check_envelope(document, "path", FORMAT_VERSION, "t", "loss", "metadata")
-            return PathSamples(document["t"], document["loss"], document["metadata"])
+            return _stored(document)
         t, loss = _numbers(read_records(text, columns, numeric=True))
+        if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
+            return PathSamples(t, loss, document["metadata"], q0=document["q0"], q1=document["q1"])
         return PathSamples(t, loss, document.get("metadata"))
+
+
+def _stored(document: dict[str, Any]) -> PathSamples:
+    keys = ["t", "loss", "metadata"]
+    if document.get("format_version") != 1:
+        keys += ["q0", "q1"]
+    _versioned.check_envelope(document, "path", FORMAT_VERSION, *keys)
+    return PathSamples(**{key: document[key] for key in keys})
 
 
 def _numpy_columns(data: bytes, columns: Sequence[Column]) -> list[Any]:

@@ -15,6 +15,17 @@ from iclbounds.core.strict_json import strict
 from iclbounds.paths.slope import interval_slopes, is_settled
 
 
+def _at_each(t: Floats, name: str, given: ArrayLike, allowed: checks.Interval) -> Floats:
+    """Return one checked value for each t."""
+    values = checks.reals(name, given, allowed)
+    if t.ndim != 1 or values.shape != t.shape:
+        raise InputError(
+            f"t and {name} must be flat lists of one length, got {t.size} of t "
+            f"(shape {t.shape}) and {values.size} of {name} (shape {values.shape})"
+        )
+    return values
+
+
 class PathSamples:
     """The loss at points of the path from an anchor prompt (t = 0) to a test prompt (t = 1).
 
@@ -29,6 +40,9 @@ class PathSamples:
     metadata : dict, optional
         How the loss was measured, as JSON values. Two keys are read: "ceiling", the largest
         value that the loss can take, and "noise", the error of one measurement.
+    q0, q1 : array_like, optional
+        The model's probability of the anchor's answer, and of the test prompt's, at each point.
+        Give both or neither.
 
     Examples
     --------
@@ -36,21 +50,34 @@ class PathSamples:
     >>> samples = ib.PathSamples([0, 1, 0.5], [0.0, 0.75, 0.25])
     >>> samples.t, samples.slope
     (array([0. , 0.5, 1. ]), Estimate(1.0))
+    >>> ib.PathSamples([0, 1], [0.25, 0.75], q0=[0.75, 0.5], q1=[0.125, 0.25]).model_slope
+    Estimate(0.25)
     """
 
     def __init__(
-        self, t: ArrayLike, loss: ArrayLike, metadata: Mapping[str, Any] | None = None
+        self,
+        t: ArrayLike,
+        loss: ArrayLike,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        q0: ArrayLike | None = None,
+        q1: ArrayLike | None = None,
     ) -> None:
         points = checks.reals("t", t, checks.UNIT)
-        values = checks.reals("loss", loss, checks.NON_NEGATIVE)
-        if points.ndim != 1 or values.shape != points.shape:
-            raise InputError(
-                f"t and loss must be flat lists of one length, got {points.size} of t "
-                f"(shape {points.shape}) and {values.size} of loss (shape {values.shape})"
-            )
+        values = _at_each(points, "loss", loss, checks.NON_NEGATIVE)
         order = np.argsort(points)
         self._t: Floats = checks.frozen(points[order])
         self._loss: Floats = checks.frozen(values[order])
+        if (q0 is None) != (q1 is None):
+            raise InputError(
+                f"q0 and q1 go together, and {'q0' if q0 is None else 'q1'} is missing; "
+                "if both prompts have one answer, give its probability as both"
+            )
+        self._q: dict[str, Floats] = {
+            name: checks.frozen(_at_each(points, name, q, checks.UNIT)[order])
+            for name, q in (("q0", q0), ("q1", q1))
+            if q is not None
+        }
         repeated = self._t[1:][np.diff(self._t) == 0]
         if repeated.size:
             raise InputError(f"each t must appear once, and t = {repeated[0]} is repeated")
@@ -82,6 +109,16 @@ class PathSamples:
         return self._loss
 
     @property
+    def q0(self) -> Floats | None:
+        """The probability of the anchor's answer at each point, read-only; None if unrecorded."""
+        return self._q.get("q0")
+
+    @property
+    def q1(self) -> Floats | None:
+        """The same for the test prompt's answer."""
+        return self._q.get("q1")
+
+    @property
     def metadata(self) -> dict[str, Any]:
         """A copy of what was recorded about the measurement."""
         return copy.deepcopy(self._metadata)
@@ -96,7 +133,18 @@ class PathSamples:
     @property
     def slope(self) -> Estimate:
         """The steepest slope between neighbours: a lower estimate of the Lipschitz constant."""
-        steepest = interval_slopes(self._t, self._loss).max()
+        return self._steepest(self._loss)
+
+    @property
+    def model_slope(self) -> Estimate | None:
+        """The steepest slope of q₀ or q₁ between neighbours; None if they were not recorded.
+
+        Unlike `slope`, it owes nothing to a target that moves from one answer to the other.
+        """
+        return self._steepest(*self._q.values()) if self._q else None
+
+    def _steepest(self, *curves: Floats) -> Estimate:
+        steepest = max(interval_slopes(self._t, curve).max() for curve in curves)
         if steepest == np.inf:
             raise InputError("the slope of these samples is past float64: two t are too close")
         return Estimate(steepest)
@@ -111,8 +159,9 @@ class PathSamples:
         return is_settled(self._t, self._loss, self._noise)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return `t`, `loss` and `metadata` as strict JSON."""
-        return {"metadata": self.metadata, "t": self._t.tolist(), "loss": self._loss.tolist()}
+        """Return `metadata`, `t`, `loss`, and any `q0` and `q1`, as strict JSON."""
+        columns = {"t": self._t, "loss": self._loss, **self._q}
+        return {"metadata": self.metadata, **{name: x.tolist() for name, x in columns.items()}}
 
     def __len__(self) -> int:
         return self._t.size
