@@ -9,7 +9,7 @@ import numpy as np
 from iclbounds.core.atomic import FileName, check_writable, write_atomically
 from iclbounds.core.errors import InputError
 from iclbounds.files import _text, _versioned
-from iclbounds.studies._measure import Row
+from iclbounds.studies._plan import Row
 
 FORMAT_VERSION = 1
 

@@ -11,7 +11,7 @@ from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.confidence import mean_bound, paired_interval, paired_verdict
-from iclbounds.studies._measure import Row
+from iclbounds.studies._plan import Row
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
 
 

@@ -8,12 +8,10 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from iclbounds.core.strict_json import strict
-from iclbounds.studies._plan import Job
+from iclbounds.studies._plan import Job, Row
 
 if TYPE_CHECKING:
     from iclbounds.adapters import LanguageModel
-
-Row = dict[str, Any]
 
 #: A process keeps the model of its latest study, so that it loads it once.
 _loaded: dict[str, "LanguageModel"] = {}

@@ -10,7 +10,7 @@ from typing import Any
 from iclbounds.core import checks
 from iclbounds.core.atomic import FileName, write_atomically
 from iclbounds.studies._answers import rounded_up
-from iclbounds.studies._measure import Row
+from iclbounds.studies._plan import Row
 from iclbounds.studies.results import Study
 
 _STYLE = """

@@ -15,8 +15,7 @@ from iclbounds.core.strict_json import strict
 from iclbounds.files._versioned import envelope
 from iclbounds.studies import _answers
 from iclbounds.studies._curves import Curve, compare_candidates
-from iclbounds.studies._measure import Row
-from iclbounds.studies._plan import FORMAT_PAIRS
+from iclbounds.studies._plan import FORMAT_PAIRS, Row
 
 FORMAT_VERSION = 1
 GRADIENT_NORMS = ("prob_norm", "log_prob_norm", "token_norm")

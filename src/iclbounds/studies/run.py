@@ -1,6 +1,5 @@
 """Runs a study: plans it, hands out its jobs, and gathers them."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
@@ -12,10 +11,10 @@ from iclbounds.core import checks
 from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
-from iclbounds.core.strict_json import strict
+from iclbounds.studies import _task, _version1
 from iclbounds.studies._checkpoint import Checkpoint
-from iclbounds.studies._measure import ModelSource, Row, measure
-from iclbounds.studies._plan import Job, Pair, Plan, Task, checked_pairs, checked_wordings
+from iclbounds.studies._measure import ModelSource, measure
+from iclbounds.studies._plan import Job, Pair, Plan, Row
 from iclbounds.studies.results import Study
 
 if TYPE_CHECKING:
@@ -96,23 +95,19 @@ def run_study(
     >>> study.loss[0].n_demos, study.loss[0].bounds.shape
     ((0, 1, 2), (3,))
     """
-    rows = Task(task)
-    if candidates is not None:
-        checks.instance("candidates", candidates, Mapping)
+    pairs = _task.checked_pairs("task", task)
     plan = Plan(
-        correct=checked_wordings("correct", correct),
-        incorrect=checked_wordings("incorrect", incorrect),
-        n_demos=rows.checked_sizes(n_demos),
+        task=pairs,
+        correct=_task.checked_wordings("correct", correct),
+        incorrect=_task.checked_wordings("incorrect", incorrect),
+        n_demos=_task.checked_sizes(n_demos, pairs),
         n_prompts=checks.count("n_prompts", n_prompts, 1),
         n_other=checks.count("n_other", n_other),
         n_gradients=checks.count("n_gradients", n_gradients),
-        candidates={
-            str(name): checked_pairs(f"candidates[{name!r}]", demos)
-            for name, demos in (candidates or {}).items()
-        },
+        candidates=_task.checked_candidates(candidates, pairs),
         n_orderings=checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", n_paths),
-        rng=int(checks.generator(rng).integers(2**53)),
+        rng=_version1.root_seed(checks.generator(rng)),
     )
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")
@@ -120,14 +115,13 @@ def run_study(
         "delta": checks.real("delta", delta, checks.OPEN_UNIT),
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
-    source, jobs = _source(model, model_options, executor), plan.jobs(rows)
-    digest = hashlib.sha256(repr(jobs).encode()).hexdigest()[:16]
-    settings = strict({**vars(plan), "n_rows": len(rows.pairs), "prompts_digest": digest})
+    source = _source(model, model_options, executor)
+    jobs = _version1.draw_jobs(plan, _task.identity)
+    settings = _version1.settings(plan, jobs)
     saved = Checkpoint(checkpoint, settings | limits)
     try:
         # The longest prompt goes first, so that one that does not fit stops the study early.
-        longest = max((p for job in jobs for p in job.prompts), key=lambda p: len(repr(p)))
-        probe = Job("probe", (), (jobs[0].prompts[0], longest))
+        probe = Job("probe", (), _version1.probe_prompts(jobs))
         ((_, (found,)),) = _results(source, {0: probe}, executor)
         saved.start(found)
         waiting = {i: job for i, job in enumerate(jobs) if i not in saved.finished}

@@ -1,0 +1,67 @@
+"""Checks a study's task, instructions and candidates, and says which inputs are the same."""
+
+import reprlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import as_items, as_pairs
+from iclbounds.studies._plan import Pair
+
+_USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
+
+
+def identity(x: Any) -> str:
+    """Return what makes two inputs the same query."""
+    return " ".join(str(x).split()).casefold()
+
+
+def checked_pairs(name: str, pairs: Any) -> list[Pair]:
+    """Return (input, output) pairs, none of which has an empty cell."""
+    items = as_pairs(name, pairs)
+    if not items:
+        raise InputError(f"{name} must hold at least one (input, output) pair, got none")
+    for i, pair in enumerate(items):
+        if any(cell != cell or not str(cell).strip() for cell in pair):
+            raise InputError(f"{name}[{i}] has an empty or NaN cell: {reprlib.repr(pair)}")
+    return list(items)
+
+
+def checked_wordings(name: str, wordings: str | Sequence[str]) -> list[str]:
+    """Return one instruction or several as a list without repeats."""
+    items = (wordings,) if isinstance(wordings, str) else as_items(name, wordings, "instructions")
+    for item in items:
+        if not isinstance(item, str) or not item.strip():
+            raise InputError(f"each of {name} must be text that is not empty, got {item!r}")
+    return list(dict.fromkeys(items))
+
+
+def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair]) -> list[int]:
+    """Return the numbers of demonstrations in rising order; for None, the usual ones."""
+    most = len(task) - max(Counter(identity(x) for x, _ in task).values())
+    if n_demos is None:
+        return [n for n in _USUAL_N_DEMOS if n <= most]
+    sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
+    if not sizes or sizes[-1] > most:
+        raise InputError(
+            f"n_demos must hold numbers from 0 to {most}, which is what the task's "
+            f"{len(task)} rows leave beside any query; got {sizes}"
+        )
+    return sizes
+
+
+def checked_candidates(candidates: Any, task: list[Pair]) -> dict[str, list[Pair]]:
+    """Return sets of demonstrations by name, which leave some row of the task as a query."""
+    if candidates is None:
+        return {}
+    checks.instance("candidates", candidates, Mapping)
+    sets = {
+        str(name): checked_pairs(f"candidates[{name!r}]", demos)
+        for name, demos in candidates.items()
+    }
+    shown = {identity(x) for demos in sets.values() for x, _ in demos}
+    if all(identity(x) in shown for x, _ in task):
+        raise InputError("every input of the task is in some candidate set, so no query is left")
+    return sets
