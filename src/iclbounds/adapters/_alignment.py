@@ -5,8 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from iclbounds.adapters._layout import Field
 from iclbounds.adapters._rows import ZERO_EMBEDDING, Row, Slots, spare_slots
-from iclbounds.adapters._text import Encoded, Field
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 

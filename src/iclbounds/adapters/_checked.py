@@ -7,7 +7,7 @@ import numpy as np
 from iclbounds.adapters._alignment import AlignedPath
 from iclbounds.adapters._network import Network, Scores, is_out_of_memory
 from iclbounds.adapters._rows import Row, prefix_trees
-from iclbounds.adapters._text import Encoded
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 

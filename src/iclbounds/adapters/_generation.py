@@ -12,9 +12,9 @@ def greedy_tokens(
     network: Network,
     contexts: Sequence[Sequence[int]],
     max_tokens: int,
-    is_done: Callable[[list[int]], bool],
+    is_done: Sequence[Callable[[list[int]], bool]],
 ) -> list[list[int]]:
-    """Return the likeliest next tokens of each context, until `is_done` or a limit.
+    """Return the likeliest next tokens of each context, until its `is_done` or a limit.
 
     `model.generate` is avoided because it applies the checkpoint's own penalties. Only contexts
     of one length share a batch, so no padding can shift a position.
@@ -30,7 +30,9 @@ def greedy_tokens(
             size = max(1, network.batch_tokens // length)
             for start in range(0, len(members), size):
                 batch = members[start : start + size]
-                rows = _continue(network, [contexts[i] for i in batch], room, is_done)
+                rows = _continue(
+                    network, [contexts[i] for i in batch], room, [is_done[i] for i in batch]
+                )
                 written.update(zip(batch, rows, strict=True))
         return [written[index] for index in range(len(contexts))]
 
@@ -42,7 +44,7 @@ def _continue(
     network: Network,
     contexts: Sequence[Sequence[int]],
     max_tokens: int,
-    is_done: Callable[[list[int]], bool],
+    is_done: Sequence[Callable[[list[int]], bool]],
 ) -> list[list[int]]:
     tokens, cache = network.tensor(contexts), None
     written: list[list[int]] = [[] for _ in contexts]
@@ -54,7 +56,7 @@ def _continue(
         for row, token in enumerate(best.tolist()):
             if row in running:
                 written[row].append(token)
-                if is_done(written[row]):
+                if is_done[row](written[row]):
                     running.remove(row)
         if not running:
             break

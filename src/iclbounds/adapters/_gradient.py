@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from iclbounds.adapters._network import Network, token_log_probs
-from iclbounds.adapters._text import Encoded
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.errors import InputError
 
 

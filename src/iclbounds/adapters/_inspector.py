@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from iclbounds.adapters._checked import CheckedPasses
 from iclbounds.adapters._network import Network
-from iclbounds.adapters._text import Encoded
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.prompt import Prompt
 
 

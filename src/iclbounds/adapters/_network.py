@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from iclbounds.adapters._rows import ZERO_EMBEDDING, Row
-from iclbounds.adapters._text import Encoded
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 

@@ -16,7 +16,7 @@ class TokenScores:
     Attributes
     ----------
     tokens : tuple of str
-        The answer's tokens, with the separator after it.
+        The answer's tokens, with the stop after it. Part of a character is shown by its bytes.
     log_probs : ndarray
         Their log-probabilities (Appendix H.3).
     greedy : ndarray of bool

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.adapters._text import Encoded
+from iclbounds.adapters._tokens import Encoded
 from iclbounds.core.checks import Floats, Ints
 
 ZERO_EMBEDDING = -1

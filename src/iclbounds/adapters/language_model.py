@@ -9,14 +9,15 @@ import torch
 import transformers
 from numpy.typing import ArrayLike
 
-from iclbounds.adapters import _generation, _gradient, _loading, _path
+from iclbounds.adapters import _generation, _gradient, _loading, _path, _reading
 from iclbounds.adapters._alignment import AlignedPath
 from iclbounds.adapters._checked import CheckedPasses
 from iclbounds.adapters._inspector import Inspector
+from iclbounds.adapters._layout import Layout
 from iclbounds.adapters._network import Network, Scores
 from iclbounds.adapters._results import PaddingEffect, TokenScores
 from iclbounds.adapters._rows import padded_row
-from iclbounds.adapters._text import Encoded, Layout
+from iclbounds.adapters._tokens import Encoded, Encoder
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -26,7 +27,7 @@ from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.sampling import planned_points
 
 _SCHEMES = ("aligned", "zero_padding")
-_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "bos", "chat", "batch_tokens")
+_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "stop", "bos", "chat", "batch_tokens")
 
 
 class LanguageModel:
@@ -42,13 +43,17 @@ class LanguageModel:
         How one demonstration is written. It may index an input (``{x[0]}``) and place an
         ``{instruction}``; otherwise an instruction gets a line of its own.
     separator : str, default "\n"
-        Follows each demonstration, and the answer.
+        Follows each demonstration.
     step_separator : str, default "; "
         Joins the steps of an output that is a tuple.
+    stop : str, optional
+        What closes a scored answer, and is scored with it. By default the separator, or in a chat
+        the end of the turn. With "" nothing does, so "New" also counts "New York".
     bos : bool, optional
         Whether to start with the BOS token; by default, if the tokenizer does. Recorded.
-    chat : bool, default False
-        Put the prompt in the user's turn of the chat template, and the answer in the reply.
+    chat : bool or "turns", default False
+        Use the chat template. True puts the whole prompt in one user's turn, and "turns" gives
+        each demonstration a turn and a reply of its own. The answer is the last reply.
     batch_tokens : int, default 2048
         About the most tokens in one forward pass, beyond those of one prompt.
 
@@ -72,18 +77,17 @@ class LanguageModel:
         template: str = "{x} -> {y}",
         separator: str = "\n",
         step_separator: str = "; ",
+        stop: str | None = None,
         bos: bool | None = None,
-        chat: bool = False,
+        chat: bool | str = False,
         batch_tokens: int = 2048,
     ) -> None:
         self._network = Network(model, checks.count("batch_tokens", batch_tokens, 1))
-        self._layout = Layout(
-            tokenizer,
-            template=template,
-            separator=separator,
-            step_separator=step_separator,
-            bos=bos,
-            chat=chat,
+        layout = Layout(
+            template=template, separator=separator, step_separator=step_separator, stop=stop
+        )
+        self._encoder = Encoder(
+            tokenizer, layout, bos=bos, chat=chat, context_length=self._network.context_length
         )
         self._passes = CheckedPasses(self._network)
         self._revision: str | None = None
@@ -134,7 +138,7 @@ class LanguageModel:
     @property
     def tokenizer(self) -> Any:
         """Its tokenizer."""
-        return self._layout.tokenizer
+        return self._encoder.vocabulary.tokenizer
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -144,7 +148,7 @@ class LanguageModel:
             "revision": self._revision,
             "dtype": str(self._network.dtype).removeprefix("torch."),
             "device": str(self._network.device),
-            **self._layout.settings,
+            **self._encoder.settings,
             "versions": {
                 "iclbounds": __version__,
                 "torch": str(torch.__version__),
@@ -154,10 +158,10 @@ class LanguageModel:
 
     def render(self, prompt: Prompt) -> str:
         """Return the text that the model reads, with the answer if the prompt has one."""
-        return self._layout.render(prompt)
+        return self._encoder.render(prompt)
 
     def _encode(self, prompt: Prompt) -> Encoded:
-        encoded = self._layout.encode(prompt)
+        encoded = self._encoder.encode(prompt)
         self._network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
         return encoded
 
@@ -170,7 +174,7 @@ class LanguageModel:
         return list(zip(encoded, self._network.run_plain(encoded), strict=True))
 
     def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
-        """Return ln q, the log-probability of each answer and the separator after it.
+        """Return ln q, the log-probability of each answer and the stop after it.
 
         Parameters
         ----------
@@ -187,7 +191,7 @@ class LanguageModel:
         return _like(prompts, np.array(totals))
 
     def greedy_match(self, prompts: Prompt | Sequence[Prompt]) -> Any:
-        """Return whether greedy decoding gives exactly each answer's tokens and the separator.
+        """Return whether greedy decoding gives exactly each answer's tokens and the stop.
 
         Parameters
         ----------
@@ -197,8 +201,19 @@ class LanguageModel:
         -------
         bool or ndarray of bool
         """
-        matches = [each.greedy.all() for _, each in self._score(prompts, False)]
-        return _like(prompts, np.array(matches, dtype=bool))
+        scored = self._score(prompts, False)
+        matches = np.array([scores.greedy.all() for _, scores in scored], dtype=bool)
+        if _reading.needs_space(self._encoder):
+            matches[matches] = self._space_follows([scored[i][0] for i in np.flatnonzero(matches)])
+        return _like(prompts, matches)
+
+    def _space_follows(self, prompts: Sequence[Encoded]) -> list[bool]:
+        texts, vocabulary = [prompt.tokens for prompt in prompts], self._encoder.vocabulary
+        after = _generation.greedy_tokens(self._network, texts, 1, [bool] * len(texts))
+        return [
+            not written or _reading.starts_with_space(vocabulary, text[-1], written[0])
+            for text, written in zip(texts, after, strict=True)
+        ]
 
     def token_scores(
         self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False
@@ -213,7 +228,7 @@ class LanguageModel:
         """
         results = [
             TokenScores(
-                tuple(self.tokenizer.decode([token]) for token in encoded.answer),
+                tuple(map(self._encoder.vocabulary.label, encoded.answer)),
                 *scores,
                 tuple(start - len(encoded.context) for start in encoded.step_starts),
             )
@@ -222,22 +237,26 @@ class LanguageModel:
         return _like(prompts, results)
 
     def generate(self, prompts: Prompt | Sequence[Prompt], *, max_tokens: int = 128) -> Any:
-        """Return the free-running greedy answer (Eq. 69), with its steps and without its end.
+        """Return the free-running greedy answer (Eq. 69), with its steps and without its stop.
 
+        It ends at the first stop or, if the prompt's own answers hold the stop, at the one before
+        a new question. Whenever `greedy_match` is true, it is the prompt's answer.
         An answer that is still open after `max_tokens`, or at the context length, is cut there.
 
         Returns
         -------
         str, or a list of them
         """
-        most, layout = checks.count("max_tokens", max_tokens, 1), self._layout
-        contexts = [layout.context_tokens(prompt) for prompt in _listed(prompts)]
+        most, listed = checks.count("max_tokens", max_tokens, 1), _listed(prompts)
+        contexts = [self._encoder.context_tokens(prompt) for prompt in listed]
         for context in contexts:
             self._network.refuse_unfit(context, len(context))
+        readers = [_reading.AnswerReader(self._encoder, prompt) for prompt in listed]
         written = _generation.greedy_tokens(
-            self._network, contexts, most, lambda tokens: layout.answer_text(tokens)[1]
+            self._network, contexts, most, [reader.has_ended for reader in readers]
         )
-        return _like(prompts, [layout.answer_text(tokens)[0] for tokens in written])
+        answers = [reader.read(tokens)[0] for reader, tokens in zip(readers, written, strict=True)]
+        return _like(prompts, answers)
 
     def instruction_gradient(self, prompt: Prompt) -> _gradient.InstructionGradient:
         """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29)."""

@@ -42,8 +42,16 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--dtype", default="float32", help="default: %(default)s")
     add("--template", default="{x} -> {y}", help="one demonstration (default: '%(default)s')")
     add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
+    add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
     add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
     add("--chat", action="store_true", help="use the model's chat template")
+    add(
+        "--chat-turns",
+        dest="chat",
+        action="store_const",
+        const="turns",
+        help="the same, with a turn for each demonstration",
+    )
     add("--batch-tokens", type=int, default=2048, metavar="N", help="default: %(default)s")
 
 
@@ -51,8 +59,9 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords of `LanguageModel.load`."""
     names = ("revision", "device", "device_map", "dtype", "bos", "chat", "batch_tokens")
     options = {name: getattr(arguments, name) for name in names}
-    for name in ("template", "separator"):
-        options[name] = getattr(arguments, name).replace(r"\n", "\n").replace(r"\t", "\t")
+    for name in ("template", "separator", "stop"):
+        if (text := getattr(arguments, name)) is not None:
+            options[name] = text.replace(r"\n", "\n").replace(r"\t", "\t")
     return {name: value for name, value in options.items() if value is not None}
 
 
