@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,40 @@ from iclbounds.core.errors import InputError
 def _snapshot(item: Any) -> Any:
     """Return lists and arrays as nested tuples, so that a prompt is frozen and hashable."""
     if isinstance(item, np.ndarray | np.generic):
-        item = item.tolist()
+        # `tolist` would turn NaT and masked entries into None, which means "not given".
+        if np.ma.is_masked(item) or (item.dtype.kind in "mM" and np.isnat(item).any()):
+            item = list(item) if item.ndim else item
+        else:
+            item = item.tolist()
     return tuple(map(_snapshot, item)) if isinstance(item, list | tuple) else item
+
+
+def _is_missing(value: Any) -> bool:
+    """Tell a mark for a missing value: NaN and NaT differ from themselves, and NA stays NA."""
+    if isinstance(value, Decimal):  # a signalling NaN cannot be compared
+        return value.is_nan()
+    differs = value != value
+    return differs is value or (getattr(differs, "shape", ()) == () and bool(differs))
+
+
+def _refuse_missing(name: str, item: Any) -> None:
+    """Refuse a missing value at any depth, since a model would be shown it as the word "nan"."""
+    if isinstance(item, str | int):
+        return
+    if isinstance(item, tuple):
+        parts: Iterable[tuple[Any, Any]] = enumerate(item)
+    elif callable(getattr(item, "items", None)):  # a dict or a table's row, for "{x[key]}"
+        parts = ((key, _snapshot(value)) for key, value in item.items())
+    elif _is_missing(item):
+        raise InputError(
+            f"{name} is a missing value ({item!r}); fill it in or leave it out. "
+            "If a word is meant, give it as text"
+        )
+    else:
+        return
+    for key, part in parts:
+        if not isinstance(part, str | int):
+            _refuse_missing(f"{name}[{key!r}]", part)
 
 
 def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
@@ -27,8 +60,9 @@ def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
 def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
     """Return an ordered collection of (input, output) pairs as a tuple."""
     pairs = as_items(name, items, "(input, output) pairs")
+    _refuse_missing(name, pairs)
     for i, pair in enumerate(pairs):
-        if not isinstance(pair, tuple) or len(pair) != 2 or None in pair:
+        if not isinstance(pair, tuple) or len(pair) != 2 or pair[0] is None or pair[1] is None:
             raise InputError(
                 f"{name}[{i}] must be an (input, output) pair, got {reprlib.repr(pair)}"
             )
@@ -38,6 +72,9 @@ def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
 @dataclass(frozen=True, init=False)
 class Prompt:
     """Demonstrations, a query, and any instructions (Eqs. 19 to 24).
+
+    A missing value (NaN, NaT or pandas' NA) is refused wherever it stands. The text "nan" is
+    a word like any other.
 
     Parameters
     ----------
@@ -95,14 +132,12 @@ class Prompt:
                     f"instructions must have {len(pairs) + 1} entries, one for each of the "
                     f"{len(pairs)} demonstrations and one for the query; got {len(instructions)}"
                 )
-        vars(self).update(
-            demos=pairs,
-            query=_snapshot(query),
-            answer=_snapshot(answer),
-            instruction=_snapshot(instruction),
-            repeat=bool(repeat),
-            instructions=instructions,
-        )
+            _refuse_missing("instructions", instructions)
+        given = {"query": query, "answer": answer, "instruction": instruction}
+        fields = {name: _snapshot(value) for name, value in given.items()}
+        for name, value in fields.items():
+            _refuse_missing(name, value)
+        vars(self).update(demos=pairs, **fields, repeat=bool(repeat), instructions=instructions)
 
     def first(self, n_demos: int) -> "Prompt":
         """Return the prompt with only its first `n_demos` demonstrations."""
