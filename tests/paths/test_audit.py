@@ -74,3 +74,64 @@ def test_the_ceiling(top, metadata, asked, ceiling):
 def test_bad_input(bad):
     with pytest.raises(ib.InputError, match=next(iter(bad))):
         ib.audit(**{"samples": KINK, "coverage": 0.5, **bad})
+
+
+def two_points(loss, q0, q1, name):
+    return ib.audit(ib.PathSamples([0, 1], loss, {"loss": name}, q0=q0, q1=q1), coverage=0.5)
+
+
+def total_variation_audit(q0, q1):
+    t = np.linspace(0, 1, 9)
+    loss = 1 - np.minimum(q0(t), 1 - t) - np.minimum(q1(t), t)
+    samples = ib.PathSamples(t, loss, {"loss": "total_variation"}, q0=q0(t), q1=q1(t))
+    return ib.audit(samples, coverage=0.5)
+
+
+@pytest.mark.parametrize(
+    ("q0", "q1", "slopes", "noted"),
+    [
+        (lambda t: 0 * t + 0.75, lambda t: 0 * t + 0.25, (1, 0), True),
+        (lambda t: 0.75 + 0 * t, lambda t: (1 - t) / 8, (9 / 8, 1 / 8), True),
+        # The model's jump adds 4 to the target's 1.
+        (lambda t: 0 * t + 0.5, lambda t: 0.5 * (t < 0.7), (5, 4), False),
+        # It takes 3 from the target's 1. Half of the slope's size remains, with the other sign.
+        (lambda t: 0 * t + 0.5, lambda t: 0.375 * (t > 0.7), (2, 3), False),
+        # A model that follows the target has no loss.
+        (lambda t: 1 - t, lambda t: t, (0, 1), False),
+    ],
+)
+def test_the_note_says_when_the_target_sets_the_slope(q0, q1, slopes, noted):
+    result = total_variation_audit(q0, q1)
+    members = result.to_dict()
+    assert (members["lipschitz"], members["model_slope"]) == slopes
+    assert members["target_sets_slope"] is result.target_sets_slope is noted
+    assert ("moving target sets" in str(result)) is noted
+    assert f"probability: {slopes[1]:g} (estimated" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("loss", "q0", "q1", "name", "noted"),
+    [
+        (np.log([2, 8]), [1 / 2, 1 / 2], [1 / 8, 1 / 8], "nll", True),
+        (np.log([2, 8]), [1 / 2, 1 / 9], [1 / 2, 1 / 8], "nll", False),
+        ([math.log(2), 800], [1 / 2, 1 / 2], [0, 0], "nll", False),  # q₁ is below float64
+        ([0.25, 0.5], [0.75, 0.5], [0.75, 0.5], "total_variation", False),  # one answer
+        ([0.25, 0.75], [0.75, 0.75], [0.25, 0.25], "total_variation", True),
+        ([0.25, 0.75], [0.75, 0.75], [0.25, 0.25], "reference", False),
+        ([0.25, 0.75], [0.75, 0.75], [0.25, 0.25], ["total_variation"], False),
+        ([0.25, 0.5], [0.75, 0.75], [0.25, 0.25], "total_variation", False),  # misnamed
+    ],
+)
+def test_the_note_needs_a_loss_with_a_moving_target(loss, q0, q1, name, noted):
+    assert two_points(loss, q0, q1, name).target_sets_slope is noted
+
+
+def test_samples_without_probabilities_get_one_slope_and_no_note():
+    result = ib.audit(ib.PathSamples([0, 1], [0, 1], {"loss": "total_variation"}), coverage=0.5)
+    assert (result.to_dict()["model_slope"], result.target_sets_slope) == (None, False)
+    assert "own slope" not in str(result)
+
+
+def test_a_printed_bound_is_rounded_up():
+    printed = str(ib.audit(ib.PathSamples([0, 1], [0, 1 / 3]), coverage=0.5))
+    assert "0.3334 (not vacuous)" in printed

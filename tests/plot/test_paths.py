@@ -1,5 +1,6 @@
 import io
 
+import numpy as np
 import pytest
 
 import iclbounds as ib
@@ -17,3 +18,17 @@ def test_the_figure_shows_the_samples_and_every_bound(loss):
     assert path.lines[0].get_ydata().tolist() == audit.samples.loss.tolist()
     marked = ["vacuous" in label.get_text() for label in bars.texts]
     assert marked == [*(bound.vacuous for bound in audit.bounds.values()), False]
+
+
+def test_the_figure_shows_the_probabilities_and_both_slopes():
+    q0, q1 = [1 / 2, 1 / 2], [1 / 16, 1 / 8]
+    samples = ib.PathSamples([0, 1], np.log([2, 8]), {"loss": "nll"}, q0=q0, q1=q1)
+    figure = plot_audit(ib.audit(samples, coverage=0.5))
+    figure.savefig(io.BytesIO())
+    path, _ = figure.axes
+    for part in ("slope 1.39", "own slope 0.0625", "moving target"):
+        assert part in path.get_title()
+    left_to_right = path.child_axes[0].get_ylim()[1] / path.get_ylim()[1]
+    drawn = {line.get_label()[:2]: line.get_ydata() for line in path.lines}
+    assert drawn["q₀"] * left_to_right == pytest.approx(q0)
+    assert drawn["q₁"] * left_to_right == pytest.approx(q1)

@@ -1,5 +1,6 @@
 """Text that is safe to print: bounds rounded outwards, and users' text that stays text."""
 
+import math
 import unicodedata
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
@@ -31,6 +32,15 @@ def _rounded(value: float, digits: int, direction: str) -> str:
 def rounded_up(value: float, digits: int = 3) -> str:
     """Return an upper bound to some significant digits, never below its value."""
     return _rounded(value, digits, ROUND_CEILING)
+
+
+def log_rounded_up(log_value: float) -> str:
+    """Return an upper bound that is held as a log, however far it lies outside float64."""
+    exponent = log_value / math.log(10)
+    # Twelve digits are all that a log keeps: 7.75 comes back from one as 7.750000000000001.
+    if math.isinf(exponent) or abs(exponent) < 300:
+        return rounded_up(float(f"{math.exp(log_value):.12g}"), 4)
+    return f"10^{rounded_up(float(f'{exponent:.12g}'), 6)}"
 
 
 def rounded_down(value: float, digits: int = 3) -> str:

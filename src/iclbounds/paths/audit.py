@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.core import checks, logs
+from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.formula import Formula
+from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.paths.proof import Proof, ProofStep, run_proof
 from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.target import target_sets_slope
 from iclbounds.paths.theorem import generalization_bound, lipschitz_bound, paper_degree
 
 MAX_SURROGATE_DEGREE = 10**6
@@ -31,6 +33,11 @@ ESTIMATE_NOTE = (
     "by construction: it describes the path and predicts nothing."
 )
 
+_TARGET_NOTE = (
+    "The moving target sets the loss's slope: half of it or more would remain if the model\n"
+    "stood still. For how fast the model changes, read its own slope."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Audit:
@@ -41,7 +48,7 @@ class Audit:
     measured : float
         The loss at the test prompt, t = 1.
     lipschitz : Estimate
-        The steepest sampled slope.
+        The steepest sampled slope of the loss. Every bound uses this one.
     pretrain_loss : Estimate
         The largest loss on [0, coverage], with the samples joined by straight lines.
     bounds : dict of Bound
@@ -66,9 +73,24 @@ class Audit:
         """Whether the slope converged; see `PathSamples.converged`."""
         return self.samples.converged
 
+    @property
+    def model_slope(self) -> Estimate | None:
+        """The steepest sampled slope of the model's probabilities; None if they are unrecorded."""
+        return self.samples.model_slope
+
+    @property
+    def target_sets_slope(self) -> bool:
+        """Whether `lipschitz` mostly reflects the loss's moving target, and not the model.
+
+        It is True if half or more of the slope remains with q₀ and q₁ held still on the steepest
+        interval. Only the losses "total_variation" and "nll", with q₀ and q₁, can show that.
+        """
+        return target_sets_slope(self.samples)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON, with the samples' metadata in place of them."""
-        names = ("measured", "lipschitz", "pretrain_loss", "coverage", "converged", "bounds")
+        slopes = ("lipschitz", "model_slope", "target_sets_slope")
+        names = ("measured", *slopes, "pretrain_loss", "coverage", "converged", "bounds")
         members = {name: getattr(self, name) for name in names}
         return strict({**members, "proofs": self.proofs, "metadata": self.samples.metadata})
 
@@ -128,15 +150,28 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
 
 def _marked(bound: Bound) -> str:
     mark = "vacuous" if bound.vacuous else "not vacuous" if bound.ceiling < np.inf else "no ceiling"
-    return f"{logs.format_log(bound.log)} ({mark})"
+    return f"{log_rounded_up(bound.log)} ({mark})"
 
 
 def _step_cells(step: ProofStep) -> list[str]:
     return [
         "unresolved" if step.real is None else f"{step.real:.4g}",
-        logs.format_log(step.bound.log),
+        log_rounded_up(step.bound.log),
         "-" if step.orders_lost is None else f"{step.orders_lost:.1f}",
     ]
+
+
+def _slope_lines(result: Audit) -> list[str]:
+    state = "converged" if result.converged else "NOT converged: a jump, noise or too few points"
+    lines = [f"Steepest slope over {len(result.samples)} points: {result.lipschitz:.4g} ({state})"]
+    if result.model_slope is not None:
+        lines.append(
+            f"The model's own slope, in either answer's probability: {result.model_slope:.4g} "
+            "(estimated from the same points)"
+        )
+    if result.target_sets_slope:
+        lines.append(_TARGET_NOTE)
+    return lines
 
 
 def describe_audits(audits: Sequence[Audit]) -> str:
@@ -152,10 +187,9 @@ def describe_audits(audits: Sequence[Audit]) -> str:
             [coverage, str(proof.degree), *_step_cells(proof.error), *_step_cells(proof.growth)]
             for proof in each.proofs
         ]
-    state = "converged" if first.converged else "NOT converged: a jump, noise or too few points"
     lines = [
         f"Measured loss at the test prompt: {first.measured:.4g}",
-        f"Steepest slope over {len(first.samples)} points: {first.lipschitz:.4g} ({state})",
+        *_slope_lines(first),
         "Bounds on that loss, at the assumed coverage:",
         format_table(bounds),
         "The proof's Bernstein surrogate, and the orders of magnitude lost in each step:",
