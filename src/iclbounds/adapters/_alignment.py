@@ -66,6 +66,11 @@ class AlignedPath:
         self._shared = int(np.argmin(np.append(same[:-1], False)))
         self._branch, self._reach, self._reads = self._build_branch()
 
+    def _twig(self, answer: tuple[int, ...]) -> Slots:
+        twig = Slots.fixed(answer[:-1], range(len(answer) - 1))
+        after = self._context.positions[:, -1:] + 1
+        return Slots(twig.tokens, twig.positions + after, twig.present)
+
     def _build_branch(self) -> tuple[Slots, Ints, Ints]:
         """Return the slots that differ with t, with each answer as a twig after them."""
         parts = [self._context[self._shared :]]
@@ -74,9 +79,7 @@ class AlignedPath:
         reads: list[int] = []
         for answer in self.answers:
             fed = len(answer) - 1
-            twig = Slots.fixed(answer[:-1], range(fed))
-            after = self._context.positions[:, -1:] + 1
-            parts.append(Slots(twig.tokens, twig.positions + after, twig.present))
+            parts.append(self._twig(answer))
             reads += [stem - 1, *range(size, size + fed)]
             size += fed
             reach += [size] * fed
@@ -88,10 +91,31 @@ class AlignedPath:
         return int(self._branch.positions.max()) + 1
 
     @property
+    def least_span(self) -> int:
+        """The number of positions in the shorter prompt with the shorter answer."""
+        return int(self._context.positions[:, -1].min()) + min(map(len, self.answers))
+
+    @property
+    def fades(self) -> bool:
+        """Whether some token is in only one of the prompts."""
+        return not self._context.present.all()
+
+    @property
+    def moves(self) -> bool:
+        """Whether some token has another position in each prompt."""
+        return bool((self._context.positions[0] != self._context.positions[1]).any())
+
+    @property
     def kind(self) -> tuple[object, ...]:
         """The mechanisms that this path relies on; an architecture may lack any of them."""
-        moves = bool((self._branch.positions[0] != self._branch.positions[1]).any())
-        return "path", moves, bool(self._branch.present.all()), len(self.answers), self._shared > 0
+        return self.moves, self.fades, len(self.answers), self._shared > 0
+
+    def chains(self, t: float) -> list[Row]:
+        """Return one point as a row for each answer, for a model that cannot share a row."""
+        return [
+            Row.chain(Slots.join([self._context, self._twig(answer)]), answer, t)
+            for answer in self.answers
+        ]
 
     def rows(self, t: Floats, batch_tokens: int) -> list[Row]:
         """Return rows with one branch for each t, in order."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.adapters import _losses
+from iclbounds.adapters import _losses, _noise, _path_passes
 from iclbounds.adapters._alignment import AlignedPath
 from iclbounds.adapters._checked import CheckedPasses
 from iclbounds.core import checks
@@ -32,12 +32,15 @@ def loss_record(loss: Any, has_reference: bool, ceiling: float | None) -> dict[s
     return {"loss": name, "ceiling": _losses.CEILINGS[name]}
 
 
+def _is_noisy(passes: CheckedPasses) -> bool:
+    with passes.measuring():
+        return passes.network.epsilon > 1e-6 or passes.structure.noise > _noise.NEGLIGIBLE
+
+
 def measure_path(
     models: Sequence[tuple[CheckedPasses, AlignedPath]],
     loss: str | Callable[..., Any],
     record: dict[str, Any],
-    *,
-    noisy: bool,
     **sampling: Any,
 ) -> PathSamples:
     """Sample the loss of the first model; a second one is the reference."""
@@ -46,8 +49,7 @@ def measure_path(
     q_at: dict[float, list[float]] = {}
 
     def loss_at(t: Floats) -> Any:
-        check = record["scheme"] == "aligned"
-        log_q = [passes.along(path, t, check=check) for passes, path in models]
+        log_q = [_path_passes.along(passes, path, t) for passes, path in models]
         q_at.update(zip(t.tolist(), np.exp(log_q[0]).T.tolist(), strict=True))
         if callable(loss):
             return loss(t, *np.exp(log_q[0]))
@@ -57,7 +59,7 @@ def measure_path(
             return _losses.negative_log_likelihood(t, log_q[0])
         return _losses.total_variation(t, log_q[0], same_answer=same)
 
-    if noisy:
+    if any(_is_noisy(passes) for passes, _ in models):
         record = {**record, "noise": _losses.noise_floor(loss_at)}
     samples = sample_path(loss_at, metadata=record, **sampling)
     q0, q1 = np.transpose([q_at[t] for t in samples.t.tolist()])

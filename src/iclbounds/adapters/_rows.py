@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,8 +57,61 @@ class Row:
     reads: Ints
     targets: Ints
 
+    @classmethod
+    def chain(cls, slots: Slots, targets: Sequence[int] | Ints, t: float = 0.0) -> "Row":
+        """Return a row with no branches, whose last slots predict the targets."""
+        size = len(slots)
+        reads = np.arange(size - len(targets), size)
+        return cls(slots, np.full(size, float(t)), np.full(size, size), reads, np.array(targets))
+
     def __len__(self) -> int:
         return len(self.slots)
+
+    @property
+    def span(self) -> int:
+        """The number of positions that the row needs."""
+        return int(self.slots.positions.max()) + 1
+
+    @property
+    def needs_mask(self) -> bool:
+        """Whether a model's own causal mask and positions would not do."""
+        in_order = (self.slots.positions == np.arange(len(self))).all()
+        return not (in_order and self.slots.present.all() and (self.reach == len(self)).all())
+
+
+def _padded(arrays: Sequence[Any], fill: Any) -> NDArray[Any]:
+    """Stack arrays along a new axis before their last, which is padded on the right."""
+    width = max(array.shape[-1] for array in arrays)
+    out = np.full((*arrays[0].shape[:-1], len(arrays), width), fill, dtype=arrays[0].dtype)
+    for index, array in enumerate(arrays):
+        out[..., index, : array.shape[-1]] = array
+    return out
+
+
+class Batch:
+    """Rows padded on the right, where padding shifts no position."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.tokens = _padded([row.slots.tokens for row in rows], 0)
+        self.positions = _padded([row.slots.positions for row in rows], 0)
+        self.present = _padded([row.slots.present for row in rows], True)
+        self.t = _padded([row.t for row in rows], 0)
+        self.reach = _padded([row.reach for row in rows], 0)
+        self.needs_mask = any(row.needs_mask for row in rows)
+        self.moves = bool((self.positions[0] != self.positions[1]).any())
+        self.blends_tokens = bool(
+            (self.tokens[0] != self.tokens[1]).any() or (self.tokens == ZERO_EMBEDDING).any()
+        )
+
+
+def plain_row(fed: Sequence[int] | Ints, targets: Sequence[int] | Ints) -> Row:
+    """Return the row of an ordinary forward pass."""
+    return Row.chain(Slots.fixed(fed, np.arange(len(fed))), targets)
+
+
+def prompt_row(prompt: Encoded) -> Row:
+    """Return the ordinary pass that scores a prompt's answer."""
+    return plain_row(prompt.tokens[:-1], prompt.answer)
 
 
 def padded_row(prompt: Encoded, n_pads: int, at: int, *, masked: bool) -> Row:
@@ -67,8 +121,7 @@ def padded_row(prompt: Encoded, n_pads: int, at: int, *, masked: bool) -> Row:
     positions = np.insert(np.arange(len(fed)), places, at) if masked else np.arange(size)
     slots = Slots.fixed(np.insert(fed, places, ZERO_EMBEDDING), positions)
     slots.present[:, at : at + n_pads] = not masked
-    reads = np.arange(size - len(prompt.answer), size)
-    return Row(slots, np.zeros(size), np.full(size, size), reads, np.array(prompt.answer))
+    return Row.chain(slots, prompt.answer)
 
 
 def spare_slots(prefix: int, batch_tokens: int) -> int:

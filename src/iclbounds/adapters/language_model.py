@@ -16,7 +16,6 @@ from iclbounds.adapters._inspector import Inspector
 from iclbounds.adapters._layout import Layout
 from iclbounds.adapters._network import Network, Scores
 from iclbounds.adapters._results import PaddingEffect, TokenScores
-from iclbounds.adapters._rows import padded_row
 from iclbounds.adapters._tokens import Encoded, Encoder
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -87,7 +86,11 @@ class LanguageModel:
             template=template, separator=separator, step_separator=step_separator, stop=stop
         )
         self._encoder = Encoder(
-            tokenizer, layout, bos=bos, chat=chat, context_length=self._network.context_length
+            tokenizer,
+            layout,
+            bos=bos,
+            chat=chat,
+            context_length=self._network.architecture.context_length,
         )
         self._passes = CheckedPasses(self._network)
         self._revision: str | None = None
@@ -128,6 +131,7 @@ class LanguageModel:
         )
         loaded = cls(model, tokenizer, **own)
         loaded._revision = commit
+        loaded._passes.plain([])  # refuses a model that is not causal
         return loaded
 
     @property
@@ -169,9 +173,8 @@ class LanguageModel:
         self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool
     ) -> list[tuple[Encoded, Scores]]:
         encoded = [self._encode(prompt) for prompt in _listed(prompts)]
-        if share_prefixes and encoded:
-            return list(zip(encoded, self._passes.sharing_prefixes(encoded), strict=True))
-        return list(zip(encoded, self._network.run_plain(encoded), strict=True))
+        score = self._passes.sharing_prefixes if share_prefixes else self._passes.plain
+        return list(zip(encoded, score(encoded), strict=True))
 
     def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
         """Return ln q, the log-probability of each answer and the stop after it.
@@ -209,7 +212,7 @@ class LanguageModel:
 
     def _space_follows(self, prompts: Sequence[Encoded]) -> list[bool]:
         texts, vocabulary = [prompt.tokens for prompt in prompts], self._encoder.vocabulary
-        after = _generation.greedy_tokens(self._network, texts, 1, [bool] * len(texts))
+        after = _generation.greedy_tokens(self._passes, texts, 1, [bool] * len(texts))
         return [
             not written or _reading.starts_with_space(vocabulary, text[-1], written[0])
             for text, written in zip(texts, after, strict=True)
@@ -253,14 +256,14 @@ class LanguageModel:
             self._network.refuse_unfit(context, len(context))
         readers = [_reading.AnswerReader(self._encoder, prompt) for prompt in listed]
         written = _generation.greedy_tokens(
-            self._network, contexts, most, [reader.has_ended for reader in readers]
+            self._passes, contexts, most, [reader.has_ended for reader in readers]
         )
         answers = [reader.read(tokens)[0] for reader, tokens in zip(readers, written, strict=True)]
         return _like(prompts, answers)
 
     def instruction_gradient(self, prompt: Prompt) -> _gradient.InstructionGradient:
         """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29)."""
-        return _gradient.instruction_gradient(self._network, self._encode(prompt))
+        return _gradient.instruction_gradient(self._passes, self._encode(prompt))
 
     def padding_effect(
         self, prompts: Prompt | Sequence[Prompt], *, n_pads: int, at: int | None = None
@@ -271,14 +274,16 @@ class LanguageModel:
         """
         pads = checks.count("n_pads", n_pads)
         encoded = [self._encode(prompt) for prompt in _listed(prompts)]
-        rows = []
+        places = []
         for prompt in encoded:
             place = len(prompt.context) // 2 if at is None else checks.count("at", at)
             checks.real("at", place, checks.Interval(0, len(prompt.context) - 1))
             self._network.refuse_unfit(prompt.tokens, len(prompt.tokens) - 1 + pads)
-            rows += [padded_row(prompt, pads, place, masked=masked) for masked in (False, True)]
-        totals = np.array([each.log_probs.sum() for each in self._passes.run(lambda _: rows)[0]])
-        zero, masked = _like(prompts, totals[::2]), _like(prompts, totals[1::2])
+            places.append(place)
+        totals = [
+            self._passes.padded(p, pads, place) for p, place in zip(encoded, places, strict=True)
+        ]
+        zero, masked = (_like(prompts, each) for each in np.reshape(totals, (-1, 2)).T)
         return PaddingEffect(self.log_prob(prompts), zero, masked)
 
     def sweep(self, prompt: Prompt, *, n_demos: Sequence[int] | None = None) -> Floats:
@@ -356,7 +361,6 @@ class LanguageModel:
             paths,
             loss,
             record,
-            noisy=any(lm._network.epsilon > 1e-6 for lm in models),
             points=points,
             max_points=max_points,
             progress=progress,
