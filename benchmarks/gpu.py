@@ -13,7 +13,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from benchmarks._timing import COMPARISON, header, row
 from benchmarks.models import PAIRS, SHARED, UNRELATED, compare_path, compare_sweep, plain_log_prob
-from iclbounds.adapters import LanguageModel, _losses
+from iclbounds.adapters import LanguageModel, _losses, _path_passes
 
 
 def random_llama(layers, width):
@@ -62,7 +62,7 @@ def noise_floor(lm):
     """Return the adapter's measure of noise, which it takes by itself only below float32."""
     path = lm._aligned(*UNRELATED, "aligned", None)
     return _losses.noise_floor(
-        lambda t: _losses.negative_log_likelihood(t, lm._passes.along(path, t, check=False))
+        lambda t: _losses.negative_log_likelihood(t, _path_passes.along(lm._passes, path, t))
     )
 
 

@@ -186,5 +186,5 @@ def test_a_prefix_of_4000_tokens_matches_plain_passes_and_halves_its_batch(kind)
     model.model.layers[0].mlp.register_forward_pre_hook(small_gpu)
     path = LanguageModel(model, tokenizer()).path(*ends, points=33, loss="nll")
     assert path.loss[[0, -1]] == pytest.approx(plain, abs=2e-4)
-    assert min(sizes) > 4000
+    assert not [size for size in sizes if 32 < size <= 4000]  # trials of structure are short
     assert 4100 < max(sizes) < 4050 + 2048

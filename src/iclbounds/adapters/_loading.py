@@ -1,20 +1,29 @@
 """Loads a model and its tokenizer from the Hugging Face Hub or a folder."""
 
+import json
 import os
+import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.utils import find_adapter_config_file
 
+from iclbounds.adapters._architecture import refuse_encoder
+from iclbounds.adapters._network import is_out_of_memory
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
 
 _IMPORTED_IN = os.getpid()
+_OTHER_HEADS = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
+_NEEDED_FILES = (".safetensors", ".bin", ".json", ".model")
+_LFS_POINTER = b"version https://git-lfs"
+_DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, json.JSONDecodeError)
 
 
 def choose_device(device: Any) -> torch.device:
@@ -65,24 +74,61 @@ def load(
     options = {"revision": revision, "trust_remote_code": False, **options}
     hub = {key: options[key] for key in (*hub_keys, "revision") if key in options}
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
-        if not (Path(name) / "adapter_config.json").exists():
-            _refuse_encoder(AutoConfig.from_pretrained(name, **hub))
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=precision, **options)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
+        tokenizer, model = _read(name, hub, {**options, "dtype": precision})
+    except Exception as error:  # each reader of a damaged file has an error of its own
+        if is_out_of_memory(error):
+            raise
         raise InputError(
             f"cannot load {name!r} as a causal language model; give a name on huggingface.co "
-            f"or a folder from save_pretrained. The cause: {reason}"
+            f"or a folder from save_pretrained. The cause: {_cause(Path(name), error)}"
         ) from error
     if target is not None:
         model = model.to(target)
     return model, tokenizer, cached_revision(name, revision, options.get("cache_dir"))
 
 
-def _refuse_encoder(config: Any) -> None:
-    """Refuse BERT and its kin, which load as causal models and then read their own answer."""
-    if config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(
-        config, "is_decoder", False
-    ):
-        raise ValueError(f"{config.model_type} is not a causal architecture")
+def _read(name: str, hub: dict[str, Any], options: dict[str, Any]) -> tuple[Any, Any]:
+    if adapter := find_adapter_config_file(name, **_without(hub, "trust_remote_code")):
+        # With an adapter, transformers reports on the adapter's weights and not on these.
+        base = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
+        if not (Path(name) / "config.json").exists():
+            _whole_model(base, _without(options, "revision", "subfolder"))
+    else:
+        refuse_encoder(AutoConfig.from_pretrained(name, **hub))
+    tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    if len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
+        raise InputError("it has no tokenizer's files; save the tokenizer beside the model")
+    return tokenizer, _whole_model(name, options)
+
+
+def _without(options: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key not in keys}
+
+
+def _whole_model(name: str, options: dict[str, Any]) -> Any:
+    """Return the model, unless transformers would make up some of its weights at random."""
+    reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
+    model, report = AutoModelForCausalLM.from_pretrained(name, **options | reporting)
+    for keys, fault in [
+        (report["missing_keys"], "are missing from its files"),
+        ([key for key, *_ in report["mismatched_keys"]], "have other shapes than its config gives"),
+    ]:
+        if keys:
+            raise InputError(f"{len(keys)} of the weights {fault}, such as {min(keys)}")
+    # A classifier's files load whole where the head is tied, and that head was never trained.
+    saved_as = model.config.architectures or []
+    if heads := [each for each in saved_as if each.endswith(_OTHER_HEADS)]:
+        raise InputError(f"it was saved as {heads[0]}, which predicts no tokens")
+    return model
+
+
+def _cause(folder: Path, error: Exception) -> str:
+    for file in sorted(folder.glob("*.*")) if folder.is_dir() else ():
+        if file.suffix in _NEEDED_FILES and file.is_file():
+            with file.open("rb") as stream:
+                if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                    return f"{file.name} is a Git LFS pointer; fetch the file with 'git lfs pull'"
+    reason = str(error).strip().partition("\n")[0]
+    if isinstance(error, _DAMAGE):
+        return f"one of its files is damaged or cut short ({type(error).__name__}: {reason})"
+    return reason or type(error).__name__

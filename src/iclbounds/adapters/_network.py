@@ -83,14 +83,14 @@ class Network:
         return self.dtype, self.device, self.epsilon, kernels
 
     @contextmanager
-    def measuring(self, *, gradients: bool = False) -> Iterator[None]:
+    def measuring(self) -> Iterator[None]:
         """Take the model for this thread with dropout off, and give each module its mode back."""
         with _LOCKS.setdefault(self.model.get_input_embeddings(), threading.RLock()):
             training = [module for module in self.model.modules() if module.training]
             try:
                 for module in training:
                     module.training = False
-                with torch.set_grad_enabled(gradients):
+                with torch.no_grad():
                     yield
             finally:
                 for module in training:

@@ -19,6 +19,7 @@ TOKEN_MARGIN, VOCABULARY_MARGIN = 6.0, 3.0
 _DRAWS = 6
 # Enough to change the last ten bits in float32, with a square that is still below its rounding.
 _LEAST_JITTER = 2.0**-14
+_SHORT_PASS = 32
 
 
 def distributions(network: Network, rows: list[Row], edit: Edit | None = None) -> torch.Tensor:
@@ -54,7 +55,7 @@ def _estimates(network: Network, row: Row, *, in_company: bool) -> Iterator[Floa
             distributions(network, [row], _jitter(a, seed)) for a in (amplitude, -amplitude)
         )
         noise = np.maximum(noise, distance((up + down) / 2, centre))
-        if in_company:
+        if in_company and 2 * len(row) <= max(network.batch_tokens, _SHORT_PASS):
             tokens = np.random.default_rng(seed).choice(row.slots.tokens[0], len(row))
             slots = Slots(np.array([tokens, tokens]), row.slots.positions, row.slots.present)
             beside = distributions(network, [row, dataclasses.replace(row, slots=slots)])
