@@ -3,11 +3,21 @@
 import inspect
 from typing import Any
 
+import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, MissingExtraError
 
 _CONTEXT_LENGTHS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+
+
+def check_transformers() -> None:
+    """Refuse another major version, which reads masks, positions and dtypes in another way."""
+    if not transformers.__version__.startswith("5."):
+        raise MissingExtraError(
+            f"this needs transformers 5, and {transformers.__version__} is installed. "
+            'Run: pip install "transformers>=5,<6"'
+        )
 
 
 def refuse_encoder(config: Any) -> None:
@@ -21,6 +31,7 @@ class Architecture:
     """Facts that a small trial cannot find, because they show only in long rows or kill CUDA."""
 
     def __init__(self, model: Any) -> None:
+        check_transformers()
         if not all(hasattr(model, name) for name in ("config", "get_input_embeddings")):
             raise InputError(f"model must be a transformers model, got {type(model).__name__}")
         self._model = model

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import find_adapter_config_file
 
-from iclbounds.adapters._architecture import refuse_encoder
+from iclbounds.adapters._architecture import check_transformers, refuse_encoder
 from iclbounds.adapters._network import is_out_of_memory
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
@@ -59,6 +59,7 @@ def load(
     source: Any, *, device: Any, dtype: Any, revision: str | None, **options: Any
 ) -> tuple[Any, Any, str | None]:
     """Return the model, its tokenizer and its commit."""
+    check_transformers()
     if not isinstance(source, str | os.PathLike) or not str(source):
         raise InputError(f"the model must be a Hub name or a folder, got {source!r}")
     name = os.fspath(source)

@@ -1,0 +1,203 @@
+"""Every operation on every architecture equals plain forward passes, or is refused with its cause."""
+
+import copy
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import iclbounds as ib
+from iclbounds.adapters import LanguageModel
+from iclbounds.adapters._generation import greedy_tokens
+from tests import zoo
+from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, tokenizer
+
+pytestmark = pytest.mark.filterwarnings("ignore:the anchor's own loss")
+
+LONG = ib.Prompt([*CAPITALS, *TEST.demos, ("xyz", "qjk")], "Italy", "Rome", instruction="Capital:")
+SWEEP = [LONG.first(n) for n in range(len(LONG.demos) + 1)]
+EVEN = ib.Prompt(CAPITALS[:2], "ab", "qj"), ib.Prompt(CAPITALS[:2], "xz", "kxz")
+UNEVEN = ib.Prompt(CAPITALS[:3], "ab", "Rome"), ib.Prompt(CAPITALS[:3], "xyzzy", "qj")
+CAUSES = {
+    "ALiBi": "ALiBi",
+    "recurrent": "recurrent or convolutional",
+    "window": "count places in the row",
+    "positions": "fractional positions",
+    "virtual tokens": "virtual tokens",
+    "activation": "switched on by",
+}
+
+
+def documented():
+    """Return the manual's table: for each model, whether it shares and why it refuses."""
+    manual = (Path(__file__).parents[2] / "docs" / "real-models.md").read_text(encoding="utf-8")
+    table = manual.partition("| Models | Shares")[2].partition("\n\n")[0].splitlines()[2:]
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table]
+    columns = ["shares", "even", "uneven", "pads"]
+    return {
+        name: dict(zip(columns, cells, strict=True))
+        for names, *cells in rows
+        for name in names.split(", ")
+    }
+
+
+def ids(text):
+    return tokenizer()(text)["input_ids"]
+
+
+def tokens(prompt):
+    context, answer = as_text(prompt)
+    return ids(context), ids(context + answer)[len(ids(context)) :]
+
+
+def logits_of(model, fed):
+    return model(input_ids=torch.tensor([fed]), attention_mask=torch.ones(1, len(fed), dtype=int))[
+        "logits"
+    ][0].float()
+
+
+def plain(model, context, answer):
+    log_probs = logits_of(model, context + answer[:-1])[-len(answer) :].log_softmax(-1)
+    return log_probs[range(len(answer)), answer].sum()
+
+
+class Subject:
+    """A model, and the distance from its plain passes that its rounding allows."""
+
+    def __init__(self, model, name=None):
+        self.model, self.name = model, name
+        self.lm = LanguageModel(model, tokenizer())
+        self.tolerance = 2e-4
+        if model.dtype == torch.bfloat16:
+            exact = copy.deepcopy(model).float()
+            errors = [plain(exact, *tokens(p)) - plain(model, *tokens(p)) for p in SWEEP]
+            self.tolerance = 3 * max(abs(error.item()) for error in errors)
+
+    def plain(self, context, answer):
+        with torch.no_grad():
+            return plain(self.model, context, answer).item()
+
+    def close_to(self, expected):
+        return pytest.approx(expected, abs=self.tolerance)
+
+    def outcome(self, column, operation):
+        """Return the operation's result, or None after the refusal that the manual gives."""
+        expected = documented()[self.name][column]
+        if expected == "yes":
+            return operation()
+        with pytest.raises(ib.InputError, match=CAUSES[expected.removeprefix("refused: ")]):
+            operation()
+        return None
+
+    def log_q(self, ends, **options):
+        path = self.lm.path(*ends, points=5, **options)
+        return path.t, np.log([path.q0, path.q1])
+
+    def with_rows(self, mix):
+        """Return a copy in which each token of `mix` is a weighted sum of others, in every table."""
+        model = copy.deepcopy(self.model)
+        for table in model.modules():
+            if isinstance(table, torch.nn.Embedding) and len(table.weight) == len(tokenizer()):
+                for token, weights in mix.items():
+                    row = sum(w * table.weight[i].float() for i, w in weights)
+                    table.weight.data[token] = row
+        return model
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(name, dtype) for name in zoo.NAMES for dtype in ("float32", "bfloat16")],
+    ids=lambda param: re.sub(r"\W+", "-", " ".join(param)),
+)
+def subject(request):
+    name, dtype = request.param
+    return Subject(zoo.build(name, getattr(torch, dtype)), name)
+
+
+def spare_tokens(n):
+    return [ids(letter)[0] for letter in "0123456789"[:n]]
+
+
+def test_the_manual_lists_the_zoo():
+    assert sorted(documented()) == sorted(zoo.NAMES)
+
+
+def test_scores_and_sweeps(subject):
+    expected = [subject.plain(*tokens(prompt)) for prompt in SWEEP]
+    assert subject.lm.log_prob(SWEEP) == subject.close_to(expected)
+    assert subject.lm.sweep(LONG) == subject.close_to(expected)
+
+
+def test_a_row_is_shared_only_where_the_manual_says(subject):
+    prompts = [ib.Prompt(CAPITALS, x, y) for x, y in CAPITALS]
+    subject.lm.log_prob(prompts, share_prefixes=True)
+    rows = []
+    with subject.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, arguments: rows.append(len(arguments[0]))
+    ):
+        found = subject.lm.log_prob(prompts, share_prefixes=True)
+    assert found == subject.close_to([subject.plain(*tokens(prompt)) for prompt in prompts])
+    assert (sum(rows) == 1) == (documented()[subject.name]["shares"] == "yes")
+
+
+def test_generation_past_windows_and_limits(subject):
+    context = tokens(LONG.first(2))[0]
+    n_new = zoo.ROPE_LIMIT + 3 - len(context)
+    (written,) = greedy_tokens(subject.lm._passes, [context], n_new, [lambda _: False])
+    assert len(written) == n_new > 5
+    for step, token in enumerate(written):
+        logits = logits_of(subject.model, context + written[:step])[-1]
+        assert logits[token].item() == subject.close_to(logits.max().item())
+
+
+def test_a_path_between_prompts_of_one_shape(subject):
+    result = subject.outcome("even", lambda: subject.log_q(EVEN))
+    if result is None:
+        return
+    (start, first), (end, second) = map(tokens, EVEN)
+    differing = [i for i, (a, b) in enumerate(zip(start, end, strict=True)) if a != b]
+    spare = dict(zip(differing, spare_tokens(len(differing)), strict=True))
+    context = [spare.get(i, token) for i, token in enumerate(start)]
+    for t, log_q in zip(result[0], result[1].T, strict=True):
+        model = subject.with_rows({spare[i]: [(start[i], 1 - t), (end[i], t)] for i in spare})
+        assert log_q == subject.close_to([plain(model, context, a).item() for a in (first, second)])
+
+
+@pytest.mark.parametrize("ends", [UNEVEN, UNEVEN[::-1]], ids=["growing", "shrinking"])
+def test_a_path_between_prompts_of_two_shapes(subject, ends):
+    result = subject.outcome("uneven", lambda: subject.log_q(ends))
+    if result is None:
+        return
+    contexts, answers = zip(*map(tokens, ends), strict=True)
+    expected = [[subject.plain(context, answer) for context in contexts] for answer in answers]
+    assert result[1][:, [0, -1]] == subject.close_to(np.array(expected))
+    alone = LanguageModel(subject.model, tokenizer(), batch_tokens=1).path(*ends, points=5)
+    assert result[1] == subject.close_to(np.log([alone.q0, alone.q1]))
+
+
+def test_padding(subject):
+    effect = subject.outcome("pads", lambda: subject.lm.padding_effect(ANCHOR, n_pads=3, at=4))
+    if effect is None:
+        return
+    (context, answer), (zero,) = tokens(ANCHOR), spare_tokens(1)
+    padded = plain(subject.with_rows({zero: []}), [*context[:4], *[zero] * 3, *context[4:]], answer)
+    assert effect.zero == subject.close_to(padded.item())
+    assert effect.masked == subject.close_to(subject.plain(context, answer))
+
+
+def test_the_gradient(subject):
+    prompt, outputs = LONG.first(1), []
+
+    def as_leaf(_module, _arguments, output):
+        outputs.append(output.detach().requires_grad_())
+        return outputs[-1].clone()
+
+    with subject.model.get_input_embeddings().register_forward_hook(as_leaf):
+        total = plain(subject.model, *tokens(prompt))
+    (gradient,) = torch.autograd.grad(total, outputs)
+    found = subject.lm.instruction_gradient(prompt)
+    assert found.log_prob == subject.close_to(total.item())
+    expected = gradient[0, : len(ids(prompt.instruction))].double().norm().item()
+    assert found.log_prob_norm == pytest.approx(expected, rel=max(1e-3, subject.tolerance / 10))
