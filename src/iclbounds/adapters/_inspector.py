@@ -1,26 +1,40 @@
 """What a study must know of a language model before it trusts a run to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
+from iclbounds.adapters import _fingerprint
 from iclbounds.adapters._checked import CheckedPasses
-from iclbounds.adapters._network import Network
-from iclbounds.adapters._tokens import Encoded
+from iclbounds.adapters._tokens import Encoded, Encoder
+from iclbounds.adapters._version1_tokens import version1_tokens
 from iclbounds.core.prompt import Prompt
 
 
+@dataclass(frozen=True)
 class Inspector:
     """The part of `LanguageModel` that serves studies, and is not public."""
 
-    def __init__(
-        self, network: Network, passes: CheckedPasses, encode: Callable[[Prompt], Encoded]
-    ) -> None:
-        self._network, self._passes, self._encode = network, passes, encode
+    _encoder: Encoder
+    _passes: CheckedPasses
+    #: Returns a prompt's tokens, or refuses a prompt that does not fit.
+    encode: Callable[[Prompt], Encoded]
+    #: Refuses two prompts whose path does not fit.
+    align: Callable[[Prompt, Prompt], object]
 
-    def tokens(self, prompt: Prompt) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Return the context's tokens and the answer's, or refuse a prompt that does not fit."""
-        encoded = self._encode(prompt)
-        return encoded.context, encoded.answer
+    def version1_tokens(self, prompt: Prompt) -> tuple[int, ...]:
+        """Return the tokens that version 0.1.0 scored for this prompt."""
+        return version1_tokens(self._encoder, prompt)
 
     def rounding(self, prompts: Sequence[Prompt]) -> list[float]:
         """Return how far rounding alone can move each answer's log-probability, in nats."""
-        return self._passes.rounding([self._encode(prompt) for prompt in prompts])
+        return self._passes.rounding([self.encode(prompt) for prompt in prompts])
+
+    def fingerprint(self) -> str:
+        """Return a hash of every weight."""
+        with self._passes.network.measuring():
+            return _fingerprint.fingerprint(self._passes.network.model)
+
+    def stamp(self) -> Hashable:
+        """Return a quick sign of whether the fingerprint needs to be taken again."""
+        with self._passes.network.measuring():
+            return _fingerprint.stamp(self._passes.network.model)

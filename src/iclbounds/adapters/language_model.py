@@ -94,7 +94,7 @@ class LanguageModel:
         )
         self._passes = CheckedPasses(self._network)
         self._revision: str | None = None
-        self.inspector = Inspector(self._network, self._passes, self._encode)
+        self.inspector = Inspector(self._encoder, self._passes, self._encode, self._aligned)
 
     @classmethod
     def load(
@@ -366,7 +366,7 @@ class LanguageModel:
             progress=progress,
         )
 
-    def _aligned(self, anchor: Prompt, test: Prompt, scheme: str, step: int | None) -> AlignedPath:
+    def _aligned(self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None) -> AlignedPath:
         ends = [self._encode(anchor), self._encode(test)]
         if step is not None:
             steps = min(len(end.step_starts) for end in ends)

@@ -2,6 +2,10 @@
 
 import json
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,73 +13,118 @@ import numpy as np
 from iclbounds.core.atomic import FileName, check_writable, write_atomically
 from iclbounds.core.errors import InputError
 from iclbounds.files import _text, _versioned
-from iclbounds.studies._plan import Row
+from iclbounds.studies import _version1
+from iclbounds.studies._lock import locked
+from iclbounds.studies._plan import Job, Row
+from iclbounds.studies._probe import first_change
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# A study may move to another machine or folder, where these differ and the model does not.
-_FREE_TO_CHANGE = ("model", "device", "versions")
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
+_USUAL_SEEDS = range(10_000)
 
 
 def _line(value: Any) -> bytes:
     return json.dumps(value, allow_nan=False).encode() + b"\n"
 
 
-def _refuse_changes(stored: dict[str, Any], current: dict[str, Any]) -> None:
-    changes = [
-        f"{key} was {stored.get(key)!r} and is now {value!r}"
-        for key, value in current.items()
-        if key not in _FREE_TO_CHANGE and stored.get(key) != value
-    ]
-    if changes:
-        raise InputError(f"it was started with other settings: {changes[0]}. {_WAY_OUT}")
+@dataclass(frozen=True)
+class Stored:
+    """What a checkpoint held when the study started."""
+
+    file: Path
+    version: int
+    settings: dict[str, Any]
+    seed: int | None
+    probe: Row
+    finished: dict[int, list[Row]]
+
+    def refusal(self, reason: str, way_out: str = _WAY_OUT) -> InputError:
+        """Return the error that refuses a resume."""
+        return InputError(f"{self.file}: {reason}. {way_out}")
+
+    def refuse_other_settings(self, settings: dict[str, Any], seed: int | None) -> None:
+        """Refuse settings that would give other jobs."""
+        if self.settings["rng"] != settings["rng"]:
+            was, now = self._seed_name(), "another generator" if seed is None else seed
+            change: str | None = f"the seed (rng=, or --seed) was {was} and is now {now}"
+        else:
+            change = first_change(self.settings, settings)
+        if change:
+            raise self.refusal(f"it was started with other settings: {change}")
+
+    def refuse_misplaced(self, jobs: Sequence[Job]) -> None:
+        """Refuse rows that are not those of the job whose number they carry."""
+        for index, rows in self.finished.items():
+            if not (0 <= index < len(jobs) and rows and _belong_to(jobs[index], rows)):
+                raise self.refusal(
+                    f"the line of job {index} is damaged", "Remove it to do that job again"
+                )
+
+    def _seed_name(self) -> object:
+        if self.seed is not None:
+            return self.seed
+        # Version 1 kept only the first number that the seed gave.
+        for seed in _USUAL_SEEDS:
+            if _version1.root_seed(np.random.default_rng(seed)) == self.settings["rng"]:
+                return seed
+        return "one that the file does not name"
+
+
+def _belong_to(job: Job, rows: list[Row]) -> bool:
+    is_labelled = all(rows[0].get(column) == value for column, value in job.labels[0].items())
+    count = len(rows) if job.table == "tokens" else len(job.n_demos or job.labels)
+    measured = "slope" if job.table == "paths" else "log_prob"
+    return is_labelled and len(rows) == count and all(measured in row for row in rows)
+
+
+def _read(file: Path) -> Stored:
+    data = _text.read_bytes(file, limited=False)
+    # A kill can cut the last line short; that job is simply done again.
+    (_, header), *lines = _text.json_values(_text.decode(data[: data.rfind(b"\n") + 1] or data))
+    _versioned.check_envelope(header, "checkpoint", FORMAT_VERSION, "settings", "probe")
+    settings, probe = header["settings"], header["probe"]
+    if not (
+        _holds(settings, rng=int, prompts_digest=str)
+        and _holds(probe, metadata=dict, log_probs=list)
+    ):
+        raise InputError("its first line is damaged; delete this file to start again")
+    finished = {}
+    for number, line in lines:
+        if not _holds(line, job=int, rows=list) or not all(map(_holds, line["rows"])):
+            raise InputError(f"line {number} is not a finished job; remove it to do it again")
+        # Version 0.1.0 had no lock, so two studies could write to one file.
+        if finished.setdefault(line["job"], line["rows"]) != line["rows"]:
+            raise InputError(
+                f"line {number} gives job {line['job']} a second result, so two studies wrote to "
+                "it at once; delete this file to start again"
+            )
+    version, seed = int(header["format_version"]), header.get("seed")
+    return Stored(file, version, settings, seed, probe, finished)
+
+
+def _holds(value: Any, **kinds: type) -> bool:
+    return isinstance(value, dict) and all(isinstance(value.get(k), t) for k, t in kinds.items())
 
 
 class Checkpoint:
     """The finished jobs, by their place in the plan. With no file, they stay in memory."""
 
-    def __init__(self, file: FileName | None, settings: dict[str, Any]) -> None:
+    def __init__(self, file: Path | None) -> None:
         self.finished: dict[int, list[Row]] = {}
-        self._settings = settings
-        self._file = None if file is None else check_writable(file)
-        self._probe: Row | None = None
-        self._whole_bytes = 0
-        if self._file is not None and self._file.exists() and self._file.stat().st_size:
-            with _text.naming(self._file):
-                self._read(_text.read_bytes(self._file, limited=False))
+        self.stored: Stored | None = None
+        self._file = file
+        if file is not None and file.exists() and file.stat().st_size:
+            with _text.naming(file):
+                self.stored = _read(file)
 
-    def _read(self, data: bytes) -> None:
-        # A kill can cut the last line short; that job is simply done again.
-        self._whole_bytes = data.rfind(b"\n") + 1
-        (_, header), *lines = _text.json_values(_text.decode(data[: self._whole_bytes] or data))
-        _versioned.check_envelope(header, "checkpoint", FORMAT_VERSION, "settings", "probe")
-        _refuse_changes(header["settings"], self._settings)
-        self._probe = header["probe"]
-        for number, line in lines:
-            if not isinstance(line, dict) or not {"job", "rows"} <= set(line):
-                raise InputError(f"line {number} is not a finished job; remove it to do it again")
-            self.finished[line["job"]] = line["rows"]
-
-    def start(self, probe: Row) -> None:
-        """Write the header, or check that the model is still the one that it describes."""
-        if self._file is None:
-            return
-        if self._probe is None:
-            content = {"settings": self._settings, "probe": probe}
-            header = _versioned.envelope("checkpoint", FORMAT_VERSION, content)
-            write_atomically(self._file, _line(header))
-            return
-        with _text.naming(self._file):
-            _refuse_changes(self._probe["metadata"], probe["metadata"])
-            before, now = (np.array(p["log_probs"], dtype=float) for p in (self._probe, probe))
-            rounding = 0.05 if "16" in probe["metadata"]["dtype"] else 1e-4
-            if not np.allclose(before, now, rtol=rounding, atol=10 * rounding):
-                raise InputError(
-                    f"it was started with another model ({self._probe['metadata']['model']}): the "
-                    f"same prompts had the log-probabilities {before}, and now {now}. {_WAY_OUT}"
-                )
-        os.truncate(self._file, self._whole_bytes)
+    def start(self, header: dict[str, Any], finished: dict[int, list[Row]]) -> None:
+        """Write the file anew in today's format, whole or not at all."""
+        self.finished = dict(finished)
+        if self._file is not None:
+            lines = [_versioned.envelope("checkpoint", FORMAT_VERSION, header)]
+            lines += [{"job": job, "rows": rows} for job, rows in finished.items()]
+            write_atomically(self._file, b"".join(map(_line, lines)))
 
     def add(self, job: int, rows: list[Row]) -> None:
         """Keep a finished job."""
@@ -88,3 +137,14 @@ class Checkpoint:
                     os.fsync(stream.fileno())
             except OSError as error:
                 raise InputError(f"cannot write {self._file}: {error.strerror}") from error
+
+
+@contextmanager
+def open_checkpoint(file: FileName | None) -> Iterator[Checkpoint]:
+    """Take a checkpoint for this study alone, and read what it holds."""
+    if file is None:
+        yield Checkpoint(None)
+        return
+    target = check_writable(file)
+    with locked(target):
+        yield Checkpoint(target)

@@ -1,11 +1,9 @@
-"""Runs one job on a model, here or on a worker, and returns rows for its table."""
+"""Runs one job on a model, and returns rows for its table."""
 
-import threading
-import uuid
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from iclbounds.core.strict_json import strict
 from iclbounds.studies._plan import Job, Row
@@ -13,47 +11,10 @@ from iclbounds.studies._plan import Job, Row
 if TYPE_CHECKING:
     from iclbounds.adapters import LanguageModel
 
-#: A process keeps the model of its latest study, so that it loads it once.
-_loaded: dict[str, "LanguageModel"] = {}
 
-
-@dataclass(frozen=True)
-class ModelSource:
-    """A model, or its name and the keywords that load it. Only the name travels to a worker."""
-
-    model: Any
-    options: dict[str, Any]
-    # A worker may outlive a study, and a folder's weights may change before the next.
-    study: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def get(self) -> "LanguageModel":
-        """Return the model, and load it if this process has not yet."""
-        if not isinstance(self.model, str):
-            return self.model
-        if self.study not in _loaded:
-            from iclbounds.adapters import LanguageModel
-
-            _loaded.clear()
-            _loaded[self.study] = LanguageModel.load(self.model, **self.options)
-        return _loaded[self.study]
-
-    def release(self) -> None:
-        """Free this process's copy."""
-        _loaded.pop(self.study, None)
-
-
-# Threads share one model, whose tokenizer and mode are not safe to share.
-_one_at_a_time = threading.Lock()
-
-
-def measure(source: ModelSource, job: Job) -> list[Row]:
+def measure(lm: "LanguageModel", job: Job) -> list[Row]:
     """Return the job's rows as strict JSON, so that a stored result equals a fresh one."""
-    with _one_at_a_time:
-        return strict(list(_MEASURES[job.table](source.get(), job)))
-
-
-def _probe(lm: "LanguageModel", job: Job) -> Iterator[Row]:
-    yield {"metadata": lm.metadata, "log_probs": lm.log_prob(job.prompts)}
+    return strict(list(_MEASURES[job.table](lm, job)))
 
 
 def _samples(lm: "LanguageModel", job: Job) -> Iterator[Row]:
@@ -87,11 +48,11 @@ def _paths(lm: "LanguageModel", job: Job) -> Iterator[Row]:
         warnings.filterwarnings("ignore", "the anchor's own loss")  # it is a column instead
         path = lm.path(*job.prompts)
     columns = {"slope": path.slope.value, "converged": path.converged, "anchor_loss": path.loss[0]}
-    yield job.labels[0] | columns
+    own_slope = None if path.model_slope is None else path.model_slope.value
+    yield job.labels[0] | columns | {"model_slope": own_slope}
 
 
 _MEASURES = {
-    "probe": _probe,
     "samples": _samples,
     "gradients": _gradients,
     "tokens": _tokens,

@@ -1,6 +1,8 @@
 """Checks a study's task, instructions and candidates, and says which inputs are the same."""
 
 import reprlib
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,18 +16,28 @@ _USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
 
 
 def identity(x: Any) -> str:
-    """Return what makes two inputs the same query."""
-    return " ".join(str(x).split()).casefold()
+    """Return what makes two inputs the same query: their text, whatever its case and form."""
+    folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", str(x)).casefold())
+    return " ".join(folded.split())
 
 
 def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     """Return (input, output) pairs, none of which has an empty cell."""
-    items = as_pairs(name, pairs)
+    given = as_items(name, pairs, "(input, output) pairs")
+    items = as_pairs(name, given)
     if not items:
         raise InputError(f"{name} must hold at least one (input, output) pair, got none")
     for i, pair in enumerate(items):
         if any(cell != cell or not str(cell).strip() for cell in pair):
             raise InputError(f"{name}[{i}] has an empty or NaN cell: {reprlib.repr(pair)}")
+    for i, (_, output) in enumerate(given):
+        if isinstance(output, list) and len(output) > 1:
+            warnings.warn(
+                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which is read as the "
+                "steps of one answer, not as accepted answers. Give one answer, or a tuple of steps",
+                stacklevel=3,
+            )
+            break
     return list(items)
 
 

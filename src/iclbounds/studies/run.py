@@ -1,20 +1,25 @@
 """Runs a study: plans it, hands out its jobs, and gathers them."""
 
+import numbers
 import os
+import warnings
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from iclbounds.core import checks
 from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
-from iclbounds.studies import _task, _version1
-from iclbounds.studies._checkpoint import Checkpoint
-from iclbounds.studies._measure import ModelSource, measure
+from iclbounds.studies import _migration, _task, _version1
+from iclbounds.studies._checkpoint import Checkpoint, open_checkpoint
 from iclbounds.studies._plan import Job, Pair, Plan, Row
+from iclbounds.studies._preflight import preflight
+from iclbounds.studies._probe import Probe
+from iclbounds.studies._workers import HeldModel, ModelSource, run_job
 from iclbounds.studies.results import Study
 
 if TYPE_CHECKING:
@@ -76,9 +81,11 @@ def run_study(
     model_options : dict, optional
         The keywords of `LanguageModel.load`, for a name or folder.
     checkpoint : str or path, optional
-        Keeps finished work. A run with the same settings resumes from it; others are refused.
+        Keeps finished work, for one study at a time. A run with the same model and settings
+        resumes from it, at any `delta` and `tolerance`; others are refused.
     executor : concurrent.futures.Executor, optional
-        Runs the jobs. Each worker process loads the model once, by its name or folder.
+        Runs the jobs. Each worker process loads the model once, by its name or folder, and is
+        refused if its weights differ from the others'.
     progress : bool, default False
 
     Returns
@@ -118,26 +125,21 @@ def run_study(
     source = _source(model, model_options, executor)
     jobs = _version1.draw_jobs(plan, _task.identity)
     settings = _version1.settings(plan, jobs)
-    saved = Checkpoint(checkpoint, settings | limits)
-    try:
-        # The longest prompt goes first, so that one that does not fit stops the study early.
-        probe = Job("probe", (), _version1.probe_prompts(jobs))
-        ((_, (found,)),) = _results(source, {0: probe}, executor)
-        saved.start(found)
+    seed = int(rng) if isinstance(rng, numbers.Integral) else None
+    with open_checkpoint(checkpoint) as saved, closing(source):
+        probe = _start(saved, {"settings": settings, "seed": seed}, source, plan, jobs, executor)
         waiting = {i: job for i, job in enumerate(jobs) if i not in saved.finished}
         with (
             progress_bar(len(waiting), "job", progress) as bar,
-            closing(_results(source, waiting, executor)) as results,
+            closing(_results(partial(run_job, source, probe), waiting, executor)) as results,
         ):
             for index, measured in results:
                 saved.add(index, measured)
                 bar.update()
-    finally:
-        source.release()
     tables: dict[str, list[Row]] = defaultdict(list)
     for index, job in enumerate(jobs):
         tables[job.table] += saved.finished[index]
-    return Study(settings, found["metadata"], dict(tables), **limits)
+    return Study(settings, probe.found["metadata"], dict(tables), **limits)
 
 
 def _source(model: Any, options: Mapping[str, Any] | None, executor: Any) -> ModelSource:
@@ -158,17 +160,41 @@ def _source(model: Any, options: Mapping[str, Any] | None, executor: Any) -> Mod
             "with an executor of other processes, model must be a name or a folder from "
             "save_pretrained, so that each worker loads it once; got a LanguageModel"
         )
-    return ModelSource(model, {})
+    return ModelSource(HeldModel(model), {})
+
+
+def _start(
+    saved: Checkpoint,
+    header: dict[str, Any],
+    source: ModelSource,
+    plan: Plan,
+    jobs: list[Job],
+    executor: Executor | None,
+) -> Probe:
+    """Check the study against the model and the checkpoint, which changes only if all is well."""
+    stored, kept = saved.stored, {}
+    if stored is not None:
+        _migration.refuse_other_draw(plan, jobs, stored)
+        stored.refuse_other_settings(header["settings"], header["seed"])
+        stored.refuse_misplaced(jobs)
+        kept = _migration.kept_jobs(jobs, stored)
+    check = partial(preflight, source, plan, jobs, stored)
+    start = check() if executor is None else executor.submit(check).result()
+    if executor is not None:  # a worker's own warnings reach nobody
+        for message in start.warnings:
+            warnings.warn(message, stacklevel=3)
+    saved.start(header | {"probe": start.probe.found}, kept | start.finished)
+    return start.probe
 
 
 def _results(
-    source: ModelSource, jobs: Mapping[int, Job], executor: Executor | None
+    work: Callable[[Job], list[Row]], jobs: Mapping[int, Job], executor: Executor | None
 ) -> Generator[tuple[int, list[Row]], None, None]:
     """Yield each job's index and rows, as they finish."""
     if executor is None:
-        yield from ((index, measure(source, job)) for index, job in jobs.items())
+        yield from ((index, work(job)) for index, job in jobs.items())
         return
-    futures = {executor.submit(measure, source, job): index for index, job in jobs.items()}
+    futures = {executor.submit(work, job): index for index, job in jobs.items()}
     try:
         for future in as_completed(futures):
             yield futures[future], future.result()
