@@ -1,7 +1,6 @@
 """`iclbounds study`."""
 
 import argparse
-import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -11,6 +10,7 @@ from pathlib import Path
 from iclbounds.cli import _common
 from iclbounds.core.atomic import as_path, check_writable, make_folder
 from iclbounds.core.errors import InputError, needs_extra
+from iclbounds.core.printing import printable
 from iclbounds.files.tasks import read_task
 
 SUMMARY = "measure a model on your task, and report how many demonstrations it needs"
@@ -139,9 +139,9 @@ def run(arguments: argparse.Namespace) -> int:
         studies.write_tables(study, arguments.csv)
     if not arguments.checkpoint:
         as_path(checkpoint).unlink(missing_ok=True)
-    print(f"Report saved to {report}, and results to {results}", file=sys.stderr)
+    _common.notify(f"Report saved to {report}, and results to {results}")
     if arguments.json:
         _common.print_json(study)
     else:
-        print("\n\n".join(study.answers))
+        print("\n\n".join(map(printable, study.answers)))
     return 0

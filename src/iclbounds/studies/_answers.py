@@ -1,9 +1,9 @@
 """Says what a study found, in plain sentences."""
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from iclbounds.core.printing import confidence, rounded_up
 from iclbounds.studies._curves import Curve
 from iclbounds.studies._plan import NO_INSTRUCTION
 
@@ -19,14 +19,9 @@ def format_name(format: int) -> str:
     return "no instruction" if format == NO_INSTRUCTION else f"format {format}"
 
 
-def rounded_up(bound: float) -> str:
-    """Return a bound to three decimals, never below its value."""
-    return f"{math.ceil(round(bound * 1000, 9)) / 1000:.3f}"
-
-
 def _standing(curve: Curve, tolerance: float) -> str:
     start, last = curve.under_from(tolerance), curve.n_demos[-1]
-    figures = f"{curve.mean[-1]:.3f}, and at most {rounded_up(curve.bounds.value[-1])}"
+    figures = f"{curve.mean[-1]:.3g}, and at most {rounded_up(curve.bounds.value[-1])}"
     if start is not None:
         return f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {figures}."
     sentence = f"is not shown to be under {tolerance:g}. At N = {last} it is {figures}"
@@ -81,7 +76,7 @@ def _on_candidates(study: "Study") -> Iterator[str]:
         or (row["second"], row["verdict"]) == (name, "worse")
     }
     close = [f"“{row['candidate']}”" for row in rest if row["candidate"] not in beaten]
-    opening = f"Of the candidate sets, “{name}” has the lowest held-out loss, {leader['mean']:.3f}"
+    opening = f"Of the candidate sets, “{name}” has the lowest held-out loss, {leader['mean']:.3g}"
     if close:
         yield f"{opening}, but these data cannot tell it from {', '.join(close)}."
     else:
@@ -102,7 +97,7 @@ def answers(study: "Study") -> list[str]:
     scope = (
         "The loss is 1 minus the answer's probability, and N the number of demonstrations. The "
         "bounds of each curve hold together, at the measured N only, with "
-        f"{100 * (1 - study.delta):g}% confidence. They bound the mean over prompts drawn "
+        f"{confidence(study.delta)} confidence. They bound the mean over prompts drawn "
         f"independently from the task's {study.settings['n_rows']} rows, with the query never "
         "among its own demonstrations."
     )

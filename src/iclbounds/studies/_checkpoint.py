@@ -74,8 +74,7 @@ class Stored:
 def _belong_to(job: Job, rows: list[Row]) -> bool:
     is_labelled = all(rows[0].get(column) == value for column, value in job.labels[0].items())
     count = len(rows) if job.table == "tokens" else len(job.n_demos or job.labels)
-    measured = "slope" if job.table == "paths" else "log_prob"
-    return is_labelled and len(rows) == count and all(measured in row for row in rows)
+    return is_labelled and len(rows) == count
 
 
 def _read(file: Path) -> Stored:
@@ -91,16 +90,28 @@ def _read(file: Path) -> Stored:
         raise InputError("its first line is damaged; delete this file to start again")
     finished = {}
     for number, line in lines:
-        if not _holds(line, job=int, rows=list) or not all(map(_holds, line["rows"])):
+        if not _holds(line, job=int, rows=list) or not all(map(_is_row, line["rows"])):
             raise InputError(f"line {number} is not a finished job; remove it to do it again")
         # Version 0.1.0 had no lock, so two studies could write to one file.
-        if finished.setdefault(line["job"], line["rows"]) != line["rows"]:
+        if not _agree(finished.setdefault(line["job"], line["rows"]), line["rows"]):
             raise InputError(
                 f"line {number} gives job {line['job']} a second result, so two studies wrote to "
                 "it at once; delete this file to start again"
             )
     version, seed = int(header["format_version"]), header.get("seed")
     return Stored(file, version, settings, seed, probe, finished)
+
+
+def _is_row(row: Any) -> bool:
+    if not isinstance(row, dict):
+        return False
+    measured = row.get("log_prob", row.get("slope"))
+    return isinstance(measured, int | float) or measured in ("inf", "-inf")
+
+
+def _agree(rows: list[Row], others: list[Row]) -> bool:
+    a, b = ([float(row.get("log_prob", 0)) for row in each] for each in (rows, others))
+    return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=1e-3)
 
 
 def _holds(value: Any, **kinds: type) -> bool:

@@ -4,7 +4,7 @@ import reprlib
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from iclbounds.core import checks
@@ -23,7 +23,7 @@ def identity(x: Any) -> str:
 
 def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     """Return (input, output) pairs, none of which has an empty cell."""
-    given = as_items(name, pairs, "(input, output) pairs")
+    given = list(pairs) if isinstance(pairs, Iterator) else pairs
     items = as_pairs(name, given)
     if not items:
         raise InputError(f"{name} must hold at least one (input, output) pair, got none")

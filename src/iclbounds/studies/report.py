@@ -9,7 +9,7 @@ from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.atomic import FileName, write_atomically
-from iclbounds.studies._answers import rounded_up
+from iclbounds.core.printing import printable, rounded_down, rounded_up
 from iclbounds.studies._plan import Row
 from iclbounds.studies.results import Study
 
@@ -47,7 +47,8 @@ _SECTIONS = {
         "Which demonstrations are better?",
         "The loss on queries that are in no set, over random orderings. The slope is the median "
         "over paths from a set's own first demonstration, asked again, to a held-out query. It is "
-        "an estimate, and does not rank the sets: a confidently wrong model is flat too.",
+        "an estimate, and does not rank the sets: a confidently wrong model is flat too. The "
+        "model slope is that of the two answers' own probabilities, without the moving target.",
     ),
     "comparisons": (
         "The sets, two by two",
@@ -68,11 +69,13 @@ _SECTIONS = {
 def _cell(column: str, value: Any) -> str:
     if value is None:
         return ""
-    if column == "bound":
+    if column in ("bound", "high"):
         return rounded_up(value)
+    if column == "low":
+        return rounded_down(value)
     if column == "token":
         return repr(value)
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    return f"{value:.3g}" if isinstance(value, float) else printable(value, keep="\n")
 
 
 def _table(rows: Sequence[Row]) -> str:
@@ -136,8 +139,8 @@ def write_report(study: Study, file: FileName) -> None:
     True
     """
     checks.instance("study", study, Study)
-    title = escape(f"In-context learning by {study.metadata['model']}")
-    *findings, scope = map(escape, study.answers)
+    title = escape(f"In-context learning by {printable(study.metadata['model'])}")
+    *findings, scope = (escape(printable(answer)) for answer in study.answers)
     settings = (
         {"delta": study.delta, "tolerance": study.tolerance} | study.settings | study.metadata
     )

@@ -11,6 +11,7 @@ import numpy as np
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.confidence import mean_bound
+from iclbounds.core.printing import printable
 from iclbounds.core.strict_json import strict
 from iclbounds.files._versioned import envelope
 from iclbounds.studies import _answers
@@ -142,13 +143,15 @@ class Study:
     def _candidate_rows(self, held_out: dict[str, Floats]) -> Iterator[Row]:
         paths = _grouped(self.measurements.get("paths", []), "candidate")
         for name in sorted(held_out, key=lambda name: held_out[name].mean()):
-            own = paths.get((name,))
+            own = paths.get((name,), [])
+            own_slopes = [row["model_slope"] for row in own if row.get("model_slope") is not None]
             yield {
                 "candidate": name,
                 "n_demos": len(self.settings["candidates"][name]),
                 "mean": held_out[name].mean(),
                 "bound": mean_bound(held_out[name], delta=self.delta / len(held_out)).value,
                 "estimated_slope": np.median(_column(own, "slope")) if own else None,
+                "model_slope": np.median(own_slopes) if own_slopes else None,
                 "share_converged": _column(own, "converged").mean() if own else None,
                 "anchor_loss": _column(own, "anchor_loss").mean() if own else None,
             }
@@ -164,7 +167,7 @@ class Study:
         return envelope("study", FORMAT_VERSION, strict({n: getattr(self, n) for n in names}))
 
     def __repr__(self) -> str:
-        return "\n".join(self.answers)
+        return "\n".join(map(printable, self.answers))
 
 
 def _points(curve: Curve) -> Iterator[Row]:

@@ -2,15 +2,29 @@
 
 import csv
 import io
+import os
+from pathlib import Path
 from typing import Any
 
 from iclbounds.core import checks
-from iclbounds.core.atomic import FileName, as_path, make_folder, write_atomically
+from iclbounds.core.atomic import FileName, as_path, check_writable, make_folder, write_atomically
 from iclbounds.core.errors import InputError
 from iclbounds.files import _text, _versioned
+from iclbounds.studies._plan import Row
 from iclbounds.studies.results import FORMAT_VERSION, Study
 
 _MEASURED = ("samples", "gradients", "tokens", "orderings", "paths")
+#: How each table's header starts, which tells it from a user's own file of the same name.
+_FIRST_COLUMNS = {
+    "loss": "format,n_demos,n_prompts,",
+    "sensitivity": "formats,n_demos,n_prompts,",
+    "fits": "curve,scale,scale_low,",
+    "mean_gradients": "format,n_demos,n_prompts,",
+    "candidates": "candidate,n_demos,mean,",
+    "comparisons": "first,second,difference,",
+    **dict.fromkeys(("samples", "gradients", "tokens"), "format,prompt,query,"),
+    **dict.fromkeys(("orderings", "paths"), "candidate,prompt,query,"),
+}
 
 
 def write_study(study: Study, file: FileName) -> None:
@@ -85,7 +99,8 @@ def _as_text(cell: Any) -> Any:
 def write_tables(study: Study, folder: FileName) -> None:
     """Save each of `Study.tables` as NAME.csv in a folder, which is made if need be.
 
-    Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @.
+    Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @. An earlier
+    study's tables in the folder are removed, and no other file is touched.
 
     Parameters
     ----------
@@ -106,9 +121,34 @@ def write_tables(study: Study, folder: FileName) -> None:
     """
     checks.instance("study", study, Study)
     make_folder(folder)
-    for name, rows in study.tables.items():
-        text = io.StringIO()
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(rows[0])
-        writer.writerows(map(_as_text, row.values()) for row in rows)
-        write_atomically(as_path(folder) / f"{name}.csv", text.getvalue().encode("utf-8-sig"))
+    files = {name: as_path(folder) / f"{name}.csv" for name in _FIRST_COLUMNS}
+    earlier = [file for name, file in files.items() if _is_table(file, name)]
+    for name in study.tables:
+        check_writable(files[name])
+        if files[name].exists() and files[name].stat().st_size and files[name] not in earlier:
+            raise InputError(
+                f"{files[name]} is not a study's table, and would be replaced; choose another folder"
+            )
+    contents = {files[name]: _as_csv(rows) for name, rows in study.tables.items()}
+    for file in earlier:  # first, so that even a failure leaves no two studies side by side
+        try:
+            file.unlink()
+        except OSError as error:
+            raise InputError(f"cannot remove the earlier table {file}: {error.strerror}") from None
+    for file, content in contents.items():
+        write_atomically(file, content)
+
+
+def _is_table(file: Path, name: str) -> bool:
+    if not file.is_file() or not os.access(file, os.R_OK):
+        return False
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.readline(200).replace('"', "").startswith(_FIRST_COLUMNS[name])
+
+
+def _as_csv(rows: list[Row]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(rows[0])
+    writer.writerows(map(_as_text, row.values()) for row in rows)
+    return text.getvalue().encode("utf-8-sig", errors="backslashreplace")
