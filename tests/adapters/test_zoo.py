@@ -72,7 +72,8 @@ class Subject:
         self.tolerance = 2e-4
         if model.dtype == torch.bfloat16:
             exact = copy.deepcopy(model).float()
-            errors = [plain(exact, *tokens(p)) - plain(model, *tokens(p)) for p in SWEEP]
+            prompts = [*SWEEP, *EVEN, *UNEVEN]
+            errors = [plain(exact, *tokens(p)) - plain(model, *tokens(p)) for p in prompts]
             self.tolerance = 3 * max(abs(error.item()) for error in errors)
 
     def plain(self, context, answer):

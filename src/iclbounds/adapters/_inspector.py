@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from iclbounds.adapters import _fingerprint
 from iclbounds.adapters._checked import CheckedPasses
+from iclbounds.adapters._layout import QUERY
 from iclbounds.adapters._tokens import Encoded, Encoder
 from iclbounds.adapters._version1_tokens import version1_tokens
 from iclbounds.core.prompt import Prompt
@@ -24,6 +25,10 @@ class Inspector:
     def version1_tokens(self, prompt: Prompt) -> tuple[int, ...]:
         """Return the tokens that version 0.1.0 scored for this prompt."""
         return version1_tokens(self._encoder, prompt)
+
+    def last_step(self, prompt: Prompt) -> str:
+        """Return the last step of the prompt's answer, as the template writes it."""
+        return self._encoder.layout.steps(QUERY, prompt.answer)[-1].text
 
     def rounding(self, prompts: Sequence[Prompt]) -> list[float]:
         """Return how far rounding alone can move each answer's log-probability, in nats."""

@@ -366,7 +366,9 @@ class LanguageModel:
             progress=progress,
         )
 
-    def _aligned(self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None) -> AlignedPath:
+    def _aligned(
+        self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None
+    ) -> AlignedPath:
         ends = [self._encode(anchor), self._encode(test)]
         if step is not None:
             steps = min(len(end.step_starts) for end in ends)

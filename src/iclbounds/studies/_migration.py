@@ -63,7 +63,9 @@ def refuse_other_tokens(
         old, new = inspector.version1_tokens(prompt), inspector.encode(prompt).tokens
         if old != new:
             at = next(i for i in range(len(new) + 1) if old[i : i + 1] != new[i : i + 1])
-            was, now = (lm.tokenizer.convert_ids_to_tokens(list(t[at : at + 4])) for t in (old, new))
+            was, now = (
+                lm.tokenizer.convert_ids_to_tokens(list(t[at : at + 4])) for t in (old, new)
+            )
             raise stored.refusal(
                 "version 0.1.0 started it, and scored other tokens than the text holds, so its "
                 "results cannot be mixed with new ones. A stop is now tokenised as inside a text, a "
@@ -93,7 +95,9 @@ def refuse_other_scores(lm: "LanguageModel", jobs: Sequence[Job], stored: Stored
         for place, (old, new) in enumerate(
             zip(stored.finished[index], measure(lm, job), strict=False)
         ):
-            prompts.append(job.prompts[0].first(new["n_demos"]) if job.n_demos else job.prompts[place])
+            prompts.append(
+                job.prompts[0].first(new["n_demos"]) if job.n_demos else job.prompts[place]
+            )
             before.append(old["log_prob"])
             now.append(new["log_prob"])
     gaps = _probe.gaps_in_rounding(lm, prompts, before, now)

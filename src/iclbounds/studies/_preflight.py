@@ -56,7 +56,9 @@ def _refuse_resume(
     if stored.version == 1:
         _migration.refuse_other_scores(lm, jobs, stored)
     elif stored.probe.get("tokens") != probe.found["tokens"]:
-        raise stored.refusal("its prompts had other tokens, from another tokenizer or chat template")
+        raise stored.refusal(
+            "its prompts had other tokens, from another tokenizer or chat template"
+        )
 
 
 def _trial_jobs(lm: "LanguageModel", jobs: Sequence[Job]) -> dict[int, list[Row]]:

@@ -11,10 +11,12 @@ from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.confidence import mean_bound, paired_interval, paired_verdict
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import confidence, rounded_down, rounded_up
 from iclbounds.core.progress import progress_bar
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
+from iclbounds.studies._problems import checked_problems, ends_well, refuse_unpaired, steps
 
 if TYPE_CHECKING:
     from iclbounds.adapters import LanguageModel
@@ -29,15 +31,25 @@ class ChainGuarantee:
     Attributes
     ----------
     step_errors : ndarray of bool
-        Whether each step is wrong on the correct prefix, of shape (problems, steps).
+        Whether each step is wrong on the correct prefix, of shape (problems, steps). It is
+        False past the end of a shorter chain.
     answer_errors : ndarray of bool
         Whether the free-running chain ends in a wrong last step.
     delta : float
+    n_steps : ndarray of int, optional
+        The length of each chain. By default all are as long as `step_errors` is wide.
     """
 
     step_errors: NDArray[np.bool_]
     answer_errors: NDArray[np.bool_]
     delta: float
+    n_steps: NDArray[np.int_] | None = None
+
+    def _by_step(self) -> list[NDArray[np.bool_]]:
+        """Return each step's errors, among the chains that have that step."""
+        if self.n_steps is None:
+            return list(self.step_errors.T)
+        return [errors[self.n_steps > k] for k, errors in enumerate(self.step_errors.T)]
 
     @property
     def error(self) -> float:
@@ -51,9 +63,11 @@ class ChainGuarantee:
 
     @property
     def step_bounds(self) -> Bound:
-        """A bound on each step's error, at δ/K each, so that all hold together."""
+        """A bound on each step's error among the chains that have it, at δ/K so that all hold."""
         share = self.delta / self.step_errors.shape[1]
-        return mean_bound(self.step_errors.T, delta=share, binary=True)
+        bounds = [mean_bound(errors, delta=share, binary=True) for errors in self._by_step()]
+        logs = np.array([bound.log for bound in bounds])
+        return replace(bounds[0], log=logs, _log_terms={"mean": logs})
 
     @property
     def weakest_step(self) -> int | None:
@@ -65,11 +79,11 @@ class ChainGuarantee:
         """Whether that step is worse than each other one, with confidence 1 − δ."""
         if self.weakest_step is None:
             return False
-        steps = list(self.step_errors.T)
-        weakest = steps.pop(self.weakest_step)
+        others = list(self.step_errors.T)
+        weakest = others.pop(self.weakest_step)
         # A false claim needs one of the other steps to beat the truly weakest.
-        share = 2 * self.delta / max(len(steps), 2)
-        return all(paired_interval(weakest, step, min(share, 0.5))[0] > 0 for step in steps)
+        share = 2 * self.delta / max(len(others), 2)
+        return all(paired_interval(weakest, step, min(share, 0.5))[0] > 0 for step in others)
 
     def _weakest(self) -> str:
         if self.weakest_step is None:
@@ -82,28 +96,18 @@ class ChainGuarantee:
         return strict({**{name: getattr(self, name) for name in names}, **vars(self)})
 
     def __repr__(self) -> str:
-        rates = zip(self.step_errors.mean(axis=0), self.step_bounds.value, strict=True)
-        rows = [[str(k), f"{rate:.3f}", f"{top:.3f}"] for k, (rate, top) in enumerate(rates)]
+        rows = [["step", "problems", "error", "bound"]]
+        for k, errors in enumerate(self._by_step()):
+            top = rounded_up(self.step_bounds.value[k])
+            rows.append([str(k), str(len(errors)), f"{errors.mean():.3g}", top])
         return (
-            f"The chain was wrong on {self.error:.1%} of {len(self.step_errors)} problems, and "
-            f"its final answer on {self.answer_errors.mean():.1%}.\n"
-            f"With {100 * (1 - self.delta):g}% confidence its error is at most {self.bound:.4g}.\n"
-            f"{format_table([['step', 'error', 'bound'], *rows])}\n"
+            f"The chain was wrong on {100 * self.error:.3g}% of {len(self.step_errors)} problems, "
+            f"and its final answer on {100 * self.answer_errors.mean():.3g}%.\n"
+            f"With {confidence(self.delta)} confidence its error is at most "
+            f"{rounded_up(self.bound.value, 4)}.\n"
+            f"{format_table(rows)}\n"
             f"Weakest step: {self._weakest()}"
         )
-
-
-def _problems(name: str, prompts: Sequence[Prompt]) -> tuple[Prompt, ...]:
-    problems = as_items(name, prompts, "Prompts")
-    if not problems:
-        raise InputError(f"{name} must hold at least one Prompt, got none")
-    for prompt in problems:
-        checks.instance(f"each of {name}", prompt, Prompt)
-    return problems
-
-
-def _steps(prompt: Prompt) -> tuple[Any, ...]:
-    return prompt.answer if isinstance(prompt.answer, tuple) else (prompt.answer,)
 
 
 def chain_guarantee(
@@ -119,8 +123,8 @@ def chain_guarantee(
     ----------
     lm : LanguageModel
     prompts : sequence of Prompt
-        Independently drawn problems. Each answer is a tuple of K steps, of which the last is
-        the bare final answer.
+        Independently drawn problems. Each answer is a tuple of steps, of which the last is the
+        bare final answer. Chains may differ in length.
     delta : float, default 0.05
         The probability that the guarantee fails.
     progress : bool, default False
@@ -140,29 +144,24 @@ def chain_guarantee(
     >>> chain_guarantee(LanguageModel.load("HuggingFaceTB/SmolLM2-135M"), prompts).step_errors.shape
     (4, 3)
     """
-    problems = _problems("prompts", prompts)
+    problems = checked_problems("prompts", prompts)
     risk = checks.real("delta", delta, checks.OPEN_UNIT)
-    lengths = sorted({len(_steps(prompt)) for prompt in problems})
-    if len(lengths) > 1:
-        raise InputError(f"every answer must have the same number of steps, got {lengths}")
-    separator = lm.metadata["step_separator"].strip() or lm.metadata["step_separator"]
-    step_errors, answer_errors = [], np.zeros(len(problems), dtype=bool)
+    n_steps = np.array([len(steps(prompt)) for prompt in problems])
+    step_errors = np.zeros((len(problems), n_steps.max()), dtype=bool)
+    answer_errors = np.zeros(len(problems), dtype=bool)
     with progress_bar(len(problems), "problem", progress) as bar:
         for start in range(0, len(problems), _PROMPTS_A_CALL):
-            batch = problems[start : start + _PROMPTS_A_CALL]
-            scores = lm.token_scores(batch, share_prefixes=True)
-            step_errors += [each.step_errors for each in scores]
-            wrong = [i for i, each in enumerate(scores) if each.step_errors.any()]
-            # Only a chain that slips before its last step can still end well.
-            early = [i for i in wrong if scores[i].step_errors[:-1].any()]
-            answer_errors[[start + i for i in wrong]] = True
+            scores = lm.token_scores(problems[start : start + _PROMPTS_A_CALL], share_prefixes=True)
+            for index, each in enumerate(scores, start):
+                step_errors[index, : n_steps[index]] = each.step_errors
+            wrong = [i for i, each in enumerate(scores, start) if each.step_errors.any()]
             longest = max(len(each.tokens) for each in scores)
-            texts = lm.generate([batch[i] for i in early], max_tokens=2 * longest + 8)
-            for i, text in zip(early, texts, strict=True):
-                last = text.rpartition(separator)[2].strip()
-                answer_errors[start + i] = last != str(_steps(batch[i])[-1]).strip()
-            bar.update(len(batch))
-    return ChainGuarantee(checks.frozen(step_errors), checks.frozen(answer_errors), risk)
+            recovered = ends_well(lm, [problems[i] for i in wrong], longest)
+            answer_errors[wrong] = np.logical_not(recovered)
+            bar.update(len(scores))
+    return ChainGuarantee(
+        checks.frozen(step_errors), checks.frozen(answer_errors), risk, checks.frozen(n_steps)
+    )
 
 
 def stepwise_guarantee(
@@ -177,7 +176,8 @@ def stepwise_guarantee(
     ----------
     lm : LanguageModel
     prompts_by_step : sequence of sequences of Prompt
-        For each of the K steps, its own problems with their whole chains as answers.
+        For each of the K steps, its own problems with their whole chains as answers. Draw them
+        from all problems: a chain too short to have the step counts as right there.
     delta : float, default 0.05
 
     Returns
@@ -196,9 +196,11 @@ def stepwise_guarantee(
     ['step 0', 'step 1']
     """
     groups = as_items("prompts_by_step", prompts_by_step, "sequences of Prompts")
-    groups = tuple(_problems(f"prompts_by_step[{k}]", group) for k, group in enumerate(groups))
-    lengths = sorted({len(_steps(prompt)) for group in groups for prompt in group})
-    if lengths != [len(groups)]:
+    groups = tuple(
+        checked_problems(f"prompts_by_step[{k}]", group) for k, group in enumerate(groups)
+    )
+    lengths = sorted({len(steps(prompt)) for group in groups for prompt in group})
+    if lengths[-1:] != [len(groups)]:
         raise InputError(
             f"prompts_by_step has {len(groups)} entries, and must have one for each step of "
             f"its answers, which have {lengths}"
@@ -206,7 +208,8 @@ def stepwise_guarantee(
     share = checks.real("delta", delta, checks.OPEN_UNIT) / len(groups)
     terms = []
     for k, group in enumerate(groups):
-        errors = [each.step_errors[k] for each in lm.token_scores(group, share_prefixes=True)]
+        scores = lm.token_scores(group, share_prefixes=True)
+        errors = [each.step_errors[k : k + 1].any() for each in scores]
         log = mean_bound(errors, delta=share, binary=True).log
         terms.append(Bound.from_log(log, failure_probability=share, source=f"step {k}"))
     return replace(
@@ -246,14 +249,16 @@ class ChainComparison:
 
     def __repr__(self) -> str:
         def cells(chain: ChainGuarantee) -> list[str]:
-            return [f"{x:.3f}" for x in (chain.answer_errors.mean(), chain.error, chain.bound)]
+            rates = chain.answer_errors.mean(), chain.error
+            return [*(f"{rate:.3g}" for rate in rates), rounded_up(chain.bound.value)]
 
         rows = [
             ["", "answer wrong", "chain wrong", "guarantee", "against direct", "weakest step"],
             ["direct", *cells(self.direct), "", ""],
         ]
         for name, chain in self.chains.items():
-            verdict = "{} ({:+.3f} to {:+.3f})".format(self.verdicts[name], *self.intervals[name])
+            low, high = self.intervals[name]
+            verdict = f"{self.verdicts[name]} ({rounded_down(low)} to {rounded_up(high)})"
             rows.append([name, *cells(chain), verdict, chain._weakest()])
         return format_table(rows, indent="")
 
@@ -277,7 +282,8 @@ def compare_chains(
     decompositions : dict
         For each name, prompts as in `chain_guarantee`.
     direct : sequence of Prompt
-        The same problems in the same order, answered in one step.
+        The same problems in the same order, answered in one step. A query may be worded in
+        another way if its final answer is the same.
     delta : float, default 0.05
         The probability that any verdict is wrong, and that of each guarantee on its own.
     progress : bool, default False
@@ -300,14 +306,12 @@ def compare_chains(
     checks.instance("decompositions", decompositions, Mapping)
     if not decompositions:
         raise InputError("decompositions must hold at least one, got none")
-    plain = _problems("direct", direct)
-    listed = {str(name): _problems(repr(name), each) for name, each in decompositions.items()}
+    plain = checked_problems("direct", direct)
+    listed = {
+        str(name): checked_problems(repr(name), each) for name, each in decompositions.items()
+    }
     for name, prompts in listed.items():
-        if len(prompts) != len(plain):
-            raise InputError(
-                f"{name!r} has {len(prompts)} prompts and direct has {len(plain)}; "
-                "they must be the same problems"
-            )
+        refuse_unpaired(name, prompts, plain)
     baseline = chain_guarantee(lm, plain, delta=delta, progress=progress)
     chains = {
         name: chain_guarantee(lm, prompts, delta=delta, progress=progress)
