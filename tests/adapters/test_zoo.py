@@ -1,4 +1,4 @@
-"""Every operation on every architecture equals plain forward passes, or is refused with its cause."""
+"""Every operation on every architecture equals plain forward passes, or is refused with a cause."""
 
 import copy
 import re
@@ -97,7 +97,7 @@ class Subject:
         return path.t, np.log([path.q0, path.q1])
 
     def with_rows(self, mix):
-        """Return a copy in which each token of `mix` is a weighted sum of others, in every table."""
+        """Return a copy in which each token of `mix` is a weighted sum of others in each table."""
         model = copy.deepcopy(self.model)
         for table in model.modules():
             if isinstance(table, torch.nn.Embedding) and len(table.weight) == len(tokenizer()):

@@ -20,6 +20,7 @@ from iclbounds.adapters._results import TokenScores
 TASK = [(f"x{i}", f"y{i}") for i in range(40)]
 WORDINGS = {"correct": ["right", "also right"], "incorrect": ["wrong", "also wrong"]}
 SMALL = {"n_prompts": 4, "n_other": 2, "n_gradients": 1, "n_demos": [0, 2], **WORDINGS}
+SETS = {"a": TASK[:2], "b": TASK[2:4]}
 
 
 class Scripted:
@@ -103,6 +104,45 @@ def test_the_query_is_never_shown_even_if_it_is_in_the_task_twice():
     assert 70 < sum(prompt.query == "x1" for prompt in lm.swept) < 130
 
 
+def test_the_query_is_never_shown_in_another_unicode_form():
+    lm, task = Scripted(), [("caf\u00e9", "a"), ("CAFE\u0301", "b"), *TASK[:2]]
+    studies.run_study(lm, task, n_prompts=40, n_demos=[2])
+    asked = [prompt for prompt in lm.swept if prompt.answer in ("a", "b")]
+    assert len(asked) > 10
+    assert all(set(prompt.demos) == set(TASK[:2]) for prompt in asked)
+
+
+def test_a_list_as_an_output_is_warned_of_and_a_tuple_is_not(recwarn):
+    studies.run_study(Scripted(), [*TASK, ("country", ("US", "America"))], n_prompts=1)
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match=r"task\[40\] is a list.* not as accepted answers"):
+        studies.run_study(Scripted(), iter([*TASK, ("country", ["US", "America"])]), n_prompts=1)
+
+
+def test_printed_answers_are_on_the_safe_side_and_stay_text():
+    sets = {"\x1b[31mred": TASK[:1], "b": TASK[1:2]}
+    study = studies.run_study(Scripted(), TASK, **SMALL, candidates=sets, delta=1e-8)
+    assert "with 99.999999% confidence" in str(study)
+    assert r"\x1b[31mred" in str(study)
+    assert "\x1b" not in str(study)
+
+
+def test_a_folder_never_holds_two_studies_tables(tmp_path):
+    full = studies.run_study(Scripted(), TASK, **{**SMALL, "n_demos": range(8)}, candidates=SETS)
+    studies.write_tables(full, tmp_path)
+    assert len(list(tmp_path.iterdir())) == 11
+    mine = {"notes.csv": "format,n_demos,n_prompts,\n", "paths.csv": "home,/here\n"}
+    for name, text in mine.items():
+        (tmp_path / name).write_text(text)
+    studies.write_tables(studies.run_study(Scripted(), TASK, n_prompts=1), tmp_path)
+    after = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    assert set(after) == {"loss.csv", "samples.csv", "tokens.csv", *mine}
+    with pytest.raises(ib.InputError, match=r"paths\.csv is not a study's table"):
+        studies.write_tables(full, tmp_path)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == after
+    assert {name: (tmp_path / name).read_text() for name in mine} == mine
+
+
 def test_the_order_of_rows_does_not_matter_and_the_seed_does():
     study = studies.run_study(Scripted(), TASK, **SMALL)
     assert studies.run_study(Scripted(), TASK[::-1], **SMALL) == study
@@ -140,7 +180,7 @@ def test_a_stopped_study_resumes_without_repeating_work(tmp_path):
     [
         ({"n_prompts": 5}, "n_prompts was 4 and is now 5"),
         ({"correct": "new"}, "correct was"),
-        ({"rng": 1}, "rng was"),
+        ({"rng": 1}, "the seed .* was 0 and is now 1"),
         ({"task": [(x, "z") for x, _ in TASK]}, "prompts_digest was"),
         ({"model": Scripted(factor=0.9)}, "another model"),
     ],

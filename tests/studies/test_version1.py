@@ -1,6 +1,7 @@
 """The draw that stored checkpoints depend on. Every expected value was written by version 0.1.0."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,81 @@ def test_the_settings_the_probe_and_each_jobs_place_are_the_released_ones(tmp_pa
         assert job["job"] == old["job"]
         for row, old_row in zip(job["rows"], old["rows"], strict=True):
             assert {column: row[column] for column in old_row} == pytest.approx(old_row)
+
+
+def released(name, folder):
+    return Path(shutil.copy(RELEASED / f"{name}.jsonl", folder))
+
+
+def refused_untouched(file, message, model, task, **settings):
+    before = file.read_bytes()
+    with pytest.raises(ib.InputError, match=message):
+        studies.run_study(model, task, **settings, checkpoint=file)
+    assert file.read_bytes() == before
+
+
+def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path):
+    file, lm = released("every-table", tmp_path), Scripted()
+    resumed = studies.run_study(lm, TASK, **EVERY_TABLE, checkpoint=file, tolerance=0.3)
+    assert lm.swept == []
+    assert resumed == studies.run_study(Scripted(), TASK, **EVERY_TABLE, tolerance=0.3)
+    assert json.loads(file.read_text().splitlines()[0])["format_version"] == 2
+
+
+def test_a_released_checkpoints_seed_is_named(tmp_path):
+    file = released("every-table", tmp_path)
+    refused_untouched(file, "was 7 and is now 8", Scripted(), TASK, **EVERY_TABLE | {"rng": 8})
+
+
+def test_a_released_checkpoint_that_two_studies_wrote_is_refused(tmp_path):
+    file = released("every-table", tmp_path)
+    again = json.loads(file.read_text().splitlines()[1])
+    again["rows"][0]["log_prob"] -= 0.5
+    file.write_text(file.read_text() + json.dumps(again) + "\n")
+    refused_untouched(file, "two studies wrote to it", Scripted(), TASK, **EVERY_TABLE)
+
+
+def test_a_released_draw_that_showed_the_query_is_refused(tmp_path):
+    task = [("caf\u00e9", "a"), ("cafe\u0301", "b"), *TASK[:2]]
+    file = released("two-forms", tmp_path)
+    refused_untouched(file, "two Unicode forms", Scripted(), task, n_prompts=6, n_demos=[2])
+
+
+VERBS = [("go", "went"), ("see", "saw"), ("eat", "ate"), ("run", "ran")]
+FOUR = {"n_prompts": 4, "n_demos": [0, 2]}
+GPT2 = "distilbert/distilgpt2"
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize(
+    ("name", "model", "options"),
+    [("line-break", GPT2, {}), ("chat", "HuggingFaceTB/SmolLM2-135M-Instruct", {"chat": True})],
+)
+def test_a_real_models_released_checkpoint_resumes(name, model, options, tmp_path):
+    file = released(name, tmp_path)
+    kept = [row for line in file.read_text().splitlines()[1:] for row in json.loads(line)["rows"]]
+    study = studies.run_study(model, VERBS, **FOUR, model_options=options, checkpoint=file)
+    assert study.tables["samples"][: len(kept)] == kept
+    assert len(study.tables["samples"]) == 8 > len(kept)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize(
+    ("name", "task", "options"),
+    [
+        ("blank-line", VERBS, {"separator": "\n\n"}),
+        ("control-token", [(x + "<|endoftext|>", y) for x, y in VERBS], {}),
+    ],
+)
+def test_released_work_on_other_tokens_is_refused(name, task, options, tmp_path):
+    file = released(name, tmp_path)
+    refused_untouched(file, "scored other tokens", GPT2, task, **FOUR, model_options=options)
+
+
+@pytest.mark.pretrained
+def test_released_work_that_the_model_does_not_bear_out_is_refused(tmp_path):
+    file = released("line-break", tmp_path)
+    header, first, *rest = map(json.loads, file.read_text().splitlines())
+    first["rows"][-1]["log_prob"] -= 0.1
+    file.write_text("".join(json.dumps(line) + "\n" for line in (header, first, *rest)))
+    refused_untouched(file, "scored this architecture wrongly", GPT2, VERBS, **FOUR)

@@ -87,7 +87,9 @@ def _check_slope(
     network: Network, row: Row, direction: torch.Tensor, slope: float, reach: float
 ) -> None:
     """Refuse a gradient that no finite difference bears out, as when a layer has no backward."""
-    unit = torch.nn.functional.normalize(direction.float(), dim=(1, 2), eps=1e-30)
+    unit = torch.nn.functional.normalize(direction.float().flatten(1), eps=1e-30).view(
+        direction.shape
+    )
     noise = _noise.allowance(network, row)
 
     def moved(step: float) -> float:

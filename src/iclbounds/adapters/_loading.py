@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import find_adapter_config_file
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from iclbounds.adapters._architecture import check_transformers, refuse_encoder
 from iclbounds.adapters._network import is_out_of_memory
@@ -109,7 +109,8 @@ def _without(options: dict[str, Any], *keys: str) -> dict[str, Any]:
 def _whole_model(name: str, options: dict[str, Any]) -> Any:
     """Return the model, unless transformers would make up some of its weights at random."""
     reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
-    model, report = AutoModelForCausalLM.from_pretrained(name, **options | reporting)
+    loaded: Any = AutoModelForCausalLM.from_pretrained(name, **options | reporting)
+    model, report = loaded
     for keys, fault in [
         (report["missing_keys"], "are missing from its files"),
         ([key for key, *_ in report["mismatched_keys"]], "have other shapes than its config gives"),

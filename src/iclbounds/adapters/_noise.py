@@ -34,7 +34,7 @@ def distance(a: torch.Tensor, b: torch.Tensor) -> Floats:
 
 def _jitter(amplitude: float, seed: int) -> Edit:
     def edit(embeddings: torch.Tensor) -> torch.Tensor:
-        signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), embeddings.shape)
+        signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), embeddings.shape)
         return embeddings + embeddings * torch.as_tensor(amplitude * signs).to(embeddings)
 
     return edit

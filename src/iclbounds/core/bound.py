@@ -4,7 +4,7 @@ import enum
 import functools
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from iclbounds.core import checks, logs
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
+from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 
 # A bound that equals its ceiling up to the rounding of its log does not beat it.
@@ -252,7 +253,9 @@ class Bound:
         marks += [caveat.name.lower() for caveat in self._sorted_caveats()]
         if np.any(self.failure_probability):
             marks.append(f"fails with probability ≤ {np.max(self.failure_probability):g}")
-        return _describe(self.log) + (f" ({', '.join(marks)})" if marks else "")
+        # A guarantee from samples is what users quote, so it is rounded to the safe side.
+        show = log_rounded_up if np.any(self.failure_probability) else logs.format_log
+        return _describe(self.log, show) + (f" ({', '.join(marks)})" if marks else "")
 
     def __repr__(self) -> str:
         return f"<Bound {self.source}: {self}>"
@@ -263,10 +266,10 @@ class Bound:
         return rf"{self.source}: $\displaystyle {self.latex}$ = {self}"
 
 
-def _describe(log: Any) -> str:
+def _describe(log: Any, show: Callable[[float], str] = logs.format_log) -> str:
     return np.array2string(
         np.asarray(log, dtype=float),
-        formatter={"float": lambda x: logs.format_log(float(x))},
+        formatter={"float": lambda x: show(float(x))},
         separator=", ",
         threshold=8,
     )

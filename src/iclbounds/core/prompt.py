@@ -16,7 +16,7 @@ def _snapshot(item: Any) -> Any:
     if isinstance(item, np.ndarray | np.generic):
         # `tolist` would turn NaT and masked entries into None, which means "not given".
         if np.ma.is_masked(item) or (item.dtype.kind in "mM" and np.isnat(item).any()):
-            item = list(item) if item.ndim else item
+            item = list(item) if isinstance(item, np.ndarray) and item.ndim else item
         else:
             item = item.tolist()
     return tuple(map(_snapshot, item)) if isinstance(item, list | tuple) else item
@@ -40,7 +40,7 @@ def _refuse_missing(name: str, item: Any) -> None:
         parts = ((key, _snapshot(value)) for key, value in item.items())
     elif _is_missing(item):
         raise InputError(
-            f"{name} is a missing value ({item!r}); fill it in or leave it out. "
+            f"{name} is a missing value, such as NaN ({item!r}); fill it in or leave it out. "
             "If a word is meant, give it as text"
         )
     else:

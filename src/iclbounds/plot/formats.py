@@ -75,7 +75,7 @@ def plot_formats(
             rng=generator,
         ).error
         quantile = np.quantile(error, confidence, axis=0)
-        axes.plot(_shown(quantile), color=BLUE, label=f"error, {confidence:.0%} quantile")
+        axes.plot(_shown(quantile), color=BLUE, label=f"error, {100 * confidence:.12g}% quantile")
         # Instructions with equal likelihoods have equal bounds.
         unlike = np.unique(mixture.log_likelihoods, axis=1, return_index=True)[1]
         distinct = [mixture.instructions[i] for i in unlike]

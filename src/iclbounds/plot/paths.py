@@ -91,7 +91,9 @@ def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
     for q, colour, label in curves:
         scaled = unit * np.asarray(q)
         axes.plot(samples.t, scaled, color=colour, linewidth=1, zorder=1.5, label=label)
-    right = axes.secondary_yaxis("right", functions=(lambda y: y / unit, lambda q: q * unit))
+    right = axes.secondary_yaxis(
+        "right", functions=(lambda y: np.asarray(y) / unit, lambda q: np.asarray(q) * unit)
+    )
     right.set_ylabel("probability")
 
 

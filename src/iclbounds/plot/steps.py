@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import confidence
 from iclbounds.cot.rollout import Rollout
 from iclbounds.plot._figures import BLUE, GREEN, GREY, literal, new_figure, with_legend
 
@@ -44,8 +45,8 @@ def plot_steps(chains: Any) -> Figure:
             measured, bound = chain.drift, chain.drift_bound
             what, name = "drift from the oracle", "Eq. 80, estimated"
         else:
-            measured, bound = chain.step_errors.mean(axis=0), chain.step_bounds
-            what, name = "error on the correct prefix", f"{100 * (1 - chain.delta):g}% bounds"
+            measured, bound = chain.step_rates, chain.step_bounds
+            what, name = "error on the correct prefix", f"{confidence(chain.delta)} bounds"
             axes.axhline(chain.bound.value, color=GREY, linestyle="--", label="whole chain's bound")
         steps = np.arange(len(measured))
         axes.bar(steps, measured, color=BLUE, width=0.6, label="measured")

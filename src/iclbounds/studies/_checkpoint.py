@@ -86,9 +86,10 @@ def _read(file: Path) -> Stored:
     if not (
         _holds(settings, rng=int, prompts_digest=str)
         and _holds(probe, metadata=dict, log_probs=list)
+        and [*map(_is_number, probe["log_probs"])] == [True, True]
     ):
         raise InputError("its first line is damaged; delete this file to start again")
-    finished = {}
+    finished: dict[int, list[Row]] = {}
     for number, line in lines:
         if not _holds(line, job=int, rows=list) or not all(map(_is_row, line["rows"])):
             raise InputError(f"line {number} is not a finished job; remove it to do it again")
@@ -103,10 +104,11 @@ def _read(file: Path) -> Stored:
 
 
 def _is_row(row: Any) -> bool:
-    if not isinstance(row, dict):
-        return False
-    measured = row.get("log_prob", row.get("slope"))
-    return isinstance(measured, int | float) or measured in ("inf", "-inf")
+    return isinstance(row, dict) and _is_number(row.get("log_prob", row.get("slope")))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or value in ("inf", "-inf")
 
 
 def _agree(rows: list[Row], others: list[Row]) -> bool:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def tokens_digest(inspector: "Inspector", plan: Plan, jobs: Sequence[Job]) -> str:
-    """Return a hash of all that the model will read. Checkpoints store it, so it must not change."""
+    """Return a hash of all that the model will read. Checkpoints store it, so it is frozen."""
     digest = hashlib.sha256()
     for job in jobs:
         try:

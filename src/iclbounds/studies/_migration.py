@@ -68,8 +68,8 @@ def refuse_other_tokens(
             )
             raise stored.refusal(
                 "version 0.1.0 started it, and scored other tokens than the text holds, so its "
-                "results cannot be mixed with new ones. A stop is now tokenised as inside a text, a "
-                "cell is never a control token, and a chat is rendered on its real messages. For "
+                "results cannot be mixed with new ones. A stop is now tokenised as inside a text, "
+                "a cell is never a control token, and a chat is rendered on its real messages. For "
                 f"the query {reprlib.repr(prompt.query)} it read {was} where {now} is right",
                 _START_AGAIN,
             )
@@ -106,7 +106,7 @@ def refuse_other_scores(lm: "LanguageModel", jobs: Sequence[Job], stored: Stored
         worst = int(gaps.argmax())
         raise stored.refusal(
             f"the query {reprlib.repr(prompts[worst].query)} had the log-probability "
-            f"{float(before[worst]):.4g}, and now has {float(now[worst]):.4g}. Either it was started "
-            "with another model, or version 0.1.0 scored this architecture wrongly",
+            f"{float(before[worst]):.4g}, and now has {float(now[worst]):.4g}. Either it was "
+            "started with another model, or version 0.1.0 scored this architecture wrongly",
             _START_AGAIN,
         )

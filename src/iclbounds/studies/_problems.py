@@ -55,7 +55,7 @@ def refuse_unpaired(name: str, prompts: Sequence[Prompt], direct: Sequence[Promp
 
 
 def ends_well(lm: "LanguageModel", prompts: Sequence[Prompt], n_tokens: int) -> list[bool]:
-    """Return whether each free-running chain ends in its last step; the right ones need `n_tokens`."""
+    """Return whether each free-running chain ends in its last step. A right one has `n_tokens`."""
     most = 2 * n_tokens + _FEW_MORE_TOKENS
     texts = lm.generate(prompts, max_tokens=most)
     right = [i for i, text in enumerate(texts) if _is_final(lm, prompts[i], text)]

@@ -34,7 +34,7 @@ def checked_pairs(name: str, pairs: Any) -> list[Pair]:
         if isinstance(output, list) and len(output) > 1:
             warnings.warn(
                 f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which is read as the "
-                "steps of one answer, not as accepted answers. Give one answer, or a tuple of steps",
+                "steps of one answer, not as accepted answers. Give one, or a tuple of steps",
                 stacklevel=3,
             )
             break

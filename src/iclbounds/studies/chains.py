@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
 from iclbounds.core.confidence import mean_bound, paired_interval, paired_verdict
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, rounded_down, rounded_up
@@ -62,8 +63,13 @@ class ChainGuarantee:
         return mean_bound(self.step_errors.any(axis=1), delta=self.delta, binary=True)
 
     @property
+    def step_rates(self) -> Floats:
+        """Each step's measured error, among the chains that have that step."""
+        return np.array([errors.mean() for errors in self._by_step()])
+
+    @property
     def step_bounds(self) -> Bound:
-        """A bound on each step's error among the chains that have it, at δ/K so that all hold."""
+        """A bound on each of those errors, at δ/K each, so that all hold together."""
         share = self.delta / self.step_errors.shape[1]
         bounds = [mean_bound(errors, delta=share, binary=True) for errors in self._by_step()]
         logs = np.array([bound.log for bound in bounds])

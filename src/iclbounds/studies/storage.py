@@ -127,7 +127,7 @@ def write_tables(study: Study, folder: FileName) -> None:
         check_writable(files[name])
         if files[name].exists() and files[name].stat().st_size and files[name] not in earlier:
             raise InputError(
-                f"{files[name]} is not a study's table, and would be replaced; choose another folder"
+                f"{files[name]} is not a study's table, and would be lost; choose another folder"
             )
     contents = {files[name]: _as_csv(rows) for name, rows in study.tables.items()}
     for file in earlier:  # first, so that even a failure leaves no two studies side by side

@@ -1,0 +1,246 @@
+"""A study never mixes two models, and finds what would stop it before its first job."""
+
+import json
+import multiprocessing
+import os
+import signal
+import time
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+
+import pytest
+import torch
+
+import iclbounds as ib
+from iclbounds import studies
+from iclbounds.adapters import LanguageModel
+from tests import zoo
+from tests.studies.test_study import SMALL, TASK, Scripted
+from tests.tiny_models import CAPITALS, tiny_model, tokenizer
+
+FEW = {"n_prompts": 3, "n_demos": [0, 2]}
+forks = pytest.mark.skipif(os.name != "posix", reason="needs fork")
+
+
+def tiny(model=None, **options):
+    return LanguageModel(model or tiny_model("llama"), tokenizer(), **options)
+
+
+def saved(model, folder):
+    model.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
+def spoil_an_unread_weight(model):
+    """Change what no probe can see: the embedding of a token that no prompt holds."""
+    model.get_input_embeddings().weight.data[tokenizer()("~")["input_ids"][0], 0] += 1
+    return model
+
+
+def test_a_second_study_on_one_checkpoint_is_refused_until_the_first_ends(tmp_path):
+    given = {"task": TASK, **SMALL, "checkpoint": tmp_path / "c.jsonl"}
+    refusals = []
+
+    class StartsAnother(Scripted):
+        def log_prob(self, prompts, share_prefixes=False):
+            with pytest.raises(ib.InputError, match="another study is using it") as refusal:
+                studies.run_study(Scripted(factor=0.5), **given)
+            refusals.append(refusal)
+            return super().log_prob(prompts)
+
+    first = studies.run_study(StartsAnother(), **given)
+    assert len(refusals) > 1
+    assert first == studies.run_study(Scripted(stop_after=0), **given)
+    assert [file.name for file in tmp_path.iterdir()] == ["c.jsonl"]
+
+
+@forks
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_killed_study_leaves_no_lock_even_if_its_worker_lives_on(tmp_path):
+    given = {"task": TASK, **SMALL, "checkpoint": tmp_path / "c.jsonl"}
+    context = multiprocessing.get_context("fork")
+    workers = context.SimpleQueue()
+
+    class Killed(Scripted):
+        def sweep(self, prompt, n_demos):
+            if len(self.swept) == 3:
+                if os.fork() == 0:
+                    workers.put(os.getpid())
+                    time.sleep(60)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().sweep(prompt, n_demos)
+
+    study = context.Process(target=studies.run_study, args=(Killed(),), kwargs=given)
+    study.start()
+    worker = workers.get()
+    try:
+        study.join()
+        resumed, whole = Scripted(), Scripted()
+        assert studies.run_study(resumed, **given) == studies.run_study(whole, TASK, **SMALL)
+        assert resumed.swept == whole.swept[3:]
+    finally:
+        os.kill(worker, signal.SIGKILL)
+
+
+def test_another_delta_or_tolerance_resumes(tmp_path):
+    given, limits = {"task": TASK, **SMALL}, {"delta": 0.2, "tolerance": 0.4}
+    studies.run_study(Scripted(), **given, checkpoint=tmp_path / "c")
+    again = studies.run_study(Scripted(stop_after=0), **given, **limits, checkpoint=tmp_path / "c")
+    assert again == studies.run_study(Scripted(), **given, **limits)
+
+
+def test_a_large_seed_is_named(tmp_path):
+    studies.run_study(Scripted(), TASK, **FEW, rng=20240101, checkpoint=tmp_path / "c")
+    with pytest.raises(ib.InputError, match=r"--seed\) was 20240101 and is now 0"):
+        studies.run_study(Scripted(), TASK, **FEW, checkpoint=tmp_path / "c")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda header, job: job.update(job=10**6),
+        lambda header, job: job.update(job=-1),
+        lambda header, job: job["rows"].pop(),
+        lambda header, job: job["rows"][0].update(log_prob="much"),
+        lambda header, job: job["rows"][0].update(query="another"),
+        lambda header, job: header.update(probe=None),
+        lambda header, job: header["probe"].update(log_probs=["a"]),
+    ],
+)
+def test_a_damaged_line_is_named(damage, tmp_path):
+    file = tmp_path / "c"
+    studies.run_study(Scripted(), TASK, **FEW, checkpoint=file)
+    lines = [json.loads(line) for line in file.read_text().splitlines()]
+    damage(*lines[:2])
+    file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with pytest.raises(ib.InputError, match=r"is damaged|line 2 is not a finished job"):
+        studies.run_study(Scripted(), TASK, **FEW, checkpoint=file)
+
+
+def test_a_half_precision_resume_after_noise_on_the_weights_is_refused(tmp_path):
+    model = tiny_model("llama").bfloat16()
+    first = studies.run_study(tiny(model), CAPITALS, **FEW, checkpoint=tmp_path / "c")
+    assert studies.run_study(tiny(model), CAPITALS, **FEW, checkpoint=tmp_path / "c") == first
+    for weight in model.parameters():
+        weight.data *= 1 + 0.03 * torch.randn_like(weight)
+    with pytest.raises(ib.InputError, match=r"another model.*fingerprint of the weights"):
+        studies.run_study(tiny(model), CAPITALS, **FEW, checkpoint=tmp_path / "c")
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: tiny(spoil_an_unread_weight(tiny_model("llama"))), "fingerprint"),
+        (lambda: tiny(tiny_model("llama", rms_norm_eps=0.1)), "had the log-probabilities"),
+        (lambda: tiny(stop=""), "stop was None and is now ''"),
+    ],
+)
+def test_any_other_model_is_refused(other, message, tmp_path):
+    studies.run_study(tiny(), CAPITALS, **FEW, checkpoint=tmp_path / "c")
+    with pytest.raises(ib.InputError, match=message):
+        studies.run_study(other(), CAPITALS, **FEW, checkpoint=tmp_path / "c")
+
+
+def test_the_fingerprint_follows_the_weights_and_not_where_they_are(tmp_path):
+    model = tiny_model("llama", tie_word_embeddings=True)
+    folder, expected = saved(model, tmp_path / "m"), tiny(model).inspector.fingerprint()
+    places = {"model.embed_tokens": "cpu", "lm_head": "cpu", "model.layers": "disk", "model": "cpu"}
+    offloaded = LanguageModel.load(folder, device_map=places, offload_folder=tmp_path / "offload")
+    assert any(weight.is_meta for weight in offloaded.model.parameters())
+    for lm in (LanguageModel.load(folder), offloaded, tiny(torch.compile(model, backend="eager"))):
+        assert lm.inspector.fingerprint() == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_the_fingerprint_sees_quantised_layers():
+    def quantised(change):
+        model = tiny_model("llama")
+        model.model.layers[1].mlp.up_proj.weight.data[0, 0] += change
+        return tiny(torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})).inspector
+
+    assert quantised(0).fingerprint() == quantised(0).fingerprint() != quantised(0.1).fingerprint()
+
+
+def test_weights_that_change_during_a_study_stop_it(tmp_path):
+    class Trained(LanguageModel):
+        sweeps = 0
+
+        def sweep(self, prompt, **options):
+            self.sweeps += 1
+            if self.sweeps == 2:
+                self.model.lm_head.weight.data *= 1.01
+            return super().sweep(prompt, **options)
+
+    with pytest.raises(ib.InputError, match="the model changed during the study"):
+        studies.run_study(
+            Trained(tiny_model("llama"), tokenizer()), CAPITALS, **FEW, checkpoint=tmp_path / "c"
+        )
+    assert len((tmp_path / "c").read_text().splitlines()) == 2
+
+
+class InTurn(Executor):
+    """Gives each task to the next of some executors, and waits for it."""
+
+    def __init__(self, executors):
+        self.executors, self.count = executors, 0
+
+    def submit(self, function, /, *arguments):
+        future = Future()
+        done = self.executors[self.count % len(self.executors)].submit(function, *arguments)
+        self.count += 1
+        future.set_result(done.result())
+        return future
+
+
+@forks
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("alike", [True, False])
+def test_two_workers_must_hold_the_same_weights(alike, tmp_path):
+    saved(tiny_model("llama"), tmp_path / "a/model")
+    other = tiny_model("llama") if alike else spoil_an_unread_weight(tiny_model("llama"))
+    saved(other, tmp_path / "b/model")
+    context = multiprocessing.get_context("fork")
+    a, b = (ProcessPoolExecutor(1, context, os.chdir, (tmp_path / name,)) for name in "ab")
+    given = {"task": CAPITALS, **FEW, "model_options": {"device": "cpu"}}
+    with a, b:
+        if alike:
+            study = studies.run_study("model", **given, executor=InTurn([a, b]))
+            expected = studies.run_study(tiny(), CAPITALS, **FEW)
+            assert study.loss[0].samples == pytest.approx(expected.loss[0].samples)
+        else:
+            with pytest.raises(ib.InputError, match="a worker holds another model"):
+                studies.run_study("model", **given, executor=InTurn([a, b]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"task": [*CAPITALS, ("猫" * 90, "x"), ("Tokyo " * 20, "x")]},
+            r"row 5 of the task \(index 4",
+        ),
+        (
+            {"task": [*CAPITALS, ("猫" * 82, "x")]},
+            r"2 demonstrations cannot be scored\. Its longest row.* is row 5 of the task",
+        ),
+        ({"correct": "猫" * 90}, "the instruction '猫.* cannot be scored"),
+        ({"candidates": {"big": [("猫" * 90, "x")]}}, "row 1 of candidate 'big'"),
+    ],
+)
+def test_what_does_not_fit_is_named_before_any_pass(change, message, tmp_path):
+    lm, passes = tiny(), []
+    lm.model.register_forward_pre_hook(lambda *_: passes.append(1))
+    with pytest.raises(ib.InputError, match=f"{message}.*context length is 256"):
+        studies.run_study(
+            lm, **{"task": CAPITALS, "n_demos": [2]} | change, checkpoint=tmp_path / "c"
+        )
+    assert (passes, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_model_without_paths_says_so_before_a_checkpoint_is_written(tmp_path):
+    lm = tiny(zoo.build("Mamba", torch.float32))
+    given = {"task": [("Japan", "a"), ("xyzzy plugh", "b")], "candidates": {"a": [("Japan", "a")]}}
+    with pytest.raises(ib.InputError, match=r"recurrent.*n_paths=0"):
+        studies.run_study(lm, **given, n_prompts=2, checkpoint=tmp_path / "c")
+    study = studies.run_study(lm, **given, n_prompts=2, n_paths=0, checkpoint=tmp_path / "c")
+    assert len(study.tables["orderings"]) == 4
