@@ -75,3 +75,34 @@ def plain_log_prob(model, tokenize, context, answer):
     with torch.no_grad():
         log_probs = model(ids).logits[0].float().log_softmax(-1)
     return sum(log_probs[i - 1, ids[0, i]].item() for i in range(start, ids.shape[1]))
+
+
+def score_of(model, context, answer):
+    """Return the log-probability of the tokens `answer` after `context`, from one plain pass."""
+    with torch.no_grad():
+        logits = model(torch.tensor([context + answer])).logits[0, len(context) - 1 : -1]
+    return logits.log_softmax(-1)[range(len(answer)), answer].sum().item()
+
+
+def fed_tokens(lm, prompt):
+    """Return the tokens that reach the model when the prompt is scored."""
+    lm.log_prob(prompt)  # the self-check's passes come first
+    fed = []
+    embedding = lm.model.get_input_embeddings()
+    with embedding.register_forward_pre_hook(lambda _, inputs: fed.extend(inputs[0][0].tolist())):
+        lm.log_prob(prompt)
+    return fed
+
+
+def reciting(text, tokenize=None):
+    """Return a model that predicts the token of `text` at each position, whatever it has read."""
+    tokenize = tokenize or tokenizer()
+    ids = tokenize(text)["input_ids"][1:]
+    model = tiny_model("gpt2", vocab_size=len(tokenize), hidden_size=128, tie_word_embeddings=False)
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.zero_()
+        model.transformer.ln_f.weight += 1
+        model.transformer.wpe.weight[:128] = torch.eye(128)
+        model.lm_head.weight[ids, range(len(ids))] = 1
+    return model

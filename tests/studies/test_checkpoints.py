@@ -144,7 +144,9 @@ def test_any_other_model_is_refused(other, message, tmp_path):
 def test_the_fingerprint_follows_the_weights_and_not_where_they_are(tmp_path):
     model = tiny_model("llama", tie_word_embeddings=True)
     folder, expected = saved(model, tmp_path / "m"), tiny(model).inspector.fingerprint()
-    places = {"model.embed_tokens": "cpu", "lm_head": "cpu", "model.layers": "disk", "model": "cpu"}
+    places = {"model.layers": "disk"} | dict.fromkeys(
+        ["model.embed_tokens", "model.norm", "model.rotary_emb", "lm_head"], "cpu"
+    )
     offloaded = LanguageModel.load(folder, device_map=places, offload_folder=tmp_path / "offload")
     assert any(weight.is_meta for weight in offloaded.model.parameters())
     for lm in (LanguageModel.load(folder), offloaded, tiny(torch.compile(model, backend="eager"))):
