@@ -4,6 +4,7 @@ python -m benchmarks.selection TASK_FILE...
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,7 @@ def correlation_with_interval(*columns):
 
 
 def run(*files):
+    warnings.filterwarnings("ignore", "the anchor's own loss is high")
     lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
     measured = {
         Path(file).stem: measure(lm, ib.read_task(file), np.random.default_rng(0)) for file in files

@@ -22,7 +22,7 @@ forks = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 
 
 def tiny(model=None, **options):
-    return LanguageModel(model or tiny_model("llama"), tokenizer(), **options)
+    return LanguageModel(tiny_model("llama") if model is None else model, tokenizer(), **options)
 
 
 def saved(model, folder):

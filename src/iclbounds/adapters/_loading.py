@@ -96,10 +96,22 @@ def _read(name: str, hub: dict[str, Any], options: dict[str, Any]) -> tuple[Any,
             _whole_model(base, _without(options, "revision", "subfolder"))
     else:
         refuse_encoder(AutoConfig.from_pretrained(name, **hub))
-    tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    return _tokenizer(name, hub), _whole_model(name, options)
+
+
+def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
+    """Return the tokenizer. With no files, some classes raise and others come out empty."""
+    missing = InputError("it has no tokenizer's files; save the tokenizer beside the model")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    except ValueError:
+        folder = Path(name, hub.get("subfolder") or "")
+        if folder.is_dir() and not any(folder.glob("tokenizer*")):
+            raise missing from None
+        raise
     if len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
-        raise InputError("it has no tokenizer's files; save the tokenizer beside the model")
-    return tokenizer, _whole_model(name, options)
+        raise missing
+    return tokenizer
 
 
 def _without(options: dict[str, Any], *keys: str) -> dict[str, Any]:
