@@ -73,7 +73,7 @@ def bert():
         (bert, "not a causal architecture"),
         (lambda: tiny_model("llama").model, "missing from its files, such as lm_head"),
         (lambda: transformers.GPT2ForSequenceClassification(tiny_model("gpt2").config), "saved as"),
-        (lambda: tiny_model("gemma2", use_bidirectional_attention=True), "not causal"),
+        (lambda: tiny_model("llama", is_causal=False), "not causal"),
     ],
 )
 def test_what_is_no_causal_language_model(build, cause, tmp_path):

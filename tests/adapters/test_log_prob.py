@@ -100,10 +100,12 @@ def test_a_token_that_spans_the_join_is_never_free():
     )
     model = tiny_model("gpt2", vocab_size=4)
     torch.nn.init.zeros_(model.lm_head.weight)
-    lm = LanguageModel(model, spanning, template="{x}:{y}")
+    lm = LanguageModel(model, spanning, template="{x}:{y}", stop="")
     with pytest.raises(ib.InputError, match="':y' spans the join"):
         lm.log_prob(ib.Prompt([], "q", "y"))
     assert lm.log_prob(ib.Prompt([], "q", "q")) == pytest.approx(-math.log(4))
+    with pytest.warns(UserWarning, match="is not scored, since the tokenizer drops it"):
+        LanguageModel(model, spanning, template="{x}:{y}").log_prob(ib.Prompt([], "q", "q"))
 
 
 @pytest.mark.filterwarnings("ignore:the anchor")

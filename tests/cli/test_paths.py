@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -70,6 +71,39 @@ def test_sample_saves_what_the_library_measures(tmp_path, capsys):
     plain = tiny.plain_log_prob(model, tiny.tokenizer(), "a ->", " 1.50\n")
     assert samples.loss[-1] == pytest.approx(-plain, abs=1e-4)
     assert {"model", "revision", "dtype", "device", "loss", "scheme"} <= set(samples.metadata)
+
+
+@pytest.mark.filterwarnings("ignore:the anchor")
+@pytest.mark.parametrize(
+    ("flags", "context", "answer"),
+    [
+        (["--stop", ""], "Peru -> Lima\nUSA ->", " New York"),
+        (["--stop", r".\n"], "Peru -> Lima\nUSA ->", " New York.\n"),
+        (["--chat-turns"], "user:Peru ->\nassistant:Lima\nuser:USA ->\nassistant:", "New York\n"),
+    ],
+)
+def test_the_flags_of_the_layout_decide_what_is_scored(flags, context, answer):
+    tiny = pytest.importorskip("tests.tiny_models")
+    model, tokenizer = tiny.tiny_model("llama"), copy.deepcopy(tiny.tokenizer())
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}:{{ m.content }}\n{% endfor %}"
+        "{% if add_generation_prompt %}assistant:{% endif %}"
+    )
+    model.save_pretrained("model")
+    tokenizer.save_pretrained("model")
+    options = ["--model", "model", "--loss", "nll", "--points", "2", "-o", "out.json"]
+    assert main(["sample", *PAIRS, *options, *flags]) == 0
+    plain = tiny.plain_log_prob(model, tokenizer, context, answer)
+    assert ib.read_path("out.json").loss[-1] == pytest.approx(-plain, abs=1e-4)
+
+
+def test_a_terminal_escape_in_metadata_or_a_name_is_shown_as_text(capsys):
+    ib.write_path(ib.PathSamples([0, 1], [0, 1], {"model": "a\x1b[2J"}), "p.json")
+    assert main(["audit", "p.json"]) == 0
+    assert main(["audit", "b\x1b[2J.json"]) == 2
+    for text in capsys.readouterr():
+        assert r"\x1b[2J" in text
+        assert "\x1b" not in text
 
 
 @pytest.mark.parametrize(

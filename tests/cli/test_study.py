@@ -156,3 +156,15 @@ def test_bad_input_exits_with_2_and_writes_nothing(folder, more, message, capsys
     assert main(command(folder, "r.html", *more)) == 2
     assert message in capsys.readouterr().err
     assert {file.name for file in folder.iterdir()} == {"model", "task.csv"}
+
+
+def test_the_command_names_a_changed_seed_and_resumes_under_another_delta(folder, tmp_path, capsys):
+    kept = ["--checkpoint", tmp_path / "c.jsonl", "--n-prompts=3", "--n-other=0"]
+    given = command(folder, tmp_path / "report.html", *kept)
+    assert main([*given, "--seed=7"]) == 0
+    assert main([*given, "--seed=8"]) == 2
+    assert "--seed) was 7 and is now 8" in capsys.readouterr().err
+    assert main([*given, "--seed=7", "--delta=1e-8"]) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
+        assert "99.999999% confidence" in text
+        assert "100% confidence" not in text
