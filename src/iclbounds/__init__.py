@@ -35,7 +35,7 @@ from iclbounds.core.version import __version__
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.cot.rollout import rollout
 from iclbounds.files.paths import read_path, write_path
-from iclbounds.files.tasks import read_task
+from iclbounds.files.tasks import read_chains, read_task
 from iclbounds.paths.audit import audit
 from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.paths.samples import PathSamples
@@ -80,6 +80,7 @@ __all__ = [
     "posterior_bound",
     "prediction_bound",
     "quantile_bound",
+    "read_chains",
     "read_path",
     "read_task",
     "remez_factor",

@@ -67,7 +67,7 @@ def test_places_that_cannot_be_written(tmp_path, name, message):
         "[draft] run\nt,loss\r0,0.1\r0.5,0.25\r1,0.7",
         ",x,y\n0,0,0.1\n1,0.5,0.25\n2,1,0.7\n",
         "#,t,loss\n1,0,0.1\n2,0.5,0.25\n3,1,0.7\n",
-        't,loss,note\n0,"0,1",\n"0,5","0,25","a, b"\n1,"0,7"\n',
+        't,loss,note\n0,"0,1",\n"0,5","0,25","a, b"\n1,"0,7",\n',
         "# loss t\n0.1,0\n0.25,0.5\n0.7,1\n",
         "# the loss at each t\n0 0.1\n0.5   0.25\n# end\n1 0.7\n",
         '{"t": [0, 0.5, 1], "loss": [0.1, 0.25, 0.7]}',

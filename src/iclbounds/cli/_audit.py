@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--loss-column", metavar="NAME", help="the column of losses, if not loss or y"
     )
+    _common.add_text_options(parser)
     _common.add_plot_option(parser)
 
 
@@ -25,9 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Audit the file."""
     _common.refuse_same_file(samples=arguments.file, plot=arguments.plot)
     _common.check_plot(arguments.plot)
-    samples = read_path(
-        arguments.file, t_column=arguments.t_column, loss_column=arguments.loss_column
-    )
+    columns = {"t_column": arguments.t_column, "loss_column": arguments.loss_column}
+    samples = read_path(arguments.file, **columns, **_common.text_options(arguments))
     titled = _common.audits_at(samples, arguments.coverage, arguments.ceiling)
     audits = list(titled.values())
     if arguments.json:

@@ -31,6 +31,21 @@ def add_coverage_option(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_text_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options on how a table's text was written."""
+    parser.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: Unicode)")
+    parser.add_argument(
+        "--quoted",
+        action=argparse.BooleanOptionalAction,
+        help="whether quotes enclose a cell, or are part of it",
+    )
+
+
+def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return those options as a reader's keywords."""
+    return {"encoding": arguments.encoding, "quoted": arguments.quoted}
+
+
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that choose a model and how prompts are written for it."""
     group = parser.add_argument_group("the model")

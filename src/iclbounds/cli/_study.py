@@ -30,9 +30,10 @@ _NUMBERS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
-    add("task", metavar="TASK_FILE", help="inputs and outputs as CSV, TSV, JSON or JSON Lines")
-    add("--input-column", metavar="NAME", help="default: input, question, text or x")
-    add("--output-column", metavar="NAME", help="default: output, answer, label or y")
+    add("task", metavar="TASK_FILE", help="inputs and outputs: CSV, TSV, JSON, Excel, Parquet")
+    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, text, ...)")
+    add("--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)")
+    _common.add_text_options(parser)
     for kind in ("correct", "incorrect"):
         add(
             f"--{kind}",
@@ -96,11 +97,12 @@ def run(arguments: argparse.Namespace) -> int:
     from iclbounds import studies
 
     columns = {"input_column": arguments.input_column, "output_column": arguments.output_column}
-    task = read_task(arguments.task, **columns)
+    reading = {**columns, **_common.text_options(arguments)}
+    task = read_task(arguments.task, **reading)
     stems = [Path(file).stem for file in arguments.candidate]
     names = stems if len(set(stems)) == len(stems) else arguments.candidate
     candidates = {
-        name: read_task(file, **columns)
+        name: read_task(file, **reading)
         for name, file in zip(names, arguments.candidate, strict=True)
     }
     report = as_path(arguments.output)

@@ -12,9 +12,11 @@ FileName: TypeAlias = str | os.PathLike[str]
 
 def as_path(file: Any) -> Path:
     """Return a file's name as a Path."""
-    if not isinstance(file, str | os.PathLike) or not os.fspath(file):
+    name = os.fspath(file) if isinstance(file, str | os.PathLike) else None
+    if not isinstance(name, str) or not name or "\0" in name:
         raise InputError(f"file must be a file's name, got {reprlib.repr(file)}")
-    return Path(file).expanduser()
+    # Path.expanduser raises for a name such as "~v.csv".
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def check_writable(file: FileName) -> Path:

@@ -20,12 +20,17 @@ def naming(file: FileName) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{file}: its JSON is nested too deeply") from None
 
 
-def refuse_large(size: int) -> None:
+def refuse_large(size: int, *, unpacked: bool = False) -> None:
     """Refuse more than `MAX_BYTES`."""
     if size > MAX_BYTES:
-        raise InputError(f"it holds more than {MAX_BYTES // 2**20} MiB, which is the limit")
+        raise InputError(
+            f"{'unpacked, ' * unpacked}it holds more than {MAX_BYTES // 2**20} MiB, which is the "
+            "limit; keep a sample of its rows"
+        )
 
 
 def read_bytes(file: FileName, *, limited: bool = True) -> bytes:
@@ -40,14 +45,20 @@ def read_bytes(file: FileName, *, limited: bool = True) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str:
-    """Return UTF-8, UTF-16 or UTF-32 as text."""
+def decode(data: bytes, encoding: str | None = None, *, advice: str = "save it as UTF-8") -> str:
+    """Return text in the given encoding, or else in UTF-8, UTF-16 or UTF-32."""
+    codec = json.detect_encoding(data) if encoding is None else encoding
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(codec).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    if not text.strip():
+        expected = encoding or "UTF-8 or UTF-16"
+        raise InputError(f"line {line} is not {expected} text; {advice}") from None
+    except (LookupError, ValueError):
+        raise InputError(
+            f"encoding must name a text encoding, such as cp1252; got {encoding!r}"
+        ) from None
+    if not text or text.isspace():
         raise InputError("it is empty")
     return text
 
@@ -84,6 +95,8 @@ def json_values(text: str, *, numbers_as_text: bool = False) -> list[tuple[int, 
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
-        except (RecursionError, ValueError) as error:
+        except RecursionError:
+            raise InputError(f"the JSON from line {line} on is nested too deeply") from None
+        except ValueError as error:
             raise InputError(f"the JSON from line {line} on cannot be read: {error}") from None
         values.append((line, value))

@@ -2,6 +2,7 @@
 
 import io
 import re
+import reprlib
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ import numpy as np
 from iclbounds.core import checks
 from iclbounds.core.atomic import FileName, as_path
 from iclbounds.core.errors import InputError
-from iclbounds.files import _text, _versioned
-from iclbounds.files._tables import Column, Record, is_number, places_of, read_records
+from iclbounds.files import _tables, _text, _versioned
+from iclbounds.files._request import Column, Record, Request, is_number
 from iclbounds.paths.samples import PathSamples
 
 # Version 2 adds q0 and q1. Samples without them stay at 1, which every release opens.
@@ -59,18 +60,25 @@ def write_path(samples: PathSamples, file: FileName) -> None:
 
 
 def read_path(
-    file: FileName, *, t_column: str | None = None, loss_column: str | None = None
+    file: FileName,
+    *,
+    t_column: str | int | None = None,
+    loss_column: str | int | None = None,
+    encoding: str | None = None,
+    quoted: bool | None = None,
 ) -> PathSamples:
     r"""Read path samples: a file from `write_path`, or any table of t and loss.
 
-    A table may be CSV, TSV, JSON, JSON Lines, or NumPy's text, .npy or .npz, up to 64 MiB.
+    A table may be in any format that `read_task` takes, or NumPy's text, .npy or .npz.
     Its further columns are not read.
 
     Parameters
     ----------
     file : str or path
-    t_column, loss_column : str, optional
-        The columns' names, if they are not t and loss, or x and y.
+    t_column, loss_column : str or int, optional
+        The columns' names, if they are not t and loss, or x and y; or their numbers, from 0.
+    encoding, quoted
+        As in `read_task`.
 
     Returns
     -------
@@ -85,19 +93,17 @@ def read_path(
     ...     ib.read_path(file).loss
     array([0.1, 0.7])
     """
-    columns = [Column("t", ("t", "x"), t_column), Column("loss", ("loss", "y"), loss_column)]
+    columns = Column("t", ("t", "x"), t_column), Column("loss", ("loss", "y"), loss_column)
+    request = Request(file, columns, True, encoding, quoted)
     with _text.naming(file):
-        data = _text.read_bytes(file)
-        if data.startswith((b"PK\x03\x04", b"\x93NUMPY")):
-            return PathSamples(*_numpy_columns(data, columns))
-        text = _text.decode(data)
-        documents = _text.json_values(text) if _text.looks_like_json(text) else []
-        document = documents[0][1] if len(documents) == 1 else None
-        if not isinstance(document, dict):
-            document = {}
+        data = _tables.unpacked(file)
+        if _tables.is_numpy(data):
+            return PathSamples(*_numpy_columns(data, request))
+        document = _tables.json_object(data, request)
         if _versioned.is_stored(document):
             return _stored(document)
-        t, loss = _numbers(read_records(text, columns, numeric=True))
+        with _tables.records(data, request) as records:
+            t, loss = _numbers(list(records))
         if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
             return PathSamples(t, loss, document["metadata"], q0=document["q0"], q1=document["q1"])
         return PathSamples(t, loss, document.get("metadata"))
@@ -111,20 +117,21 @@ def _stored(document: dict[str, Any]) -> PathSamples:
     return PathSamples(**{key: document[key] for key in keys})
 
 
-def _numpy_columns(data: bytes, columns: Sequence[Column]) -> list[Any]:
+def _numpy_columns(data: bytes, request: Request) -> list[Any]:
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if not isinstance(loaded, np.ndarray):
-            _text.refuse_large(sum(member.file_size for member in loaded.zip.infolist()))
-            return [
-                loaded[loaded.files[i]] for i in places_of(columns, loaded.files, "the archive")
-            ]
+            size = sum(member.file_size for member in loaded.zip.infolist())
+            _text.refuse_large(size, unpacked=True)
+            return [loaded[loaded.files[i]] for i in request.places(loaded.files, "the archive")]
     except InputError:
         raise
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"it is not a NumPy file of plain numbers: {error}") from None
     if names := loaded.dtype.names:
-        return [loaded[names[i]] for i in places_of(columns, names, "the array")]
+        return [loaded[names[i]] for i in request.places(names, "the array")]
+    if loaded.ndim == 2 and request.numbers is not None:
+        return [loaded[:, i] for i in request.places([""] * loaded.shape[1], "the array")]
     if loaded.ndim != 2 or loaded.shape[1] != 2:
         raise InputError(f"the array must have two columns, t and loss; got shape {loaded.shape}")
     return list(loaded.T)
@@ -132,18 +139,19 @@ def _numpy_columns(data: bytes, columns: Sequence[Column]) -> list[Any]:
 
 def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
     """Return t and loss, and name the row of any value that cannot be one."""
-    cells = [(where, str(cell).strip()) for where, pair in records for cell in pair]
-    commas = [(where, cell) for where, cell in cells if "," in cell]
-    points = [(where, cell) for where, cell in cells if "." in cell]
+    cells = [(record, str(cell).strip()) for record in records for cell in record.cells]
+    commas = [(record, cell) for record, cell in cells if "," in cell]
+    points = any("." in cell for _, cell in cells)
     unsure = all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in commas)
     if commas and is_number(commas[0][1]) and (points or unsure):
         raise InputError(
-            f"{commas[0][0]}: the comma in {commas[0][1]!r} may be a decimal comma or may group "
-            "thousands; write every number with a decimal point"
+            f"{commas[0][0].where}: the comma in {reprlib.repr(commas[0][1])} may be a decimal "
+            "comma or may group thousands; write every number with a decimal point"
         )
     seen: dict[float, str] = {}
     losses = []
-    for where, (t_cell, loss_cell) in records:
+    for record in records:
+        where, (t_cell, loss_cell) = record.where, record.cells
         t = _number(f"{where}: t", t_cell, checks.UNIT)
         if t in seen:
             raise InputError(
@@ -156,6 +164,6 @@ def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
 
 def _number(name: str, cell: Any, allowed: checks.Interval) -> float:
     if not isinstance(cell, str) or not is_number(cell):
-        raise InputError(f"{name} must be a number, got {cell!r}")
+        raise InputError(f"{name} must be a number, got {reprlib.repr(cell)}")
     value = float(cell.replace(",", ".").replace("−", "-"))
     return value if allowed.holds(value) else checks.real(name, value, allowed)

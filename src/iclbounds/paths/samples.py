@@ -86,7 +86,10 @@ class PathSamples:
                 raise InputError(f"t must include both ends, and {end} (the {prompt}) is missing")
         if metadata is not None:
             checks.instance("metadata", metadata, Mapping)
-        self._metadata: dict[str, Any] = strict(dict(metadata or {}), "metadata")
+        try:
+            self._metadata: dict[str, Any] = strict(dict(metadata or {}), "metadata")
+        except RecursionError:
+            raise InputError("metadata is nested too deeply, or holds itself") from None
         self._noise = self._number("noise", checks.NON_NEGATIVE) or 0.0
         self._ceiling = self._number("ceiling", checks.CEILING)
         if self._ceiling is not None:
