@@ -1,22 +1,22 @@
 """Searches for a counterexample to one claim, steering towards the tightest case."""
 
 import contextlib
-import numbers
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import hypothesis
-import numpy as np
 from hypothesis import configuration
 from hypothesis import strategies as st
 from mpmath import mp
 
-from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
+from iclbounds.verify._trial import Trial, run_trial
 from iclbounds.verify.claim import (
     HELD,
     REFUTED,
+    UNDECIDED,
     Claim,
     ProbabilityClaim,
     Result,
@@ -24,84 +24,21 @@ from iclbounds.verify.claim import (
     as_data,
 )
 
-DIGITS = 100
-TEST_LEVEL = 1e-9
 _SHRINK_BUDGET = 150
 _SIMULATION_COST = 10
-# A Bound's log is good to 1e-12, and its arguments are rounded to float64 on the way in.
-_RELATIVE_SLACK = 1e-10
 
 
-class _Trial(NamedTuple):
-    example: dict[str, Any]
-    left: Any
-    right: Any
-    rechecked: bool
-
-    @property
-    def _floor(self) -> float:
-        return 10.0 ** (-DIGITS / 2) if self.rechecked else 1e-12
-
-    @property
-    def ratio(self) -> Any:
-        if self.right > self._floor:
-            return self.left / self.right
-        return mp.inf if self.violates else mp.zero
-
-    @property
-    def violates(self) -> bool:
-        return bool(self.left > self.right + _RELATIVE_SLACK * abs(self.right) + self._floor)
+def _score(ratio: Any) -> float:
+    """Return a float that rises with the ratio, however small that is."""
+    limit = 1e6
+    if ratio > 0:
+        return float(max(-limit, min(mp.log(ratio), limit)))
+    return float(max(ratio, -limit) - limit)
 
 
-def _precise(value: Any) -> Any:
-    """Return `value` with each float as the mpmath number that equals it."""
-    if isinstance(value, float):
-        return mp.mpf(value)
-    if isinstance(value, Mapping):
-        return {key: _precise(item) for key, item in value.items()}
-    if hasattr(value, "_make"):
-        return value._make(map(_precise, value))
-    return type(value)(map(_precise, value)) if isinstance(value, list | tuple) else value
-
-
-def _number(claim: Claim, side: str, value: Any) -> Any:
-    if isinstance(value, Bound) and not value.shape:
-        return mp.exp(value.log)
-    if not isinstance(value, numbers.Real) or value != value:
-        raise InputError(f"the {side} side of {claim.name!r} must be one number, got {value!r}")
-    if isinstance(value, numbers.Rational):
-        return mp.mpf(int(value.numerator)) / int(value.denominator)
-    return value if isinstance(value, mp.mpf) else mp.mpf(float(value))
-
-
-def _least_probability(happened: Any) -> float:
-    """Return the least probability that a one-sided exact binomial test does not reject."""
-    from scipy.special import betaincinv
-
-    count, trials = int(np.sum(happened)), np.size(happened)
-    return float(betaincinv(count, trials - count + 1, TEST_LEVEL)) if count else 0.0
-
-
-def _evaluate(claim: Claim, example: dict[str, Any]) -> _Trial:
-    left = claim.left(**example)
-    if isinstance(claim, ProbabilityClaim):
-        left = _least_probability(left)
-    right = claim.right(**example)
-    return _Trial(example, _number(claim, "left", left), _number(claim, "right", right), False)
-
-
-def _recheck(claim: Claim, trial: _Trial) -> _Trial:
-    if isinstance(claim, ProbabilityClaim):  # its counts are exact already
-        return trial
-    with mp.workdps(DIGITS):
-        example = _precise(trial.example)
-        try:
-            left, right = claim.left(**example), claim.right(**example)
-        except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
-            return trial
-        exact = not isinstance(left, float | np.floating)
-        sides = _number(claim, "left", left), _number(claim, "right", right)
-        return _Trial(trial.example, *sides, exact)
+def _shown(value: Any) -> float | str:
+    is_float = sys.float_info.min <= abs(value) <= sys.float_info.max
+    return float(value) if is_float or not value or mp.isinf(value) else mp.nstr(value, 15)
 
 
 class _CounterexampleError(Exception):
@@ -112,22 +49,30 @@ class _Search:
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
         self.count = self.shrinks = 0
-        self.best: _Trial | None = None
-        self._refuting: dict[str, _Trial] = {}
+        self.best: Trial | None = None
+        self._undecided: Trial | None = None
+        self._is_all_blank = True
+        self._refuting: dict[str, Trial] = {}
 
-    def _trial(self, example: dict[str, Any]) -> _Trial:
-        trial = _evaluate(self.claim, example)
-        if trial.left > trial.right or self.best is None or trial.ratio > self.best.ratio:
-            return _recheck(self.claim, trial)
-        return trial
-
-    def offer(self, example: dict[str, Any]) -> _Trial:
+    def offer(self, example: dict[str, Any]) -> Trial:
         """Evaluate one example before any counterexample is known."""
-        trial = self._trial(example)
+        trial = run_trial(self.claim, example)
         self.count += 1
+        self._is_all_blank &= trial.is_blank
+        if self._undecided is None and trial.is_undecided:
+            self._undecided = trial
         if self.best is None or trial.ratio > self.best.ratio or trial.violates:
             self.best = trial
         return trial
+
+    def outcome(self) -> tuple[str, Trial]:
+        """Return the verdict, and the example that shows it."""
+        assert self.best is not None  # Hypothesis raises Unsatisfiable otherwise
+        if self.best.violates:
+            return REFUTED, self.best
+        if self._undecided is not None or self._is_all_blank:
+            return UNDECIDED, self._undecided or self.best
+        return HELD, self.best
 
     def probe(self, example: dict[str, Any]) -> None:
         """Serve as Hypothesis's test. It replays the simplest failure last."""
@@ -136,12 +81,12 @@ class _Search:
         key = repr(as_data(example))
         if not self._refuting:
             trial = self.offer(example)
-            hypothesis.target(float(max(-1e6, min(trial.ratio, 1e6))))
+            hypothesis.target(_score(trial.ratio))
         elif key in self._refuting:
             trial = self._refuting[key]
         elif self.shrinks < _SHRINK_BUDGET:
             self.shrinks += 1
-            trial = self._trial(example)
+            trial = run_trial(self.claim, example)
         else:
             return
         if trial.violates:
@@ -192,18 +137,17 @@ def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result
     for example in claim.witnesses if witnesses else ():
         if state.best is None or not state.best.violates:
             state.offer(dict(example))
-    best = state.best
-    assert best is not None  # Hypothesis raises Unsatisfiable otherwise
+    verdict, best = state.outcome()
     return Result(
         *_described(claim),
-        verdict=REFUTED if best.violates else HELD,
+        verdict=verdict,
         method="binomial test" if simulated else "search",
         examples=state.count,
         ratio=float(best.ratio),
-        left=float(best.left),
-        right=float(best.right),
+        left=_shown(best.left.value),
+        right=_shown(best.right.value),
         witness=best.example,
-        rechecked=best.rechecked,
+        rechecked=best.left.is_precise,
     )
 
 
@@ -219,10 +163,9 @@ def decide(claim: SymbolicClaim) -> Result:
     verdict, shown = HELD, pairs[-1]
     for left, right in pairs:
         if left != right and (difference := sympy.simplify(left - right)) != 0:
-            if difference.is_zero is not False:
-                raise RuntimeError(f"sympy cannot decide whether {difference} is 0")
-            verdict, shown = REFUTED, (left, right)
-            break
+            verdict, shown = REFUTED if difference.is_zero is False else UNDECIDED, (left, right)
+            if verdict == REFUTED:
+                break
     return Result(
         *_described(claim),
         verdict,

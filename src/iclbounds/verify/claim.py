@@ -11,16 +11,17 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.strict_json import strict
 
-HELD, REFUTED = "held", "refuted"
+HELD, REFUTED, UNDECIDED = "held", "refuted", "undecided"
+TRUE, FALSE, CONDITIONAL = "true", "false", "true with a condition"
 
 
 @dataclass(frozen=True)
 class Claim:
     """An inequality, left ≤ right, that is said to hold whenever its premises do.
 
-    Both sides take an example's entries as keywords. They get floats during the search, and
-    100-digit mpmath numbers when a violation is rechecked, so write `left` with plain arithmetic
-    and mpmath. If it cannot take those, a refutation is marked as not rechecked.
+    Both sides take an example's entries as keywords. They get floats, and then mpmath numbers of
+    100 digits or more, so write them with plain arithmetic and mpmath. A side that works in
+    float64 alone is not rechecked, and leaves the claim undecided where it underflows or cancels.
 
     Parameters
     ----------
@@ -33,7 +34,7 @@ class Claim:
         Computes the quantity directly, never through the bound under test.
     right : callable
         Returns a number or a Bound.
-    expected : {"held", "refuted"}, default "held"
+    expected : {"held", "refuted", "undecided"}, default "held"
     witnesses : sequence of dict, optional
         Known examples, which are evaluated like any other.
 
@@ -63,7 +64,7 @@ class Claim:
             checks.instance(name, getattr(self, name), str)
         checks.function("left", self.left)
         checks.function("right", self.right)
-        checks.one_of("expected", self.expected, (HELD, REFUTED))
+        checks.one_of("expected", self.expected, (HELD, REFUTED, UNDECIDED))
         parts = self.premises.values() if isinstance(self.premises, Mapping) else [self.premises]
         if not all(isinstance(part, SearchStrategy) for part in parts):
             raise InputError(
@@ -98,18 +99,24 @@ class Result:
     ----------
     name, source, statement, expected : str
         Those of the claim.
-    verdict : {"held", "refuted"}
+    verdict : {"held", "refuted", "undecided"}
+        Undecided means no counterexample, and some example on which rounding decides.
     method : {"search", "binomial test", "sympy"}
     examples : int
         How many were evaluated, without those tried while shrinking.
     ratio : float or None
         Left over right at `witness`.
     left, right : float, str or None
-        The two sides there.
+        The two sides there; as text, if outside the range of float64.
     witness : dict or None
-        The shrunk counterexample, or else the example with the largest ratio.
+        The shrunk counterexample, an undecided example, or else the one with the largest ratio.
     rechecked : bool
-        Whether those sides come from exact or 100-digit arithmetic.
+        Whether the left side comes from exact arithmetic, or from 100 digits or more.
+    standing : {"true", "false", "true with a condition"} or None
+        That of the paper's statement, which a claim may test with or without its condition.
+        None for a sharp form, a repair, and any claim that is not the paper's.
+    condition : str or None
+        What a statement that is true with a condition needs.
     """
 
     name: str
@@ -124,6 +131,8 @@ class Result:
     right: Any
     witness: dict[str, Any] | None
     rechecked: bool
+    standing: str | None = None
+    condition: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""

@@ -11,14 +11,27 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from mpmath import libmp
 
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.estimate import Estimate
+from iclbounds.core.formula import Formula
 from iclbounds.verify.symbolic import OPTIONS, call_arguments, expression
 
 _PRECISIONS = (256, 1024, 4096, 16384)
+_COUNTS = ("degree", "dim", "n_demos", "n_tasks")
+_EXACT_BITS = 100_000
+_EXACT: dict[str, Callable[[list[Fraction]], Any]] = {
+    "Add": sum,
+    "Mul": math.prod,
+    "Max": max,
+    "Min": min,
+    "Pow": lambda parts: parts[0] ** parts[1],
+    "floor": lambda parts: math.floor(parts[0]),
+    "ceiling": lambda parts: math.ceil(parts[0]),
+}
 
 
 @dataclass(frozen=True)
@@ -44,25 +57,49 @@ class Enclosure:
         return f"[{self.lower}, {self.upper}]" + (f" ({marks})" if marks else "")
 
 
-def _ball(flint: Any, value: Any) -> Any:
+def _exact(value: Any) -> Fraction:
+    """Return the number that an argument is, which for a binary one is not what it prints as."""
+    if isinstance(value, numbers.Rational):
+        return Fraction(int(value.numerator), int(value.denominator))
+    if hasattr(value, "_mpf_"):  # mpmath's and sympy's floats
+        return Fraction(*map(int, libmp.to_rational(value._mpf_)))
+    return Fraction(*value.as_integer_ratio())
+
+
+def _argument(flint: Any, value: Any) -> Any:
     """Return an argument exactly; a Bound, with the documented error of its log."""
-    if isinstance(value, Bound):
-        if math.isinf(value.log):
-            return flint.arb(value.value)
-        return flint.arb(value.log, 1e-12 * max(1, abs(value.log))).exp()
-    if isinstance(value, float | np.floating | Estimate):
-        return flint.arb(float(value))
-    exact = Fraction(int(value) if isinstance(value, numbers.Integral) else str(value))
-    return flint.arb(exact.numerator) / exact.denominator
+    if not isinstance(value, Bound):
+        return _exact(value)
+    if math.isinf(value.log):
+        return flint.arb(value.value)
+    return flint.arb(value.log, 1e-12 * max(1, abs(value.log))).exp()
 
 
-def _evaluate(flint: Any, node: Any, balls: dict[Any, Any]) -> Any:
+def _ball(flint: Any, value: Any) -> Any:
+    return flint.arb(value.numerator) / value.denominator if isinstance(value, Fraction) else value
+
+
+def _stays_exact(name: str, parts: list[Any]) -> bool:
+    if name not in _EXACT or not all(isinstance(part, Fraction) for part in parts):
+        return False
+    bits = sum(part.numerator.bit_length() + part.denominator.bit_length() for part in parts)
+    if name == "Pow":
+        base, power = parts
+        is_defined = power.denominator == 1 and (base != 0 or power >= 0)
+        return is_defined and bits * abs(power) <= _EXACT_BITS
+    return name not in ("Add", "Mul") or bits <= _EXACT_BITS
+
+
+def _evaluate(flint: Any, node: Any, values: dict[Any, Any]) -> Any:
+    """Return a Fraction where that is cheap, since a ball at a jump of ⌊·⌋ spans both sides."""
     if node.is_Symbol:
-        return balls[node]
+        return values[node]
     if node.is_Rational:
-        return flint.arb(node.p) / node.q
-    parts = [_evaluate(flint, part, balls) for part in node.args]
-    name = type(node).__name__
+        return Fraction(node.p, node.q)
+    parts, name = [_evaluate(flint, part, values) for part in node.args], type(node).__name__
+    if _stays_exact(name, parts):
+        return Fraction(_EXACT[name](parts))
+    parts = [_ball(flint, part) for part in parts]
     if name == "Pow":
         return parts[0].sqrt() if node.exp == sp.S.Half else parts[0] ** parts[1]
     if name == "binomial":
@@ -122,21 +159,25 @@ def enclose(
     values: dict[Any, Any] = {}
 
     def as_symbols(value: Any) -> Any:
-        if isinstance(value, Estimate | np.ndarray):
+        if hasattr(value, "__array__") and not isinstance(value, Bound | np.floating):
             value = np.asarray(value).tolist()
         if isinstance(value, list | tuple) or (isinstance(value, Bound) and value.shape):
             return [as_symbols(item) for item in value]
-        if isinstance(value, float) and value == -math.inf:  # the score of a masked token
+        if not isinstance(value, Bound) and value == -math.inf:  # the score of a masked token
             return -sp.oo
         symbol = sp.Dummy(real=True)
         values[symbol] = value
         return symbol
 
+    for name in _COUNTS:  # the function takes the whole number under a limit on a count
+        if isinstance(given.get(name), Bound | Estimate):
+            given[name] = float(Formula().upper_count(name, given[name]))
     symbolic = {k: v if k in OPTIONS or v is None else as_symbols(v) for k, v in given.items()}
     formula = expression(function, **symbolic)
     for precision in _PRECISIONS:
         with flint.ctx.workprec(precision):
-            ball = _evaluate(flint, formula, {s: _ball(flint, v) for s, v in values.items()})
+            arguments = {symbol: _argument(flint, value) for symbol, value in values.items()}
+            ball = _ball(flint, _evaluate(flint, formula, arguments))
         if ball.is_finite() and ball.rel_accuracy_bits() > 4 * wanted + 16:
             break
     ends = "0", "inf"

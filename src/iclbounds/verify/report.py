@@ -1,5 +1,6 @@
 """Checks claims, and reports on them."""
 
+import dataclasses
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,14 +10,16 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.core.table import format_table
-from iclbounds.verify import _search, catalogue
-from iclbounds.verify.claim import REFUTED, Claim, Result, SymbolicClaim, as_data
+from iclbounds.verify import _search, _sides, _trial, catalogue
+from iclbounds.verify.catalogue._standings import STANDINGS
+from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, as_data
 
 _MEANING = (
-    '"held" means no counterexample in that many examples. It is no proof.\n'
+    '"held" means no counterexample in that many examples. It is no proof. A standing is that of '
+    "the\npaper's statement, and a claim that drops its condition can be refuted while it stands.\n"
     "A ratio is left side over right side: 1 is tight. For a probability, the left side is the "
-    f"lower\nlimit of an exact binomial test at level {_search.TEST_LEVEL:g}. Counterexamples "
-    f"are rechecked in {_search.DIGITS} digits."
+    f"lower\nlimit of an exact binomial test at level {_trial.TEST_LEVEL:g}. Sides are compared by "
+    f"relative error, in\n{_sides.DIGITS[0]} digits or more."
 )
 
 
@@ -47,32 +50,50 @@ class Report(Mapping[str, Result]):
         return {"claims": results, **self._settings, "note": " ".join(_MEANING.split())}
 
     def __repr__(self) -> str:
-        rows = [["claim", "source", "verdict", "examples", "ratio"]]
+        rows = [["claim", "source", "verdict", "examples", "ratio", "standing"]]
         details = []
         for each in self.values():
             verdict = each.verdict + ("" if each.verdict == each.expected else " (UNEXPECTED)")
             tried = "sympy" if each.ratio is None else str(each.examples)
             ratio = "" if each.ratio is None else f"{each.ratio:.3g}"
-            rows.append([each.name, each.source, verdict, tried, ratio])
-            if each.verdict == REFUTED or len(self) <= 5:
+            rows.append([each.name, each.source, verdict, tried, ratio, each.standing or ""])
+            if each.verdict != HELD or len(self) <= 5:
                 details.append(_detail(each))
+        if not any(each.standing for each in self.values()):
+            rows = [row[:-1] for row in rows]
         tally = Counter(result.verdict for result in self.values())
-        summary = f"{tally['held']} held and {tally[REFUTED]} refuted"
+        summary = f"{tally[HELD]} held and {tally[REFUTED]} refuted"
+        if tally[UNDECIDED]:
+            summary += f", with {tally[UNDECIDED]} undecided"
         summary += ", all as expected." if self.as_expected else ", NOT all as expected."
         return "\n\n".join([format_table(rows, indent=""), *details, f"{summary}\n{_MEANING}"])
 
 
 def _detail(result: Result) -> str:
-    head = f"{result.name}: {result.statement}\n  "
+    lines = [f"{result.name}: {result.statement}"]
     if result.witness is None:
-        return f"{head}left: {result.left}; right: {result.right}"
-    relation = ">" if result.verdict == REFUTED else "≤"
-    unsure = result.verdict == REFUTED and result.method == "search" and not result.rechecked
-    return (
-        f"{head}{result.left:.6g} {relation} {result.right:.6g} at "
-        + json.dumps(as_data(result.witness), ensure_ascii=False)
-        + ("\n  NOT RECHECKED: the left side works in float64 only." if unsure else "")
-    )
+        lines.append(f"left: {result.left}; right: {result.right}")
+    else:
+        left, right = (x if isinstance(x, str) else f"{x:.6g}" for x in (result.left, result.right))
+        relation = {HELD: "≤", REFUTED: ">", UNDECIDED: "against"}[result.verdict]
+        example = json.dumps(as_data(result.witness), ensure_ascii=False)
+        lines.append(f"{left} {relation} {right} at {example}")
+    if result.method == "search" and result.verdict == UNDECIDED:
+        lines.append(
+            "A side is lost to underflow or cancellation. Write it with mpmath, or in logs."
+        )
+    if result.method == "search" and result.verdict == REFUTED and not result.rechecked:
+        lines.append("NOT RECHECKED: the left side works in float64 only.")
+    if result.condition:
+        lines.append(f"The paper's statement is true with a condition: {result.condition}.")
+    return "\n  ".join(lines)
+
+
+def _with_standing(result: Result, claim: Claim | SymbolicClaim) -> Result:
+    if claim.name not in STANDINGS or not any(claim is each for each in catalogue.claims()):
+        return result
+    standing, condition = STANDINGS[claim.name]
+    return dataclasses.replace(result, standing=standing, condition=condition)
 
 
 def check(
@@ -85,7 +106,8 @@ def check(
     """Try to refute claims: those given, or the whole catalogue.
 
     Hypothesis steers towards the largest ratio of left side to right, and shrinks a
-    counterexample. A violation counts only above a relative 1e-10, after a recheck in 100 digits.
+    counterexample. Sides are compared by relative error at any magnitude, and a violation counts
+    above 1e-10. A claim is undecided if a side is lost to underflow or cancellation.
 
     Parameters
     ----------
@@ -122,8 +144,9 @@ def check(
     with _search.scratch_storage(), progress_bar(len(chosen), "claim", progress) as bar:
         for claim in chosen.values():
             if isinstance(claim, SymbolicClaim):
-                results.append(_search.decide(claim))
+                result = _search.decide(claim)
             else:
-                results.append(_search.search(claim, **settings, witnesses=witnesses))
+                result = _search.search(claim, **settings, witnesses=witnesses)
+            results.append(_with_standing(result, claim))
             bar.update()
     return Report(results, **settings)

@@ -75,6 +75,14 @@ def _stays_bounded(positive: Any) -> _Pairs:
     return [(limit, limit if limit.is_finite else sp.Symbol("finite", real=True))]
 
 
+def _any_constant() -> _Pairs:
+    """Return Eq. 10's left side beside its right side if that is less, and else beside itself."""
+    c, t = sp.Symbol("C", positive=True, integer=True), sp.Symbol("t")
+    loss, n = sp.Max(0, t - sp.S.Half), (4 * c + 1) ** 2
+    left, right = loss.subs(t, 1), 8**n * loss.subs(t, sp.S.Half) + c / sp.sqrt(n)
+    return [(left, right if sp.factor(left - right).is_positive else left)]
+
+
 def _inner_limit() -> _Pairs:
     return _stays_bounded(1 / expression(instruction_ball_bound, n_demos=_N, n_tasks=2))
 
@@ -145,6 +153,13 @@ CLAIMS = [
         _chebyshev_growth,
     ),
     SymbolicClaim(
+        "proof-sketch-any-constant",
+        "Eq. 10, for any constant",
+        "for f = max(0, t − ½) and E = [0, ½], some C has max f ≤ 8ⁿ·s + C/√n at n = (4C + 1)²",
+        _any_constant,
+        REFUTED,
+    ),
+    SymbolicClaim(
         "inner-ball-limit",
         "Remark after Eq. 154",
         "exp(2G√N·r − αN) does not tend to 0, so its reciprocal stays bounded",
@@ -173,7 +188,7 @@ CLAIMS = [
     ),
     SymbolicClaim(
         "mean-rate",
-        "Corollary 4.5, Eq. 30, its rate",
+        "Eq. 117 averaged, for Corollary 4.5, Eq. 30",
         "the mean of w, times exp(αN) with α = KL/2, stays bounded; coins of 0.8 and 0.2",
         _mean_rate,
         REFUTED,

@@ -14,6 +14,9 @@ from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import numbers, prompts, task_models
 
 
+_LEAST_PREDICTION = 1 / 32  # the δ of Assumption F.5
+
+
 class _Bayes:
     """Eq. 88 multiplied out, apart from the library's own posterior. Task 0 is the true one."""
 
@@ -74,9 +77,9 @@ def _both(model: TaskModel, prompt: Prompt) -> list[_Bayes]:
 
 
 def _swap_effect(model: TaskModel, prompt: Prompt, errors: Any = (0, 0), **_: Any) -> Any:
-    """Return how far the swap moves a predictor that is off by `errors`, within [0, 1]."""
+    """Return how far the swap moves a predictor that is off by `errors`, and stays positive."""
     first, second = (
-        min(1, max(0, each.chances[0] + each.gap + error))
+        min(1, max(_LEAST_PREDICTION, each.chances[0] + each.gap + error))
         for each, error in zip(_both(model, prompt), errors, strict=True)
     )
     return abs(first - second)
@@ -99,6 +102,15 @@ _COINS = TaskModel(
     instructions=[[0.75, 0.25], [0.25, 0.75]],
 )
 _TYPICAL = Prompt([(0, 1)] * 80 + [(0, 0)] * 20, 0, 1, instruction=1, repeat=True)
+# The paper's regime, in which both sides are far below the rounding of 1.
+_LONG = Prompt([(0, 1)] * 800 + [(0, 0)] * 200, 0, 1, instruction=1)
+_SURE = TaskModel(
+    prior=[0.5, 0.5],
+    inputs=[[1], [1]],
+    outputs=[[[2**-10, 1 - 2**-10]], [[1 - 2**-10, 2**-10]]],
+    instructions=[[1 - 2**-10, 2**-10], [2**-10, 1 - 2**-10]],
+)
+_ATTAINING = [{"model": _SURE, "prompt": Prompt([(0, 1)] * 40, 0, 1, instruction=1)}]
 _ERRORS = st.tuples(numbers(-1, 1), numbers(-1, 1))
 
 CLAIMS = [
@@ -109,6 +121,16 @@ CLAIMS = [
         premises=_cases(1, 2, 3, 4, 5),
         left=lambda model, prompt: abs(_Bayes(model, prompt).gap),
         right=_eq117,
+        witnesses=[*_ATTAINING, {"model": _COINS, "prompt": _LONG}],
+    ),
+    Claim(
+        "burn-in-fixed",
+        source="Lemma F.1, with a fixed N₀",
+        statement="B_t ≤ exp(−αN) surely, at N ≥ 100; tried on coins of 0.8 and 0.2",
+        premises={"heads": st.integers(0, 100), "tails": st.integers(100, 200)},
+        left=lambda heads, tails: mp.mpf(4) ** (tails - heads),
+        right=lambda heads, tails: mp.exp(-0.3 * mp.log(4) * (heads + tails)),
+        expected=REFUTED,
     ),
     Claim(
         "convergence-counting-repeats",
@@ -127,6 +149,7 @@ CLAIMS = [
         premises=_cases(1, 2, 3, 4, 5, 6),
         left=lambda model, prompt: abs(_Bayes(model, prompt).gap),
         right=_prediction,
+        witnesses=_ATTAINING,
     ),
     Claim(
         "instruction-swap",
@@ -158,5 +181,6 @@ CLAIMS = [
         right=lambda model, prompt, errors: _sensitivity(
             model, prompt, max(map(abs, errors)), sharp=True
         ),
+        witnesses=[{**case, "errors": (0.0, 0.0)} for case in _ATTAINING],
     ),
 ]

@@ -105,6 +105,7 @@ _TWO = st.lists(_TASK, min_size=2, max_size=2)
 # Two tasks that pull opposite ways are the tight case, and are too rare among all.
 _OPPOSED = _TASK.map(lambda t: [t._replace(log_weight=0.0), _Task(t[0], -t.score, 1 - t.chance)])
 _TASKS = _OPPOSED | st.lists(_TASK, min_size=2, max_size=3)
+_DEEP = [_Task(0.0, 1.0, 1.0), _Task(-300.0, -1.0, 0.0)]  # w = 5e-131
 _VARYING = {"tasks": _TASKS, "n": st.integers(1, 32)}
 _INNER = {"tasks": _OPPOSED | _TWO, "n": st.integers(1, 6), "r": numbers(1 / 16, 1)}
 _BALLS = {**_INNER, "shell": numbers(1 / 16, 2)}
@@ -113,6 +114,24 @@ _SURROGATE = {**_BALLS, "degree": st.integers(1, 4)}
 CLAIMS = [
     _odds("odds", "Lemma F.2, Eq. 109", "the product of the largest ratios", sharp=False),
     _odds("odds-sharp", "Lemma F.2, sharp", "the largest product of the ratios", sharp=True),
+    Claim(
+        "odds-split-domain",
+        source="Lemma F.2, off a convex domain",
+        statement="Eq. 109 on [0, 1] and [2, 3], where the scores are within G = 1; the log of the "
+        "odds is i on the first part, and i + jump on the second",
+        premises={"jump": numbers(0, 8)},
+        left=lambda jump: mp.exp(3 + jump),
+        right=lambda jump: odds_bound(
+            prior=[0.5, 0.5],
+            query_likelihood=[1, 1],
+            instruction_likelihood=[1, 1],
+            true_task=0,
+            score_norm=1,
+            radius=3,
+        ),
+        expected=REFUTED,
+        witnesses=[{"jump": 8.0}],
+    ),
     Claim(
         "gradient",
         source="Corollary 4.4, Eq. 127",
@@ -128,6 +147,7 @@ CLAIMS = [
         premises={"tasks": _TASKS},
         left=_gradient,
         right=lambda tasks: gradient_bound(_wrong_mass(tasks), score_norm=1, sharp=True),
+        witnesses=[{"tasks": _DEEP}],
     ),
     Claim(
         "gradient-varying",
@@ -156,6 +176,7 @@ CLAIMS = [
         premises={**_INNER, "rate": numbers(0, 1)},
         left=lambda tasks, n, r, rate: _ball_error(tasks, n, r),
         right=_eq154,
+        witnesses=[{"tasks": _DEEP, "n": 4, "r": 1.0, "rate": 1.0}],
     ),
     Claim(
         "outer-ball",

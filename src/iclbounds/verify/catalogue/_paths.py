@@ -93,12 +93,14 @@ CLAIMS = [
     Claim(
         "proof-sketch",
         source="Proof sketch, Eq. 10",
-        statement="max f ≤ Aⁿ·s + l/(2√n), with the constant ½ of Eq. 7",
-        premises={**PATH, **_DEGREE},
+        statement="max f ≤ Aⁿ·s + C·l/√n at every n, even for C = 10⁶",
+        premises={**PATH, "n": st.integers(0, 30).map(lambda k: 4**k)},
         left=lambda f, e, n: f.maximum(),
-        right=lambda f, e, n: (4 / e) ** n * f.maximum([(0, e)]) + f.lipschitz / (2 * mp.sqrt(n)),
+        right=lambda f, e, n: (
+            mp.power(4 / e, n) * f.maximum([(0, e)]) + LARGE_CONSTANT * f.lipschitz / mp.sqrt(n)
+        ),
         expected=REFUTED,
-        witnesses=[{"f": RAMP, "e": 0.5, "n": 4}],
+        witnesses=[{"f": RAMP, "e": 0.5, "n": 4**22}],
     ),
-    _false("step-bound", "Lemma E.4, Eq. 75", "C·exp(L²)·s", informal),
+    _false("step-bound", "Lemma E.4, Eq. 75, without its premise", "C·exp(L²)·s", informal),
 ]

@@ -1,0 +1,118 @@
+"""Evaluates one side of a claim, with as many digits as it needs, and says how far to trust it."""
+
+import math
+import numbers
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpmath import mp
+
+from iclbounds.core.bound import Bound
+from iclbounds.core.errors import InputError
+from iclbounds.verify._flags import Watched, watch
+
+DIGITS = (100, 400, 1600)
+_SPARE_DIGITS = 40
+_AGREEMENT = 1e-12
+_VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - DIGITS[-1])
+#: What is left in float64 when terms of about 1 cancel.
+_FLOAT_NOISE = 2.0**-50
+_LEAST_GRAIN = 2.0**-64
+
+
+class Side(NamedTuple):
+    """A side's value, and how far from it the truth may be."""
+
+    value: Any
+    #: An error that may hide a violation, or feign one.
+    error: Any = 0
+    #: A further error that keeps the side from refuting a claim, but not from upholding it.
+    doubt: Any = 0
+    is_precise: bool = True
+    underflowed: bool = False
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it came out as 0, and may not be."""
+        return self.value == 0 and self.error > 0
+
+
+def as_number(name: str, value: Any) -> Any:
+    """Return one real number, or one Bound, as an mpmath number of any magnitude."""
+    if isinstance(value, Bound) and not value.shape:
+        return mp.exp(value.log)
+    if not isinstance(value, numbers.Real) or value != value:
+        raise InputError(f"{name} must be one number, got {value!r}")
+    if isinstance(value, numbers.Rational):
+        return mp.mpf(int(value.numerator)) / int(value.denominator)
+    return value if isinstance(value, mp.mpf) else mp.mpf(float(value))
+
+
+def _precise(value: Any) -> Any:
+    """Return `value` with each float as the mpmath number that equals it."""
+    if isinstance(value, float):
+        return mp.mpf(value)
+    if isinstance(value, Mapping):
+        return {key: _precise(item) for key, item in value.items()}
+    if hasattr(value, "_make"):
+        return value._make(map(_precise, value))
+    return type(value)(map(_precise, value)) if isinstance(value, list | tuple) else value
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float | np.floating)
+
+
+def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -> Side:
+    """Raise the precision until two in a row agree on the value."""
+    plain = watch(function, example)
+    previous = as_number(name, plain.value)
+    for digits in DIGITS:
+        with mp.workdps(digits):
+            try:
+                found = watch(function, _precise(example))
+            except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
+                return _in_floats(name, plain, plain.rounded)
+            value = as_number(name, found.value)
+        if _is_float(found.value):
+            return _in_floats(name, found, plain.rounded or value != previous)
+        if isinstance(found.value, numbers.Rational) and (value or not plain.rounded):
+            return Side(value)
+        change = 0 if value == previous else abs(value - previous)
+        # A term may be absorbed at both precisions, unless the value is far above the last digit.
+        has_room = digits == DIGITS[-1] or abs(value) > mp.mpf(10) ** (_SPARE_DIGITS - digits)
+        if value and has_room and change <= _AGREEMENT * abs(value):
+            return Side(value, doubt=_bounds_own_error(found.value, value))
+        previous = value
+    if abs(value) >= _VANISHED or (value and change < _VANISHED):  # it has not shrunk away
+        return Side(value, change)
+    if _is_float(plain.value) and plain.value == 0 and not plain.rounded:
+        return Side(mp.zero)
+    error = sys.float_info.min if found.underflowed else _VANISHED
+    return Side(mp.zero, error, underflowed=found.underflowed)
+
+
+def _bounds_own_error(result: Any, value: Any) -> Any:
+    if not isinstance(result, Bound) or math.isinf(result.log):
+        return 0
+    return value * mp.expm1(_AGREEMENT * abs(result.log))
+
+
+def _in_floats(name: str, found: Watched, rounded: bool) -> Side:
+    """Judge a side that works in float64 alone, from its bits."""
+    value = as_number(name, found.value)
+    side = Side(value, is_precise=not _is_float(found.value), underflowed=found.underflowed)
+    if not rounded or isinstance(found.value, Bound):
+        return side._replace(doubt=_bounds_own_error(found.value, value))
+    if mp.isinf(value):  # it stands for any number past the largest
+        return side._replace(error=mp.inf)
+    if abs(value) < sys.float_info.min:
+        return side._replace(error=_FLOAT_NOISE, underflowed=found.underflowed or value != 0)
+    # Cancellation leaves few bits, of which the last is as large as the terms' own last bit.
+    if value.exp < math.log2(_LEAST_GRAIN):
+        return side
+    noise = min(mp.ldexp(4, value.exp), _FLOAT_NOISE)
+    # A power of two has one bit too, and is common as a true value.
+    return side._replace(doubt=noise) if abs(value.man) == 1 else side._replace(error=noise)

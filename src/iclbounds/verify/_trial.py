@@ -1,0 +1,84 @@
+"""Compares the two sides of a claim on one example, by relative error at any magnitude."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpmath import mp
+
+from iclbounds.verify._sides import Side, as_number, evaluate
+from iclbounds.verify.claim import Claim, ProbabilityClaim
+
+TEST_LEVEL = 1e-9
+# A Bound's log is good to 1e-12, and its arguments are rounded to float64 on the way in.
+RELATIVE_SLACK = 1e-10
+_SMALL = 1e-12
+
+
+def _ends(side: Side, error: Any) -> tuple[Any, Any]:
+    if mp.isinf(side.value) and error:
+        largest = sys.float_info.max
+        return (largest, mp.inf) if side.value > 0 else (-mp.inf, -largest)
+    return side.value - error, side.value + error
+
+
+def _exceeds(left: Any, right: Any) -> bool:
+    return bool(left > (right if mp.isinf(right) else right + RELATIVE_SLACK * abs(right)))
+
+
+class Trial(NamedTuple):
+    """An example, and both sides there."""
+
+    example: dict[str, Any]
+    left: Side
+    right: Side
+
+    @property
+    def violates(self) -> bool:
+        """Whether the left side is the larger, whatever the rounding."""
+        low, _ = _ends(self.left, self.left.error + self.left.doubt)
+        _, high = _ends(self.right, self.right.error + self.right.doubt)
+        return _exceeds(low, high)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether rounding decides. Many true claims are 0 ≤ 0 somewhere, so that is excused."""
+        left, right = self.left, self.right
+        if left.value == right.value == 0 and not (left.underflowed or right.underflowed):
+            return False
+        _, high = _ends(left, left.error)
+        low, _ = _ends(right, right.error)
+        return _exceeds(high, low) and not self.violates
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it shows nothing: a side came out as 0, beside one that rounding could equal."""
+        sides = self.left, self.right
+        return any(s.is_lost for s in sides) and all(abs(s.value) < _SMALL for s in sides)
+
+    @property
+    def ratio(self) -> Any:
+        """Left over right."""
+        if self.right.value > 0 and not mp.isinf(self.right.value):
+            return self.left.value / self.right.value
+        return mp.inf if self.violates else mp.zero
+
+
+def _least_probability(happened: Any) -> float:
+    """Return the least probability that a one-sided exact binomial test does not reject."""
+    from scipy.special import betaincinv
+
+    count, trials = int(np.sum(happened)), np.size(happened)
+    return float(betaincinv(count, trials - count + 1, TEST_LEVEL)) if count else 0.0
+
+
+def run_trial(claim: Claim, example: dict[str, Any]) -> Trial:
+    """Evaluate both sides."""
+    left, right = (f"the {side} side of {claim.name!r}" for side in ("left", "right"))
+    if isinstance(claim, ProbabilityClaim):  # its counts are exact already
+        least = mp.mpf(_least_probability(claim.left(**example)))
+        allowed = as_number(right, claim.right(**example))
+        return Trial(example, Side(least, is_precise=False), Side(allowed))
+    return Trial(
+        example, evaluate(left, claim.left, example), evaluate(right, claim.right, example)
+    )
