@@ -84,7 +84,8 @@ def burn_in(model: TaskModel, *, true_task: Any, rate: float, delta: float) -> i
     """Return an N₀ from which Lemma F.1 (Eq. 95), and so Theorem 4.3, holds with confidence.
 
     It is the least N₀ with Σ_t exp(−N₀·I_t) ≤ δ, where I_t = sup_s [−ln r_t(s) − sα] and
-    r_t(s) = Σ p*^(1−s)·p_t^s. With probability 1 − δ the lemma then holds at every N ≥ N₀.
+    r_t(s) = Σ p*^(1−s)·p_t^s. With probability 1 − δ the lemma then holds at every N ≥ N₀, for
+    demonstrations that are drawn independently.
 
     Parameters
     ----------
@@ -148,6 +149,9 @@ def demos_needed(
     of failure is at most Σ_t (A_t/τ)^s·r_t(s)^N for any 0 < s ≤ 1, with A_t as in Eq. 91 and r_t
     as in `burn_in`, or a like sum with an s for each rival. Inverting Eq. 117 gives too few.
 
+    The demonstrations must be drawn independently from the true task. Dependent ones, such as
+    those of a Markov chain, can need far more.
+
     Parameters
     ----------
     model : TaskModel
@@ -160,7 +164,8 @@ def demos_needed(
         Instructions drawn anew for each demonstration and the query (formats 5 and 6). Give one
         instruction probability 1 for a repeated one that counts each time.
     query : optional
-        By default the worst that the true task can ask.
+        By default the result holds for any one query that the true task can ask, fixed before
+        the demonstrations are drawn. For k queries at once, pass δ/k.
 
     Returns
     -------
@@ -228,7 +233,7 @@ def finite_sample_bound(
     """Bound the posterior mass on wrong tasks at N demonstrations and at every later N.
 
     This is Theorem 4.3 (Eq. 116) without "sufficiently large": the least tolerance for which
-    `demos_needed` is at most N.
+    `demos_needed` is at most N. It too needs independent demonstrations, and one fixed query.
 
     Parameters
     ----------
