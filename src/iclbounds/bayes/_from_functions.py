@@ -11,6 +11,7 @@ from iclbounds.bayes.instructions import InstructionDensity
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import by_label, labels_of
 from iclbounds.core.prompt import as_items
 
 _MAX_TABLE_VALUES = 2**27
@@ -47,10 +48,20 @@ def _distinct(kind: str, symbols: Iterable[Any]) -> Symbols:
 def _by_task(name: str, value: Any, tasks: list[Any]) -> Any:
     """Return a mapping's values in the order of the tasks, and anything else as it is."""
     if not isinstance(value, Mapping):
-        return value
+        return by_label(name, value, tasks)
     if set(value) != set(tasks):
         raise InputError(f"{name} must have an entry for each of {tasks}, got {list(value)}")
     return [value[task] for task in tasks]
+
+
+def _input_shares(given: Any, tasks: list[Any], inputs: tuple[Any, ...]) -> Floats:
+    """Return one row for all tasks, or a row for each, in the order of the inputs."""
+    name = "input_probs"
+    is_one_row = labels_of(given) is not None and given.ndim == 1
+    rows = given if is_one_row else _by_task(name, given, tasks)
+    if isinstance(rows, list | tuple):
+        rows = [by_label(name, row, inputs) for row in rows]
+    return checks.reals(name, by_label(name, rows, inputs, -1), checks.UNIT)
 
 
 def table_arguments(
@@ -81,9 +92,8 @@ def table_arguments(
     shares = (
         np.full(len(xs), 1 / len(xs))
         if input_probs is None
-        else _by_task("input_probs", input_probs, tasks)
+        else _input_shares(input_probs, tasks, xs)
     )
-    shares = checks.reals("input_probs", shares, checks.UNIT)
     arguments = {
         "prior": np.full(len(tasks), 1 / len(tasks))
         if prior is None
@@ -96,7 +106,8 @@ def table_arguments(
     }
     if instructions is None or isinstance(instructions, InstructionDensity):
         return {**arguments, "instructions": instructions}
-    checks.instance("instructions", instructions, Mapping)
+    if labels_of(instructions) is None or np.ndim(instructions) != 1:
+        checks.instance("instructions", instructions, Mapping)
     own = [
         as_items("a task's instructions", each, "wordings")
         for each in _by_task("instructions", instructions, tasks)

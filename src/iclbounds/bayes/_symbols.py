@@ -32,6 +32,12 @@ class Symbols:
             repeated = next(s for i, s in enumerate(self.labels) if self._index[s] != i)
             raise InputError(f"the {kind} {repeated!r} is listed twice")
 
+    @classmethod
+    def listed(cls, kind: str, labels: Iterable[Any]) -> "Symbols":
+        """Return as many symbols as there are labels."""
+        items = as_items(f"{kind}s", labels, "labels")
+        return cls(kind, len(items), items)
+
     def index(self, symbol: Any) -> int:
         """Return the place of one symbol."""
         try:

@@ -13,6 +13,9 @@ from iclbounds.bayes.instructions import InstructionDensity, InstructionTable
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import are_row_numbers, by_label, labels_of
+
+_ROUNDING = 8 * np.finfo(float).eps
 
 
 class Mixture(NamedTuple):
@@ -73,12 +76,23 @@ class Tables:
         # Rescaling rows to sum to 1 moves their last digit, which must not break a tie.
         return table[truth] > np.delete(table, truth, axis=0).max(axis=0) + 1e-14
 
+    def _labelled(self, probs: Any) -> tuple[tuple[Any, ...], Any]:
+        """Return the instructions that `probs` is about, and their probabilities."""
+        if isinstance(probs, Mapping):
+            return tuple(probs), list(probs.values())
+        model, index = self.need_instructions(), labels_of(probs)
+        if index is None:
+            return model._labels, probs
+        if isinstance(model, InstructionTable) and model.headings is not None:
+            return model._labels, by_label("instruction_probs", probs, model.headings)
+        is_unnamed = are_row_numbers(index) or are_row_numbers(model._labels)
+        if is_unnamed and not set(index) <= set(model._labels):
+            return model._labels, probs
+        return Symbols.listed("instruction", index).labels, probs
+
     def mixture(self, instruction_probs: Any) -> Mixture:
         """Return Q from {instruction: probability}, or from one probability for each label."""
-        if isinstance(instruction_probs, Mapping):
-            labels, given = tuple(instruction_probs), list(instruction_probs.values())
-        else:
-            labels, given = self.need_instructions()._labels, instruction_probs
+        labels, given = self._labelled(instruction_probs)
         known = {"instructions": len(labels)}
         probs = distribution("instruction_probs", given, ("instructions",), known)
         drawn = np.flatnonzero(probs)
@@ -97,7 +111,12 @@ class Tables:
         """Return KL(P_truth ‖ P_t) − E_Q ln ρ_t for each task."""
         with np.errstate(invalid="ignore"):
             log_ratios = mixture.log_likelihoods - mixture.log_likelihoods[truth]
-            drift = self.kl(truth) - (log_ratios * mixture.probs).sum(axis=1)
+            kl = self.kl(truth)
+            drift = kl - (log_ratios * mixture.probs).sum(axis=1)
+        # The sign decides convergence, so a tie must not get one from rounding.
+        sizes = 1 + np.abs(mixture.log_likelihoods) + np.abs(mixture.log_likelihoods[truth])
+        rounding = _ROUNDING * (kl + np.where(log_ratios != 0, sizes, 0) @ mixture.probs)
+        drift[np.isfinite(drift) & (np.abs(drift) <= rounding)] = 0.0
         drift[truth] = 0.0
         if np.isnan(drift).any():
             rival = self.tasks.labels[int(np.isnan(drift).argmax())]

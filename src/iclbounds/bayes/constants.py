@@ -75,6 +75,11 @@ def constants_of(
     if prompt is None:
         if isinstance(tables.instructions, InstructionDensity):
             raise InputError("a model with vector instructions needs a prompt, to centre them on")
+        if count_repeats and tables.instructions is not None:
+            raise InputError(
+                "count_repeats=True needs a prompt: A_max then grows with the number of times "
+                "that its instruction is repeated"
+            )
         queries = logs.log(tables.inputs[:, tables.inputs[truth] > 0])
         given = tables.instructions
         instructions = (

@@ -11,6 +11,7 @@ from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.errors import InputError
 from iclbounds.core.formula import Formula, Upper
+from iclbounds.core.labels import by_label, labels_of, shared_order
 
 
 def log_decay(formula: Formula, n_tasks: Upper, log_odds: Any, rate: ArrayLike, n: Any) -> Any:
@@ -106,7 +107,7 @@ def odds_bound(
     prior, query_likelihood, instruction_likelihood : array_like
         π(t), p(query | t) and p(i₀ | t), with the tasks along the last axis.
     true_task : int
-        Its place on that axis.
+        Its place on that axis. Tables with pandas labels follow the order of `prior`.
     score_norm : float, array_like, Bound or Estimate
         G, a bound on ‖∇ ln p(i | t)‖ over a convex set of instructions.
     radius : float, array_like, Bound or Estimate
@@ -125,6 +126,15 @@ def odds_bound(
     <Bound Lemma F.2, Eq. 109: 4>
     """
     truth = checks.count("true_task", true_task)
+    arguments = {
+        "prior": prior,
+        "query_likelihood": query_likelihood,
+        "instruction_likelihood": instruction_likelihood,
+    }
+    tasks = shared_order({k: labels_of(v, -1) for k, v in arguments.items()}, "label all three")
+    prior, query_likelihood, instruction_likelihood = (
+        by_label(name, table, tasks, -1) for name, table in arguments.items()
+    )
     tables = Formula()
     given = {
         "prior": tables.exact("prior", prior, checks.SHARE),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes._tables import Tables
+from iclbounds.bayes._tables import Mixture, Tables
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
@@ -69,7 +69,7 @@ def _races(
         for t in others
     ]
     if not all(rival.loses for rival in rivals):
-        drift = tables.kl(truth) - ((drawn - drawn[truth]) * np.exp(log_probs)).sum(axis=1)
+        drift = tables.drift(truth, Mixture((), np.exp(log_probs), drawn))
         worst = min(others, key=drift.__getitem__)
         raise NoConvergenceError(
             f"no number of demonstrations suffices: the rival task {labels[worst]!r} "

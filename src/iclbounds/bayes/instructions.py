@@ -10,13 +10,16 @@ from iclbounds.bayes._symbols import Symbols
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import Labels, labels_of, places
 
 
 class InstructionTable:
     """A finite set of instructions."""
 
-    def __init__(self, table: Floats, symbols: Symbols) -> None:
+    def __init__(self, table: Floats, symbols: Symbols, headings: Labels | None = None) -> None:
         self.table = table
+        #: The columns of the pandas table that it came from, if it was given no labels.
+        self.headings = headings
         self._labels = symbols.labels
         self._symbols = symbols
         self._log_table = logs.log(table)
@@ -60,6 +63,16 @@ class InstructionDensity:
         self._centers: Floats = checks.frozen(array.reshape(len(array), -1))
         self._score_norm = checks.real("score_norm", score_norm, checks.POSITIVE)
         self._smoothing = checks.real("smoothing", smoothing, checks.NON_NEGATIVE)
+        self._tasks = labels_of(centers)
+
+    def _for_tasks(self, tasks: Labels | None) -> "InstructionDensity":
+        """Return the density with its centres, if they are labelled, in the order of `tasks`."""
+        order = None if tasks is None else places("centers", self._tasks, tasks)
+        if order is None:
+            return self
+        return InstructionDensity(
+            self._centers[order], score_norm=self._score_norm, smoothing=self._smoothing
+        )
 
     @property
     def centers(self) -> Floats:
@@ -90,7 +103,16 @@ class InstructionDensity:
     def _log_likelihoods(self, instructions: Sequence[Any]) -> Floats:
         """Return ln p(i | t), up to one constant for all tasks, with a row for each task."""
         points = self._points(instructions)
-        return -self._score_norm * np.array([self._distances(points - c) for c in self._centers])
+        distances = np.array([self._distances(points - c) for c in self._centers])
+        nearest, least = self._centers[distances.argmin(axis=0)], distances.min(axis=0)
+        # Far from every centre the distances agree in all their digits, so take each one's excess
+        # over the least as a difference of squares.
+        for distance, center in zip(distances, self._centers, strict=True):
+            mean = distance / 2 + least / 2
+            usable = (mean > 0) & (mean < np.inf)
+            middle = (points[usable] - center) / 2 + (points[usable] - nearest[usable]) / 2
+            distance[usable] = np.vecdot(nearest[usable] - center, middle / mean[usable, None])
+        return -self._score_norm * distances
 
     def _scores(self, instructions: Sequence[Any], weights: Floats) -> Floats:
         """Return Σ_t weights[t]·∇ ln p(i | t), with a row for each instruction."""

@@ -130,8 +130,9 @@ def mixed_instruction_bound(
     """Carry a bound on the error from an inner ball of instructions to an outer one (Eq. 142).
 
     The bound is (2R/r)^(nk)·(inner + ε_n) + ε_n, with k = N·d and ε_n = 2GR·√d·N/√n (Eq. 143).
-    Degree 1 is always best, and `mixed_instruction_lipschitz_bound` is always smaller. That it
-    diverges proves no failure; `TaskModel.drift` decides that.
+    Degree 1 is best in that form, though not always in the sharp one, and
+    `mixed_instruction_lipschitz_bound` is always smaller. That it diverges proves no failure;
+    `TaskModel.drift` decides that.
 
     Parameters
     ----------

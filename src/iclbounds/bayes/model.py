@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from iclbounds.bayes import formats
 from iclbounds.bayes._from_functions import table_arguments
+from iclbounds.bayes._labelled import Ordered, headings, in_order
 from iclbounds.bayes._symbols import Symbols, distribution, prior_over
 from iclbounds.bayes._tables import Tables
 from iclbounds.bayes.constants import Constants, constants_of
@@ -27,7 +28,8 @@ class TaskModel:
     """Finitely many tasks, and the Bayesian predictor over them (Eqs. 16 to 18 and 26).
 
     Symbols are indices unless labels are given. A task may be named by its label or its index.
-    Two tasks that cannot be told apart (Assumption 4.1) are refused.
+    Two tasks that cannot be told apart (Assumption 4.1) are refused. A pandas object is read by
+    its labels, here and in every method.
 
     Parameters
     ----------
@@ -62,6 +64,19 @@ class TaskModel:
         output_labels: Iterable[Any] | None = None,
         instruction_labels: Iterable[Any] | None = None,
     ) -> None:
+        given = {
+            "task": task_labels,
+            "input": input_labels,
+            "output": output_labels,
+            "instruction": instruction_labels,
+        }
+        labels = {
+            kind: None if each is None else Symbols.listed(kind, each).labels
+            for kind, each in given.items()
+        }
+        prior, inputs, outputs, instructions = in_order(
+            Ordered(prior, inputs, outputs, instructions), labels
+        )
         start = prior_over(prior, {})
         if start.size < 2:
             raise InputError("prior must cover two tasks or more, got one")
@@ -73,10 +88,10 @@ class TaskModel:
             start,
             xs,
             ys,
-            _instruction_model(instructions, instruction_labels, start.size),
-            Symbols("task", start.size, task_labels),
-            Symbols("input", xs.shape[1], input_labels),
-            Symbols("output", ys.shape[2], output_labels),
+            _instruction_model(instructions, labels["instruction"], start.size),
+            Symbols("task", start.size, labels["task"]),
+            Symbols("input", xs.shape[1], labels["input"]),
+            Symbols("output", ys.shape[2], labels["output"]),
         )
         self._tables.refuse_twins()
 
@@ -244,8 +259,9 @@ class TaskModel:
         """Return κ_t − E_Q ln(p(i | t)/p(i | t*)) for each task, with 0 for the true one.
 
         With instructions drawn independently from Q, the posterior converges to the true task
-        exactly when every rival's drift is positive. `instruction_probs` is Q: a dict by
-        instruction, or one probability for each of `instruction_labels`.
+        exactly when every rival's drift is positive. `instruction_probs` is Q: a dict or a
+        Series by instruction, or one probability for each of `instruction_labels`. A drift that
+        only rounding keeps from 0 is returned as 0.
         """
         tables, truth = self._with(true_task)
         return tables.drift(truth, tables.mixture(instruction_probs))
@@ -266,7 +282,7 @@ class TaskModel:
         ----------
         prompt : Prompt, optional
             Gives the query and the instructions. By default, the worst query and the worst
-            single instruction.
+            single instruction. `count_repeats` needs one, for its number of repeats.
         true_task
         radius : float, default 0.0
             Let vector instructions move this far from the prompt's (Eq. 105).
@@ -349,7 +365,8 @@ def _instruction_model(
         table = distribution(
             "instructions", instructions, ("tasks", "instructions"), {"tasks": n_tasks}
         )
-        return InstructionTable(table, Symbols("instruction", table.shape[1], labels))
+        symbols = Symbols("instruction", table.shape[1], labels)
+        return InstructionTable(table, symbols, headings(instructions) if labels is None else None)
     if labels is not None:
         raise InputError("instruction_labels needs a table of instructions")
     if instructions is not None and len(instructions.centers) != n_tasks:

@@ -1,5 +1,6 @@
 """The exact posterior over tasks, and the posterior predictive."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,10 +13,12 @@ from iclbounds.bayes._tables import Tables
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import by_label, labels_of, shared_order
 from iclbounds.core.prompt import Prompt
 
 _LOG_LIKELIHOOD = checks.Interval(-np.inf, np.inf, "[)")
 _BLOCK_VALUES = 2**20
+_CANCELS = 1e3  # terms this many times their sum are added exactly
 
 
 class Posterior:
@@ -59,7 +62,7 @@ class Posterior:
         log_likelihoods : array_like
             ln p(observation | t), of shape (tasks, observations). −inf is allowed.
         prior : array_like
-            π(t).
+            π(t). With pandas labels, it and `outputs` follow the rows of `log_likelihoods`.
         outputs : array_like, optional
             p(y | query, t), of shape (tasks, outputs), for the predictive.
 
@@ -71,6 +74,10 @@ class Posterior:
         >>> ib.Posterior.from_log_likelihoods(table, prior=[0.5, 0.5]).probs.round(3)
         array([0.269, 0.731])
         """
+        given = {"log_likelihoods": log_likelihoods, "prior": prior, "outputs": outputs}
+        rows = {name: labels_of(each) for name, each in given.items() if each is not None}
+        tasks = shared_order(rows, "label them all")
+        log_likelihoods, prior, outputs = (by_label(*item, tasks) for item in given.items())
         start = prior_over(prior, {})
         table = checks.reals("log_likelihoods", log_likelihoods, _LOG_LIKELIHOOD)
         if table.ndim != 2 or len(table) != len(start):
@@ -79,16 +86,17 @@ class Posterior:
                 f"got {table.shape}"
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            log_weights = np.log(start) + table.sum(axis=1)
-        if not np.isfinite(log_weights.max()):
+            totals = table.sum(axis=1)
+        if not np.isfinite(totals.max()):
             ruled_out = np.isneginf(table)
             if not ruled_out.any(axis=1).all():
                 raise InputError("the sums of log_likelihoods are past float64")
             raise _impossible(f"observation {ruled_out.argmax(axis=1).max()}")
         answers = None
         if outputs is not None:
-            rows = distribution("outputs", outputs, ("tasks", "outputs"), {"tasks": len(start)})
-            answers = rows, Symbols("output", rows.shape[1])
+            chances = distribution("outputs", outputs, ("tasks", "outputs"), {"tasks": len(start)})
+            answers = chances, Symbols("output", chances.shape[1])
+        log_weights = np.log(start) + _log_ratios(table, int(totals.argmax()))
         return cls(log_weights, Symbols("task", len(start)), answers)
 
     @property
@@ -142,6 +150,23 @@ class Posterior:
         return f"<Posterior: task {self._tasks.labels[best]!r} leads with {self.probs[best]:.6g}>"
 
 
+def _log_ratios(table: Floats, leader: int) -> Floats:
+    """Return each row's sum less the leader's, without losing what huge terms would swallow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = table - table[leader]
+        sums, sizes = gaps.sum(axis=1), np.abs(gaps).sum(axis=1)
+    for row in np.flatnonzero(np.isfinite(sizes) & (sizes / _CANCELS > np.maximum(1, abs(sums)))):
+        sums[row] = math.fsum(np.column_stack([table[row], -table[leader]]).ravel())
+    if np.isnan(sums).any() or np.isposinf(sums).any():
+        raise InputError("the sums of log_likelihoods are past float64")
+    return sums
+
+
+def _from_largest(values: Floats) -> Floats:
+    """Return logs less their largest, so that an offset which all share swallows nothing."""
+    return values - values.max() if values.max() > -np.inf else values
+
+
 def _impossible(item: str) -> InputError:
     return InputError(f"no task allows the prompt: {item} rules out the last that were left")
 
@@ -181,7 +206,7 @@ def posterior_of(tables: Tables, prompt: Prompt, count_repeats: bool) -> Posteri
     distinct, counts = np.unique(pairs, return_counts=True)
     log_weights = (
         np.log(tables.prior)
-        + instruction_evidence(tables, prompt, count_repeats)
+        + _from_largest(instruction_evidence(tables, prompt, count_repeats))
         + logs.log(tables.inputs[:, query])
         + (tables.log_joint[:, distinct] * counts).sum(axis=1)
     )

@@ -13,7 +13,7 @@ import numpy as np
 from iclbounds.core import checks, logs
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
-from iclbounds.core.printing import log_rounded_up
+from iclbounds.core.printing import log_rounded_up, rounded_up
 from iclbounds.core.strict_json import strict
 
 # A bound that equals its ceiling up to the rounding of its log does not beat it.
@@ -151,7 +151,7 @@ class Bound:
 
     def explain(self) -> str:
         """Return a few plain lines on the bound, its terms and its caveats."""
-        lines = [f"{self.source}: {_describe(self.log)}"]
+        lines = [f"{self.source}: {self._number()}"]
         if len(self._log_terms) > 1:
             terms = list(self._broadcast_terms())
             lines += [f"  {name}: {_describe(log)}" for name, log in terms[:_TERMS_EXPLAINED]]
@@ -165,8 +165,11 @@ class Bound:
         elif self.ceiling < math.inf:
             lines.append(f"It is below the trivial bound of {ceiling}.")
         if np.any(self.failure_probability):
-            risk = np.max(self.failure_probability)
-            lines.append(f"It fails with probability at most {risk:g}.")
+            subject = "Each entry" if self.shape else "It"
+            lines.append(f"{subject} fails with probability at most {self._risk()}.")
+            if np.size(self.log) > 1:
+                total = min(1.0, np.broadcast_to(self.failure_probability, self.shape).sum())
+                lines.append(f"Some entry fails with probability at most {_risk_text(total)}.")
         lines += [f"{caveat.name}: it {caveat.value}." for caveat in self._sorted_caveats()]
         return "\n".join(lines)
 
@@ -179,6 +182,14 @@ class Bound:
             name: {"value": logs.exp(log), "log": log} for name, log in self._broadcast_terms()
         }
         return strict(members)
+
+    def _number(self) -> str:
+        # A guarantee from samples is what users quote, so it is rounded to the safe side.
+        show = log_rounded_up if np.any(self.failure_probability) else logs.format_log
+        return _describe(self.log, show)
+
+    def _risk(self) -> str:
+        return _risk_text(np.max(self.failure_probability))
 
     def _sorted_caveats(self) -> list[Caveat]:
         return [caveat for caveat in Caveat if caveat in self.caveats]
@@ -252,10 +263,9 @@ class Bound:
         marks = ["vacuous"] if np.size(self.log) and np.all(self.vacuous) else []
         marks += [caveat.name.lower() for caveat in self._sorted_caveats()]
         if np.any(self.failure_probability):
-            marks.append(f"fails with probability ≤ {np.max(self.failure_probability):g}")
-        # A guarantee from samples is what users quote, so it is rounded to the safe side.
-        show = log_rounded_up if np.any(self.failure_probability) else logs.format_log
-        return _describe(self.log, show) + (f" ({', '.join(marks)})" if marks else "")
+            subject = "each " if self.shape else ""
+            marks.append(f"{subject}fails with probability ≤ {self._risk()}")
+        return self._number() + (f" ({', '.join(marks)})" if marks else "")
 
     def __repr__(self) -> str:
         return f"<Bound {self.source}: {self}>"
@@ -273,6 +283,10 @@ def _describe(log: Any, show: Callable[[float], str] = logs.format_log) -> str:
         separator=", ",
         threshold=8,
     )
+
+
+def _risk_text(risk: float) -> str:
+    return rounded_up(float(f"{risk:.12g}"), 6)  # 0.1 + 0.2 is 0.3, and not 0.300001
 
 
 def _formula(bound: Bound) -> str:

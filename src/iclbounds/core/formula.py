@@ -13,6 +13,7 @@ from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.checks import Floats, Interval
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
+from iclbounds.core.labels import Labels, is_reordering, labels_of
 
 #: What an argument accepts when the formula increases in it.
 Upper: TypeAlias = ArrayLike | Bound | Estimate | list[Any] | tuple[Any, ...]
@@ -57,15 +58,18 @@ class Formula:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._caveats: set[Caveat] = set()
         self._risk: Any = 0.0
+        self._labels: dict[int, tuple[str, Labels]] = {}
 
     def exact(self, name: str, value: Any, allowed: Interval = checks.FINITE) -> Floats:
         """Read an argument in which the formula does not increase."""
         self._refuse_marked(name, value)
+        self._refuse_other_order(name, value)
         return self.broadcasts(name, checks.reals(name, value, allowed))
 
     def count(self, name: str, value: Any, minimum: int = 0) -> Floats:
         """Read a whole number in which the formula does not increase."""
         self._refuse_marked(name, value)
+        self._refuse_other_order(name, value)
         return self.broadcasts(name, checks.counts(name, value, minimum))
 
     def upper(
@@ -76,6 +80,7 @@ class Formula:
         The formula uses up the last `axes` axes, so their failure probabilities add. A list of
         Bounds or Estimates then runs along the last axis.
         """
+        self._refuse_other_order(name, value, axes)
         quantity, risk = self._read(name, value, allowed, -1 if axes else 0)
         kept = quantity.shape[: max(0, len(quantity.shape) - axes)]
         self._fit(name, kept)
@@ -133,6 +138,17 @@ class Formula:
         if shape:
             self._shapes[name] = shape
             checks.common_shape(self._shapes)
+
+    def _refuse_other_order(self, name: str, value: Any, used_up: int = 0) -> None:
+        """Refuse pandas objects that pair up differently by label and by position."""
+        for axis in (-1, -2):
+            if (labels := labels_of(value, axis - used_up)) is not None:
+                first, order = self._labels.setdefault(axis, (name, labels))
+                if labels != order and is_reordering(labels, order):
+                    raise InputError(
+                        f"{first} and {name} list their labels in different orders, and a Bound "
+                        f"has no labels to tell which it follows; pass {name}.reindex_like({first})"
+                    )
 
     @staticmethod
     def _refuse_marked(name: str, value: Any) -> None:

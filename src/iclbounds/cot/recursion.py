@@ -11,6 +11,7 @@ from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.formula import Formula, Upper
+from iclbounds.core.labels import like
 
 _SHORT_CHAIN = 16
 _DRIFT_LATEX = r"\sum_m \Big(\prod_{j>m} \alpha_j\Big)\,\beta_m\,\ell_m"
@@ -60,7 +61,7 @@ def _log_shares(formula: Formula, step_losses: Upper, carry: Upper, injection: U
     steps = losses.shape[-1]
 
     def per_step(name: str, value: Upper) -> Floats:
-        log = formula.upper(name, value, axes=1).log
+        log = formula.upper(name, like(step_losses, value), axes=1).log
         shape = np.shape(log)
         if shape and shape[-1] != steps and not (len(shape) > 1 and shape[-1] == 1):
             raise InputError(

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.cot.recursion import cot_bound
+
+_ROUNDING = 1e-5  # relative; a user's metric may work in float32
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,21 @@ def _ratio(effect: float, cause: float) -> float:
     return effect / cause if cause else 0.0
 
 
+def _covering(bound: Bound, measured: Any, name: str, metric: str) -> Bound:
+    """Return a bound that is not below what was measured, which only rounding may excuse."""
+    log = logs.log(measured)
+    if np.any(broken := bound.log < log - _ROUNDING):
+        first = np.argmax(broken)
+        raise InputError(
+            f"{metric} is no metric: it breaks the triangle inequality, which Eqs. 77 and 80 "
+            f"need, so {name} of {np.ravel(measured)[first]:.4g} exceeds its bound of "
+            f"{np.ravel(bound.value)[first]:.4g}. If it is a square, pass its square root"
+        )
+    with np.errstate(invalid="ignore"):  # at a measured 0, which no bound is below
+        raised = log + 4 * np.spacing(np.maximum(1, np.abs(log)))
+    return replace(bound, log=np.where(bound.value < measured, raised, bound.log))
+
+
 def rollout(
     model: Callable[[Any], Any],
     oracle: Callable[[Any], Any],
@@ -98,7 +115,8 @@ def rollout(
     n_steps : int
         K ≥ 1, the number of answers.
     distance, loss : callable, optional
-        The distances between two states and between two answers; Euclidean by default.
+        The distances between two states and between two answers; Euclidean by default. Both
+        must be metrics. A squared error is none, and is refused where it breaks a bound.
     ceiling : float, default inf
         The largest value that the loss can take.
 
@@ -144,15 +162,18 @@ def rollout(
     log_drift = [-np.inf]
     for alpha, beta, step_loss in logs.log(np.array([carry, injection, losses[:-1]])).T:
         log_drift.append(logs.log_sum(alpha + log_drift[-1], beta + step_loss))
+    error = gap("loss", answer, ideal_answer)
+    drift_bound = Bound.from_log(
+        log_drift, caveats=[Caveat.ESTIMATED], source="Theorem E.5, Eq. 80"
+    )
+    bound = cot_bound(losses[:-1], **constants, final_loss=losses[-1], ceiling=ceiling)
     return Rollout(
         tuple(states),
         tuple(ideal),
         checks.frozen(drift),
         checks.frozen(losses),
-        gap("loss", answer, ideal_answer),
-        drift_bound=Bound.from_log(
-            log_drift, caveats=[Caveat.ESTIMATED], source="Theorem E.5, Eq. 80"
-        ),
-        bound=cot_bound(losses[:-1], **constants, final_loss=losses[-1], ceiling=ceiling),
+        error,
+        drift_bound=_covering(drift_bound, np.array(drift), "a drift", "the distance"),
+        bound=_covering(bound, np.array(error), "the error", "the loss"),
         **constants,
     )

@@ -11,6 +11,7 @@ from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
+from iclbounds.core.labels import like
 from iclbounds.core.strict_json import strict
 from iclbounds.paths.slope import interval_slopes, is_settled
 
@@ -64,7 +65,7 @@ class PathSamples:
         q1: ArrayLike | None = None,
     ) -> None:
         points = checks.reals("t", t, checks.UNIT)
-        values = _at_each(points, "loss", loss, checks.NON_NEGATIVE)
+        values = _at_each(points, "loss", like(t, loss), checks.NON_NEGATIVE)
         order = np.argsort(points)
         self._t: Floats = checks.frozen(points[order])
         self._loss: Floats = checks.frozen(values[order])
@@ -74,7 +75,7 @@ class PathSamples:
                 "if both prompts have one answer, give its probability as both"
             )
         self._q: dict[str, Floats] = {
-            name: checks.frozen(_at_each(points, name, q, checks.UNIT)[order])
+            name: checks.frozen(_at_each(points, name, like(t, q), checks.UNIT)[order])
             for name, q in (("q0", q0), ("q1", q1))
             if q is not None
         }

@@ -37,9 +37,10 @@ def generalization_bound(
 
     With A = 4/e, the three forms are:
 
-    - Eq. 42, at a given degree: Aⁿ·s + (1 + Aⁿ)·l/(2√n). Degree 1 is always the best.
+    - Eq. 42, at a given degree: Aⁿ·s + (1 + Aⁿ)·l/(2√n). In this form degree 1 is the best.
     - Eq. 43, with no degree: Aⁿ·s + (1 + Aⁿ)/2 at n = max(1, ⌈l²⌉). It is at least 2.5.
     - The sharp route: T_n(2/e − 1)·(s + l·max of M_n on [0, e]), for the covered set [0, e].
+      Here a higher degree can win, once e > 0.89.
 
     `lipschitz_bound` is below all three.
 
@@ -139,6 +140,7 @@ def informal_bound(
 
     It is false as a bound, because it drops the additive term of Eq. 42: the loss
     max(0, t − ½) has s = 0 on [0, ½] and reaches ½. The result carries `Caveat.INFORMAL`.
+    Lemma E.4 assumes Eq. 4, and holds wherever that does.
 
     Parameters
     ----------

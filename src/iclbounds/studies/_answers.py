@@ -54,9 +54,9 @@ def _on_instructions(study: "Study") -> Iterator[str]:
         yield "With one wording of each instruction, formats 5 and 6 are the same as 3 and 4."
     if (1, 2) in study.sensitivity and (fit := study.sensitivity[1, 2].fit) is not None:
         shape = {
-            "exponential": "It predicts left-out N better than a power law does.",
-            "power law": "A power law predicts left-out N better.",
-            "cannot tell": "These data cannot tell it from a power law.",
+            "exponential": "It fits clearly better than a power law does.",
+            "power law": "A power law fits clearly better.",
+            "cannot tell": "These data cannot tell whether the fall is exponential.",
         }[fit.verdict]
         yield (
             "As an estimate and no guarantee, the effect in formats 1 and 2 is fitted by "

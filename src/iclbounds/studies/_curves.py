@@ -46,7 +46,7 @@ class Curve:
         """The result of `fit_decay`, or None with too few points or prompts."""
         if np.count_nonzero(self.n_demos) < FEWEST_POINTS or len(self.samples) < 2:
             return None
-        return fit_decay(self.n_demos, self.samples, delta=self.delta, rng=0)
+        return fit_decay(self.n_demos, self.samples, delta=self.delta)
 
     def under_from(self, tolerance: float) -> int | None:
         """Return the least measured N from which all bounds are under `tolerance`, or None."""

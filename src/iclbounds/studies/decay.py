@@ -1,6 +1,6 @@
 """Fits an exponential decay to a measured curve, and tries it against a power law."""
 
-import warnings
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,15 @@ from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
+from iclbounds.core.labels import by_label
 from iclbounds.core.strict_json import strict
+from iclbounds.studies._decay_region import Intervals, Means, log_rate_range
 
 FEWEST_POINTS = 4
 _PARAMETERS = ("scale", "rate", "floor")
-_RESAMPLES = 499
+_UNKNOWN = dict.fromkeys(_PARAMETERS, (0.0, math.inf))
+#: Each test gets this share of δ, which leaves room for samples that are far from normal.
+_SHARE_OF_DELTA = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,12 @@ class DecayFit:
         β, α and ε. The rate is 0 if the curve does not fall, and at most 8 over the first gap
         in N, since the data cannot tell faster ones apart.
     intervals : dict of (float, float)
-        For each of those names, a bootstrap interval over the prompts.
+        For each of those names, an interval that aims at confidence 1 − δ. An end that the data
+        do not settle is 0 or inf, and all are if no exponential fits.
     held_out_error : dict
         For "exponential" and "power law", the root mean square error at an N left out of the fit.
     verdict : {"exponential", "power law", "cannot tell"}
-        The one whose error is lower throughout the bootstrap interval of the difference.
+        The law that fits the means within their noise, and clearly better than the other.
     """
 
     scale: Estimate
@@ -55,11 +60,10 @@ class DecayFit:
 def _least_squares(u: Floats, y: Floats) -> Floats:
     """Return (β, α, ε) ≥ 0 of β·exp(−αu) + ε for each row of `y`.
 
-    β and ε are linear, so only α is searched, on a grid that closes in on it. That runs on all
-    resamples at once, which a call of SciPy's optimiser for each does not.
+    β and ε are linear, so only α is searched, on a grid that closes in on it.
     """
     rows, y = np.arange(len(y)), y[:, None, :]
-    lowest, highest = np.log(1e-2 / np.ptp(u)), np.log(8 / max(np.diff(u)[0], u[0] / 50))
+    lowest, highest = log_rate_range(u)
     grid = np.tile(np.linspace(lowest, highest, 33), (len(y), 1))
     for _ in range(7):
         basis = np.exp(-np.exp(grid)[..., None] * (u - u[0]))
@@ -86,23 +90,45 @@ def _held_out_error(u: Floats, y: Floats) -> Floats:
     return np.sqrt(np.mean(np.square(errors), axis=0))
 
 
+def _judge(n: Floats, samples: Floats, delta: float) -> tuple[str, Intervals]:
+    """Return the verdict, and the intervals of the exponential's parameters."""
+    from scipy import stats
+
+    if not samples.any():
+        return "cannot tell", _UNKNOWN
+    level, freedom, spare = delta * _SHARE_OF_DELTA, len(samples) - 1, len(n) - 2
+    margin = stats.f.isf(level, 1, freedom)
+    worst_fit = spare * stats.f.isf(level, spare, freedom)
+    means = Means(samples)
+    exponential, power = means.region(n, margin), means.region(np.log(n), margin)
+    intervals = exponential.intervals if exponential.misfit <= worst_fit else _UNKNOWN
+    gap = power.misfit - exponential.misfit
+    if abs(gap) <= margin or min(exponential.misfit, power.misfit) > worst_fit:
+        return "cannot tell", intervals
+    return ("exponential", intervals) if gap > 0 else ("power law", _UNKNOWN)
+
+
 def fit_decay(
     n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05, rng: Any = None
 ) -> DecayFit:
     """Fit β·exp(−αN) + ε, the form of Eq. 31, to the mean of `samples` by least squares.
 
-    It is judged against β·N^(−α) + ε by leaving out each N in turn. N = 0 is in neither fit:
-    the power law has no value there, and a model that cannot yet answer is insensitive too.
+    It is judged against β·N^(−α) + ε by F-tests on each law's distance from the means, in units
+    of their covariance over prompts. The intervals hold every exponential that such a test
+    allows. N = 0 is in neither fit: the power law has no value there, and a model that cannot
+    yet answer is insensitive too.
 
     Parameters
     ----------
     n_demos : array_like of int
         Distinct, with at least four above 0.
     samples : array_like
-        0 or more, with a row for each of two or more prompts and a column for each N.
+        0 or more, with a row for each of two or more independent prompts and a column for each N.
     delta : float, default 0.05
-        The intervals aim at confidence 1 − δ; a bootstrap does not guarantee it.
+        The most that a verdict should be wrong, or an interval miss. The tests assume means
+        that are roughly normal, so this is checked by simulation and is no guarantee.
     rng : int or Generator, optional
+        Has no effect: nothing is drawn.
 
     Returns
     -------
@@ -112,17 +138,18 @@ def fit_decay(
     --------
     >>> from iclbounds.studies import fit_decay
     >>> n = np.array([1, 2, 4, 8, 16])
-    >>> fit = fit_decay(n, np.outer([0.9, 1, 1.1], np.exp(-0.3 * n)) + 0.1, rng=0)
-    >>> f"{fit.rate:.3f}", fit.verdict
-    ('0.300', 'exponential')
+    >>> samples = np.outer(np.linspace(0.5, 1.5, 50), np.exp(-0.3 * n)) + 0.1
+    >>> fit = fit_decay(n, samples)
+    >>> f"{fit.rate:.3f}", fit.verdict, fit_decay(n, samples[::20]).verdict
+    ('0.300', 'exponential', 'cannot tell')
     """
-    from scipy import stats
-
     sizes = checks.counts("n_demos", n_demos)
-    values = checks.reals("samples", samples, checks.NON_NEGATIVE)
-    confidence = 1 - checks.real("delta", delta, checks.OPEN_UNIT)
+    risk = checks.real("delta", delta, checks.OPEN_UNIT)
+    checks.generator(rng)
     if sizes.ndim != 1 or len(set(sizes)) < sizes.size or (sizes > 0).sum() < FEWEST_POINTS:
         raise InputError(f"n_demos must be distinct, with four or more above 0; got {n_demos!r}")
+    columns = by_label("samples", samples, [int(size) for size in sizes], axis=1)
+    values = checks.reals("samples", columns, checks.NON_NEGATIVE)
     if values.ndim != 2 or len(values) < 2 or values.shape[1] != sizes.size:
         raise InputError(
             f"samples must have two or more rows, and {sizes.size} columns as n_demos has; "
@@ -130,34 +157,16 @@ def fit_decay(
         )
     used = [i for i in np.argsort(sizes) if sizes[i] > 0]
     n, values = sizes[used], values[:, used]
-
-    def statistics(prompts: Any, axis: int = -1) -> Floats:
-        means = values[np.atleast_2d(prompts).astype(int)].mean(axis=1)
-        errors = _held_out_error(n, means), _held_out_error(np.log(n), means)
-        found = np.array([*_least_squares(n, means), *errors, errors[0] - errors[1]])
-        return found if np.ndim(prompts) > 1 else found[:, 0]
-
-    everyone = np.arange(len(values))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a constant curve
-        low, high = stats.bootstrap(
-            (everyone,),
-            statistics,
-            n_resamples=_RESAMPLES,
-            batch=max(1, 2**22 // values.size),
-            confidence_level=confidence,
-            method="percentile",
-            rng=checks.generator(rng),
-        ).confidence_interval
-    found, rounding = statistics(everyone), 1e-9 * values.max()
+    means = values.mean(axis=0, keepdims=True)
+    found = dict(zip(_PARAMETERS, _least_squares(n, means)[:, 0].tolist(), strict=True))
+    verdict, ranges = _judge(n, values, risk)
     return DecayFit(
-        Estimate(found[0]),
-        Estimate(found[1]),
-        Estimate(found[2]),
-        {name: (float(low[i]), float(high[i])) for i, name in enumerate(_PARAMETERS)},
-        {"exponential": float(found[3]), "power law": float(found[4])},
-        "exponential"
-        if high[5] < -rounding
-        else "power law"
-        if low[5] > rounding
-        else "cannot tell",
+        **{name: Estimate(value) for name, value in found.items()},
+        # The estimates weigh every N alike and the ranges do not, so they may need widening.
+        intervals={k: (min(a, found[k]), max(b, found[k])) for k, (a, b) in ranges.items()},
+        held_out_error={
+            "exponential": _held_out_error(n, means).item(),
+            "power law": _held_out_error(np.log(n), means).item(),
+        },
+        verdict=verdict,
     )

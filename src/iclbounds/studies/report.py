@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
@@ -40,8 +41,8 @@ _SECTIONS = {
     ),
     "fits": (
         "How fast do the curves fall?",
-        "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1, with bootstrap "
-        "intervals. Each law's error is measured at values of N left out of its fit.",
+        "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1, with intervals "
+        "where the prompts settle them. Each law's error is measured at values of N left out of its fit.",
     ),
     "candidates": (
         "Which demonstrations are better?",
@@ -94,7 +95,12 @@ def _with_intervals(row: Row) -> Row:
     """Return a fit with each interval in its estimate's cell."""
     merged = {k: v for k, v in row.items() if not k.endswith(("_low", "_high", "caveat"))}
     for name in ("scale", "rate", "floor"):
-        merged[name] = f"{row[name]:.2g}\n{row[f'{name}_low']:.2g} to {row[f'{name}_high']:.2g}"
+        low, high = (float(row[f"{name}_{end}"]) for end in ("low", "high"))
+        if high < math.inf:
+            interval = f"{rounded_down(low, 2)} to {rounded_up(high, 2)}"
+        else:
+            interval = f"{rounded_down(low, 2)} or more" if low else "no interval"
+        merged[name] = f"{row[name]:.2g}\n{interval}"
     return merged
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import labels_of, like
 
 #: The paper's letter for each argument.
 _LETTERS = {
@@ -178,12 +179,14 @@ def call_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
     except TypeError as error:
         raise InputError(f"{name}: {error}") from None
     call.apply_defaults()
-    return dict(call.arguments)
+    # Sequences pair up by their pandas labels, as they do in the function itself.
+    labelled = [value for value in call.arguments.values() if labels_of(value) is not None]
+    return {k: like(labelled[0], v) if labelled else v for k, v in call.arguments.items()}
 
 
 def _as_sympy(name: str, value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
+    if isinstance(value, np.ndarray) or labels_of(value) is not None:
+        value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         return [_as_sympy(name, item) for item in value]
     try:

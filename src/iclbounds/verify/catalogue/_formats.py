@@ -13,7 +13,6 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import numbers, prompts, task_models
 
-
 _LEAST_PREDICTION = 1 / 32  # the δ of Assumption F.5
 
 
