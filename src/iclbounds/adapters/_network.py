@@ -18,6 +18,7 @@ from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
 _Result = TypeVar("_Result")
+_READS_A_SOFTMAX = 128
 
 # Keyed by the input embedding, which a model shares with every wrapper around it.
 _LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
@@ -174,7 +175,11 @@ class Network:
         if logits.shape[1] >= width:  # all of them, after those of any virtual tokens
             logits, kept = logits[:, -width:], np.arange(width)
         for row, values in zip(rows, logits, strict=True):
-            yield self._usable(values[torch.as_tensor(np.searchsorted(kept, row.reads))])
+            places = np.searchsorted(kept, row.reads)
+            if (np.diff(places) == 1).all():  # a slice is no copy, and logits are the largest array
+                yield self._usable(values[places[0] : places[-1] + 1])
+            else:
+                yield self._usable(values[torch.as_tensor(places)])
 
     def next_logits(self, tokens: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
         """Return the logits after `tokens`, and a cache for the call with one token more."""
@@ -228,5 +233,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def token_log_probs(logits: torch.Tensor, targets: Ints) -> torch.Tensor:
     """Return the log-probability of each row's target token."""
-    index = torch.as_tensor(targets, device=logits.device)
-    return logits.log_softmax(dim=-1).gather(-1, index[:, None])[:, 0]
+    index = torch.as_tensor(targets, device=logits.device)[:, None]
+    parts = zip(logits.split(_READS_A_SOFTMAX), index.split(_READS_A_SOFTMAX), strict=True)
+    return torch.cat([part.log_softmax(dim=-1).gather(-1, ids)[:, 0] for part, ids in parts])

@@ -141,7 +141,7 @@ def prefix_trees(prompts: Sequence[Encoded], batch_tokens: int) -> Iterator[tupl
     """Yield rows that hold all the prompts, each with the indices of those that it holds."""
     order = sorted(range(len(prompts)), key=lambda i: prompts[i].tokens[:-1])
     longest = max(len(prompt.tokens) for prompt in prompts)
-    limit = longest + spare_slots(longest, batch_tokens)
+    limit = longest + spare_slots(max(len(prompt.context) for prompt in prompts), batch_tokens)
     members: list[int] = []
     previous: tuple[int, ...] = ()
     size = 0

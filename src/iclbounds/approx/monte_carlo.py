@@ -1,6 +1,6 @@
 """A Bernstein polynomial in dimensions too high for a grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
 _COORDINATES_A_CALL = 2**22
+_MOST_DRAWS = 10**9
 
 
 class MonteCarloResult(NamedTuple):
@@ -18,6 +19,17 @@ class MonteCarloResult(NamedTuple):
 
     value: Any
     standard_error: Any
+
+
+def _mean_and_error(blocks: Iterable[checks.Floats]) -> tuple[float, float]:
+    """Merge the blocks' means and squared deviations, so that one block is held at a time."""
+    size, mean, squares = 0, 0.0, 0.0
+    for values in blocks:
+        own_mean = values.mean()
+        shift, share = own_mean - mean, values.size / (size + values.size)
+        squares += ((values - own_mean) ** 2).sum() + size * share * shift * shift
+        size, mean = size + values.size, mean + share * shift
+    return mean, np.sqrt(squares / (size - 1)) / np.sqrt(size)
 
 
 def bernstein_monte_carlo(
@@ -39,7 +51,7 @@ def bernstein_monte_carlo(
     degree : int
         n ≥ 1, along each axis.
     draws : int, default 10000
-        Evaluations of `f` for each point.
+        Evaluations of `f` for each point, at most 10⁹.
     rng : int or numpy.random.Generator, optional
 
     Returns
@@ -61,15 +73,14 @@ def bernstein_monte_carlo(
         raise InputError(f"x must have shape (..., k) with k ≥ 1, got shape {points.shape}")
     n = checks.count("degree", degree, 1)
     checks.real("degree", n, checks.Interval(1, 2.0**53))
-    total = checks.count("draws", draws, 2)
+    total = checks.count("draws", draws, 2, _MOST_DRAWS)
     generator = checks.generator(rng)
     k = points.shape[-1]
     block = max(1, _COORDINATES_A_CALL // k)
     mean, error = np.empty(points.shape[:-1]), np.empty(points.shape[:-1])
     for index in np.ndindex(mean.shape):
         sizes = (min(block, total - start) for start in range(0, total, block))
-        values = np.concatenate(
-            [values_of(f, generator.binomial(n, points[index], (m, k)) / n, (m,)) for m in sizes]
+        mean[index], error[index] = _mean_and_error(
+            values_of(f, generator.binomial(n, points[index], (m, k)) / n, (m,)) for m in sizes
         )
-        mean[index], error[index] = values.mean(), values.std(ddof=1) / np.sqrt(total)
     return MonteCarloResult(checks.plain(mean), checks.plain(error))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes._symbols import Symbols
+from iclbounds.bayes._symbols import Own, Symbols
 from iclbounds.bayes.instructions import InstructionDensity
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -88,7 +88,10 @@ def table_arguments(
     size = len(tasks) * len(xs) * len(ys.labels)
     if size > _MAX_TABLE_VALUES:
         raise InputError(f"tasks × inputs × outputs must be at most 2^27, got {size}")
-    chosen = np.array([ys.indices(row) for row in results])[..., None] == np.arange(len(ys.labels))
+    places = np.array([ys.indices(row) for row in results])
+    with checks.memory_for("the table of tasks × inputs × outputs", size):
+        chosen = places[..., None] == np.arange(len(ys.labels))
+        output_table = _noisy(chosen, checks.real("noise", noise, checks.UNIT), "noise")
     shares = (
         np.full(len(xs), 1 / len(xs))
         if input_probs is None
@@ -99,7 +102,7 @@ def table_arguments(
         if prior is None
         else _by_task("prior", prior, tasks),
         "inputs": np.tile(shares, (len(tasks), 1)) if shares.ndim == 1 else shares,
-        "outputs": _noisy(chosen, checks.real("noise", noise, checks.UNIT), "noise"),
+        "outputs": output_table.view(Own),
         "task_labels": tasks,
         "input_labels": xs,
         "output_labels": ys.labels,

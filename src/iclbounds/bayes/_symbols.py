@@ -58,6 +58,10 @@ class Symbols:
         return int(symbol) if is_place and symbol not in self._index else self.index(symbol)
 
 
+class Own(np.ndarray):
+    """A table that no caller holds, so that it is scaled in place and not copied."""
+
+
 def distribution(name: str, table: Any, axes: tuple[str, ...], known: Mapping[str, int]) -> Floats:
     """Return a read-only table whose rows sum to 1, and whose `known` axes have their size."""
     array = checks.reals(name, table, checks.UNIT)
@@ -68,7 +72,11 @@ def distribution(name: str, table: Any, axes: tuple[str, ...], known: Mapping[st
     totals = array.sum(axis=-1)
     subject = f"the sum of {name}" if array.ndim == 1 else f"the sum of each row of {name}"
     checks.refuse_where(subject, totals, np.abs(totals - 1) > _SUM_TOLERANCE, "1")
-    return checks.frozen(array / totals[..., None])
+    scaled = np.divide(
+        array, totals[..., None], out=array if isinstance(table, Own) else None, order="C"
+    )
+    scaled.flags.writeable = False
+    return scaled
 
 
 def prior_over(prior: Any, known: Mapping[str, int]) -> Floats:

@@ -1,7 +1,7 @@
 """A task model's checked tables, in the form that every computation reads."""
 
-import functools
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from iclbounds.bayes._symbols import Symbols, distribution
 from iclbounds.bayes.instructions import InstructionDensity, InstructionTable
 from iclbounds.core import logs
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import are_row_numbers, by_label, labels_of
 
 _ROUNDING = 8 * np.finfo(float).eps
+_VALUES_A_BLOCK = 2**20
 
 
 class Mixture(NamedTuple):
@@ -38,18 +39,31 @@ class Tables:
     input_symbols: Symbols
     output_symbols: Symbols
 
-    @functools.cached_property
-    def log_joint(self) -> Floats:
-        """Ln p(x, y | t), with a row for each task and the pair x·Y + y along it."""
-        return (logs.log(self.inputs)[..., None] + logs.log(self.outputs)).reshape(
-            len(self.prior), -1
-        )
+    def _blocks(self) -> Iterator[slice]:
+        """Split the inputs, so that nothing as large as the table of outputs is made beside it."""
+        n_tasks, n_inputs, n_outputs = self.outputs.shape
+        size = max(1, _VALUES_A_BLOCK // (n_tasks * n_outputs))
+        return (slice(start, start + size) for start in range(0, n_inputs, size))
+
+    def log_joint(self, pairs: Ints, tasks: int | slice = slice(None)) -> Floats:
+        """Return ln p(x, y | t), with a row for each task and the pairs x·Y + y along it."""
+        x, y = np.divmod(pairs, self.outputs.shape[2])
+        return logs.log(self.inputs[tasks][..., x]) + logs.log(self.outputs[tasks][..., x, y])
+
+    def possible_pairs(self, task: int) -> Ints:
+        """Return the pairs x·Y + y that a task can draw."""
+        return np.flatnonzero((self.inputs[task, :, None] > 0) & (self.outputs[task] > 0))
 
     def refuse_twins(self) -> None:
         """Refuse two tasks with one joint distribution (Assumption 4.1)."""
+        digests = [hashlib.sha256() for _ in self.prior]
+        for part in self._blocks():
+            block = logs.log(self.inputs[:, part, None]) + logs.log(self.outputs[:, part])
+            for digest, row in zip(digests, block.round(13) + 0.0, strict=True):
+                digest.update(row.tobytes())
         seen: dict[bytes, int] = {}
-        for task, row in enumerate(self.log_joint):
-            twin = seen.setdefault((row.round(13) + 0.0).tobytes(), task)
+        for task, digest in enumerate(digests):
+            twin = seen.setdefault(digest.digest(), task)
             if twin != task:
                 raise InputError(
                     f"the tasks {self.tasks.labels[twin]!r} and {self.tasks.labels[task]!r} cannot "
@@ -103,7 +117,8 @@ class Tables:
         """Return KL(P_truth ‖ P_t) for each task, by the chain rule."""
         from scipy.special import kl_div  # its terms are never negative, so nothing cancels
 
-        conditional = kl_div(self.outputs[truth], self.outputs).sum(axis=2)
+        blocks = (self.outputs[:, part] for part in self._blocks())
+        conditional = np.hstack([kl_div(block[truth], block).sum(axis=2) for block in blocks])
         marginal = kl_div(self.inputs[truth], self.inputs)
         return np.maximum(0, (marginal + logs.times(self.inputs[truth], conditional)).sum(axis=1))
 

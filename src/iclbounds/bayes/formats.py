@@ -96,8 +96,9 @@ def sample_prompt(
     tables: Tables, truth: int, format: PromptFormat, n_demos: int, mixture: Mixture, rng: Any
 ) -> Prompt:
     """Draw the demonstrations, the query and its answer from `truth`, and instructions from Q."""
-    joint = logs.exp(tables.log_joint[truth])
-    xs, ys = np.divmod(rng.choice(joint.size, n_demos + 1, p=joint), tables.outputs.shape[2])
+    possible = tables.possible_pairs(truth)
+    drawn = rng.choice(possible, n_demos + 1, p=logs.exp(tables.log_joint(possible, truth)))
+    xs, ys = np.divmod(drawn, tables.outputs.shape[2])
     inputs, outputs = tables.input_symbols.labels, tables.output_symbols.labels
     pairs = [(inputs[x], outputs[y]) for x, y in zip(xs, ys, strict=True)]
     picks = rng.choice(mixture.probs.size, n_demos + 1 if format.varying else 1, p=mixture.probs)

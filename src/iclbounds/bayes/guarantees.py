@@ -31,9 +31,9 @@ def _unpack(model: TaskModel, true_task: Any) -> tuple[Tables, int, list[int]]:
 def _pair_cumulant(tables: Tables, truth: int, rival: int) -> "Cumulant":
     from iclbounds.bayes._ville import Cumulant
 
-    possible = tables.log_joint[truth] > -np.inf
-    own = tables.log_joint[truth, possible]
-    return Cumulant(own, tables.log_joint[rival, possible] - own)
+    possible = tables.possible_pairs(truth)
+    own = tables.log_joint(possible, truth)
+    return Cumulant(own, tables.log_joint(possible, rival) - own)
 
 
 def _races(

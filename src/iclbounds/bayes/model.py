@@ -23,6 +23,8 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.threads import worker_count
 
+_MOST_DEMOS = 10**7
+
 
 class TaskModel:
     """Finitely many tasks, and the Bayesian predictor over them (Eqs. 16 to 18 and 26).
@@ -153,8 +155,8 @@ class TaskModel:
     ) -> "TaskModel":
         """Build the tasks "add", "subtract" and "multiply" of the examples in Section 4.1.
 
-        Inputs are pairs of operands from 0 to `max_operand`. Each task has three wordings, and
-        the noises are those of `from_functions`.
+        Inputs are pairs of operands from 0 to `max_operand`, which is at most 99. Each task has
+        three wordings, and the noises are those of `from_functions`.
 
         Examples
         --------
@@ -162,8 +164,7 @@ class TaskModel:
         >>> ib.TaskModel.arithmetic().instruction_labels
         ('+', 'plus', 'sum', '-', 'minus', 'difference', '*', 'times', 'product')
         """
-        operands = range(checks.count("max_operand", max_operand, 1) + 1)
-        checks.real("max_operand", max_operand, checks.Interval(1, 99))
+        operands = range(checks.count("max_operand", max_operand, 1, 99) + 1)
         return cls.from_functions(
             {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
             inputs=itertools.product(operands, repeat=2),
@@ -313,12 +314,14 @@ class TaskModel:
 
         Instructions are drawn from `instruction_probs` as it is given (see `drift`). By default
         they are uniform over the correct ones (formats 1, 3, 5) or the incorrect ones (2, 4, 6).
+        `n_demos` is at most 10⁷.
         """
         tables, truth = self._with(true_task)
         kind = formats.as_format(format)
         mixture = formats.mixture_for(tables, truth, kind, instruction_probs)
-        size = checks.count("n_demos", n_demos)
-        return formats.sample_prompt(tables, truth, kind, size, mixture, checks.generator(rng))
+        size = checks.count("n_demos", n_demos, 0, _MOST_DEMOS)
+        with checks.memory_for(f"a prompt of {size:,} demonstrations", 12 * size):
+            return formats.sample_prompt(tables, truth, kind, size, mixture, checks.generator(rng))
 
     def simulate(
         self,

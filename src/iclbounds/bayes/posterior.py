@@ -208,7 +208,7 @@ def posterior_of(tables: Tables, prompt: Prompt, count_repeats: bool) -> Posteri
         np.log(tables.prior)
         + _from_largest(instruction_evidence(tables, prompt, count_repeats))
         + logs.log(tables.inputs[:, query])
-        + (tables.log_joint[:, distinct] * counts).sum(axis=1)
+        + (tables.log_joint(distinct) * counts).sum(axis=1)
     )
     if log_weights.max() == -np.inf:
         allowed = np.ones(log_weights.size, dtype=bool)
@@ -231,5 +231,5 @@ def _items(tables: Tables, prompt: Prompt, pairs: Any, query: int) -> Iterator[t
                 tables.instruction_logs(instructions[i : i + 1])[:, 0],
             )
         if i < len(pairs):
-            yield f"demos[{i}] = {prompt.demos[i]!r}", tables.log_joint[:, pairs[i]]
+            yield f"demos[{i}] = {prompt.demos[i]!r}", tables.log_joint(pairs[i])
     yield f"the query {prompt.query!r}", logs.log(tables.inputs[:, query])

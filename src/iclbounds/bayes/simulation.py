@@ -1,5 +1,6 @@
 """The exact predictor's error on many random prompts, at every number of demonstrations."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from iclbounds.bayes._tables import Mixture, Tables
 from iclbounds.bayes.formats import PromptFormat
-from iclbounds.core import logs
+from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.threads import for_each_slice
@@ -52,9 +53,9 @@ class Walk:
     """The rivals' likelihood ratios for each item: the pairs that can occur, then instructions."""
 
     def __init__(self, tables: Tables, truth: int, mixture: Mixture) -> None:
-        self.pairs = np.flatnonzero(tables.log_joint[truth] > -np.inf)
+        self.pairs = tables.possible_pairs(truth)
         self._tables, self._truth = tables, truth
-        items = np.hstack([tables.log_joint[:, self.pairs], mixture.log_likelihoods])
+        items = np.hstack([tables.log_joint(self.pairs), mixture.log_likelihoods])
         self._ends_truth = items[truth] == -np.inf
         items -= np.where(self._ends_truth, 0, items[truth])
         self._log_ratios = self._of_rivals(items, -np.inf)
@@ -120,12 +121,12 @@ def simulate(
         raise InputError(
             f"n_prompts × (n_demos + 1) must be at most 2^29 (8 GiB of results), got {shape}"
         )
-    walk = Walk(tables, truth, mixture)
-    pairs, instructions = (
-        _Sampler(np.exp(tables.log_joint[truth, walk.pairs])),
-        _Sampler(mixture.probs),
-    )
-    result = Simulation(np.empty(shape), np.empty(shape))
+    with checks.memory_for(f"a simulation of shape {shape}", 2 * math.prod(shape)):
+        result = Simulation(np.empty(shape), np.empty(shape))
+    with checks.memory_for("a simulation of this model", tables.outputs.size):
+        walk = Walk(tables, truth, mixture)
+        pairs = _Sampler(np.exp(tables.log_joint(walk.pairs, truth)))
+    instructions = _Sampler(mixture.probs)
     each_step = format.varying or (format.repeated and count_repeats)
     entropy = rng.integers(2**63, size=2).tolist()
 

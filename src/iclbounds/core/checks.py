@@ -3,7 +3,8 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -108,9 +109,23 @@ def counts(name: str, value: Any, minimum: int = 0) -> Floats:
     return array
 
 
-def count(name: str, value: Any, minimum: int = 0) -> int:
-    """Return `value` as one int, `minimum` or more."""
-    return int(real(name, counts(name, value, minimum)))
+def count(name: str, value: Any, minimum: int = 0, maximum: float = math.inf) -> int:
+    """Return `value` as one int, from `minimum` to `maximum`."""
+    number = int(real(name, counts(name, value, minimum)))
+    if number > maximum:
+        raise InputError(f"{name} must be at most {maximum:,}, got {number:,}")
+    return number
+
+
+@contextmanager
+def memory_for(what: str, n_values: int) -> Iterator[None]:
+    """Say what did not fit, where memory ends below one of our limits."""
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            f"{what} needs {8 * n_values / 1e9:.2g} GB or more, and this process has less memory"
+        ) from None
 
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:

@@ -10,9 +10,23 @@ import numpy as np
 
 from iclbounds.core.errors import InputError
 
+_PLAIN = (str, int)
+
+
+def _is_plain_pair(item: Any) -> bool:
+    """Tell the usual pair, which needs no copy and no further check. A task can have millions."""
+    return (
+        type(item) is tuple
+        and len(item) == 2
+        and type(item[0]) in _PLAIN
+        and type(item[1]) in _PLAIN
+    )
+
 
 def _snapshot(item: Any) -> Any:
     """Return lists and arrays as nested tuples, so that a prompt is frozen and hashable."""
+    if type(item) in _PLAIN or _is_plain_pair(item):
+        return item
     if isinstance(item, np.ndarray | np.generic):
         # `tolist` would turn NaT and masked entries into None, which means "not given".
         if np.ma.is_masked(item) or (item.dtype.kind in "mM" and np.isnat(item).any()):
@@ -60,6 +74,8 @@ def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
 def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
     """Return an ordered collection of (input, output) pairs as a tuple."""
     pairs = as_items(name, items, "(input, output) pairs")
+    if all(map(_is_plain_pair, pairs)):
+        return pairs
     _refuse_missing(name, pairs)
     for i, pair in enumerate(pairs):
         if not isinstance(pair, tuple) or len(pair) != 2 or pair[0] is None or pair[1] is None:

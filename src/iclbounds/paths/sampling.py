@@ -15,7 +15,8 @@ from iclbounds.paths.slope import interval_slopes, is_settled
 
 # Nine even points, and a probe near each end, where a fading token acts fastest.
 _START = np.sort(np.append(np.linspace(0, 1, 9), [1 / 256, 255 / 256]))
-_POINTS_A_ROUND = 2
+# A round reads all earlier points, so it adds a share of their number, to keep the cost linear.
+_POINTS_A_ROUND, _GROWTH = 2, 1 / 64
 _POINTS_A_CALL = 64
 _NARROWEST = 2.0**-20
 _MOST_POINTS = 10**7
@@ -58,7 +59,7 @@ def sample_path(
     points : int, optional
         A number of evenly spaced points. By default the sampling is adaptive.
     max_points : int, default 33
-        The evaluations that adaptive sampling may spend, 11 or more.
+        The evaluations that adaptive sampling may spend, from 11 to 10⁷.
     metadata : dict, optional
         Kept with the samples. If it has a "noise", no interval is split so far that this noise
         would make up a fifth of the slope.
@@ -95,18 +96,22 @@ def sample_path(
             bar.update(t.size)
             return loss.copy()
 
+        def measure_in_parts(t: Floats) -> Floats:
+            parts = np.array_split(t, -(-t.size // _POINTS_A_CALL))
+            return np.concatenate([measure(part) for part in parts])
+
         if points is not None:
             t = np.roll(np.linspace(0, 1, budget), 1)
-            parts = np.array_split(t, -(-budget // _POINTS_A_CALL))
-            loss = np.concatenate([measure(part) for part in parts])
+            loss = measure_in_parts(t)
         else:
             t, loss = _START, measure(_START)
             while t.size < budget:
-                new = _next_points(t, loss, noise, min(_POINTS_A_ROUND, budget - t.size))
+                most = max(_POINTS_A_ROUND, int(_GROWTH * t.size))
+                new = _next_points(t, loss, noise, min(most, budget - t.size))
                 if new.size == 0:
                     break
-                t, loss = np.append(t, new), np.append(loss, measure(new))
-                order = np.argsort(t)
+                t, loss = np.append(t, new), np.append(loss, measure_in_parts(new))
+                order = np.argsort(t, kind="stable")
                 t, loss = t[order], loss[order]
     record["sampling"] = "adaptive" if points is None else "even"
     record["converged"] = PathSamples(t, loss, record).converged

@@ -9,7 +9,7 @@ from iclbounds.core.checks import Floats
 
 #: Prompts that miss a rare large value understate both the mean and the variance. So each N also
 #: gets the largest variance of any N, times this over the root of the number of prompts.
-_UNSEEN = 1.5
+_UNSEEN = 1.0
 _LEAST_RELATIVE_SPREAD = 1e-6
 _GRID_POINTS = 257
 _ZOOMS = 4

@@ -5,12 +5,12 @@ its place in this order, so nothing here may change. A new kind of job goes afte
 """
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from iclbounds.core.checks import Ints
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
 from iclbounds.studies._plan import NO_INSTRUCTION, Job, Pair, Plan
@@ -33,56 +33,69 @@ def _in_order(pairs: Sequence[Pair]) -> list[Pair]:
     return sorted(pairs, key=repr)
 
 
+def _wordings(plan: Plan, format: int) -> list[str]:
+    return plan.correct if format % 2 else plan.incorrect
+
+
+def _formats(plan: Plan) -> list[int]:
+    """Return the formats that the instructions allow. With one wording, 5 is 3 and 6 is 4."""
+    formats = [1, 2]
+    if plan.n_other:
+        formats += [3, 4]
+        if max(len(plan.correct), len(plan.incorrect)) > 1:
+            formats += [5, 6]
+    return [NO_INSTRUCTION, *(format for format in formats if _wordings(plan, format))]
+
+
+def format_tables(plan: Plan) -> Iterator[tuple[int, str, int]]:
+    """Yield each format and table, with its number of prompts."""
+    for format in _formats(plan):
+        yield format, "samples", plan.n_prompts if format <= 2 else plan.n_other
+        yield format, "gradients", 0 if format == NO_INSTRUCTION else plan.n_gradients
+        yield format, "tokens", 1
+
+
 class _Draw:
     def __init__(self, plan: Plan, identity: Identity) -> None:
         self._plan, self._identity = plan, identity
         self._pairs = _in_order(plan.task)
-        self._rows_of: dict[str, list[int]] = defaultdict(list)
-        for row, (x, _) in enumerate(self._pairs):
-            self._rows_of[identity(x)].append(row)
+        first_rows: dict[str, int] = {}
+        #: For each row, the first row with the same input.
+        self._inputs = np.array(
+            [first_rows.setdefault(identity(x), row) for row, (x, _) in enumerate(self._pairs)]
+        )
+        self._rows_by_input = np.argsort(self._inputs, kind="stable")
+        self._sorted_inputs = self._inputs[self._rows_by_input]
 
     def _stream(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self._plan.rng, *key])
 
-    def _formats(self) -> list[int]:
-        """Return the formats that the instructions allow. With one wording, 5 is 3 and 6 is 4."""
-        plan, formats = self._plan, [1, 2]
-        if plan.n_other:
-            formats += [3, 4]
-            if max(len(plan.correct), len(plan.incorrect)) > 1:
-                formats += [5, 6]
-        return [NO_INSTRUCTION, *filter(self._wordings, formats)]
-
-    def _wordings(self, format: int) -> list[str]:
-        return self._plan.correct if format % 2 else self._plan.incorrect
+    def _other_rows(self, row: int, stream: np.random.Generator) -> Ints:
+        """Draw demonstrations among the rows with another input, without listing those."""
+        start, stop = np.searchsorted(self._sorted_inputs, self._inputs[row] + np.arange(2))
+        alike = self._rows_by_input[start:stop]
+        places = stream.choice(len(self._pairs) - alike.size, self._plan.n_demos[-1], replace=False)
+        return places + np.searchsorted(alike - np.arange(alike.size), places, side="right")
 
     def _prompt(self, format: int, index: int) -> Prompt:
         """Return one prompt. All formats share its pairs, as the two sides of Eq. 30 do."""
         pairs, stream = self._pairs, self._stream(_PAIRS, index)
-        query = pairs[stream.integers(len(pairs))]
-        others = np.delete(np.arange(len(pairs)), self._rows_of[self._identity(query[0])])
-        demos = [pairs[row] for row in stream.choice(others, self._plan.n_demos[-1], replace=False)]
+        row = int(stream.integers(len(pairs)))
+        query, demos = pairs[row], [pairs[other] for other in self._other_rows(row, stream)]
         if format == NO_INSTRUCTION:
             return Prompt(demos, *query)
-        wordings = self._wordings(format)
+        wordings = _wordings(self._plan, format)
         picks = self._stream(_WORDINGS, index, format).integers(len(wordings), size=len(demos) + 1)
         if format in (5, 6):
             return Prompt(demos, *query, instructions=[wordings[i] for i in picks])
         return Prompt(demos, *query, instruction=wordings[picks[0]], repeat=format in (3, 4))
 
     def format_jobs(self) -> Iterator[Job]:
-        plan = self._plan
-        for format in self._formats():
-            sizes = {
-                "samples": plan.n_prompts if format <= 2 else plan.n_other,
-                "gradients": 0 if format == NO_INSTRUCTION else plan.n_gradients,
-                "tokens": 1,
-            }
-            for table, size in sizes.items():
-                for index in range(size):
-                    prompt = self._prompt(format, index)
-                    labels = {"format": format, "prompt": index, **_query_columns(prompt)}
-                    yield Job(table, (labels,), (prompt,), tuple(plan.n_demos))
+        for format, table, size in format_tables(self._plan):
+            for index in range(size):
+                prompt = self._prompt(format, index)
+                labels = {"format": format, "prompt": index, **_query_columns(prompt)}
+                yield Job(table, (labels,), (prompt,), tuple(self._plan.n_demos))
 
     def candidate_jobs(self) -> Iterator[Job]:
         plan = self._plan
@@ -141,8 +154,11 @@ def _job_text(job: Job) -> str:
 
 def digest(jobs: Sequence[Job]) -> str:
     """Return the hash of all prompts. Its text looks like a repr, but uses no class's own."""
-    text = f"[{', '.join(map(_job_text, jobs))}]"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    text = hashlib.sha256(b"[")
+    for index, job in enumerate(jobs):
+        text.update(f"{', ' if index else ''}{_job_text(job)}".encode())
+    text.update(b"]")
+    return text.hexdigest()[:16]
 
 
 def probe_prompts(jobs: Sequence[Job]) -> tuple[Prompt, Prompt]:

@@ -42,7 +42,8 @@ _SECTIONS = {
     "fits": (
         "How fast do the curves fall?",
         "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1, with intervals "
-        "where the prompts settle them. Each law's error is measured at values of N left out of its fit.",
+        "where the prompts settle them. Each law's error is measured at values of N left out of "
+        "its fit.",
     ),
     "candidates": (
         "Which demonstrations are better?",

@@ -116,6 +116,7 @@ def run_study(
         n_paths=checks.count("n_paths", n_paths),
         rng=_version1.root_seed(checks.generator(rng)),
     )
+    _task.refuse_oversize(plan)
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")
     limits = {
