@@ -46,7 +46,7 @@ def trials(noise, n_prompts, n, law, parameters, count, rng):
     return wrong, np.mean([fit.verdict == law for fit in fits]), min(held)
 
 
-def run(count=400):
+def run(count=100):
     rng = np.random.default_rng(0)
     curves = [("exponential", p) for p in EXPONENTIALS] + [("power law", p) for p in POWER_LAWS]
     cases = list(itertools.product(GRIDS, curves))

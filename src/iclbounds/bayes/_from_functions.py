@@ -109,7 +109,7 @@ def table_arguments(
     }
     if instructions is None or isinstance(instructions, InstructionDensity):
         return {**arguments, "instructions": instructions}
-    if labels_of(instructions) is None or np.ndim(instructions) != 1:
+    if labels_of(instructions) is None or getattr(instructions, "ndim", None) != 1:
         checks.instance("instructions", instructions, Mapping)
     own = [
         as_items("a task's instructions", each, "wordings")

@@ -104,7 +104,7 @@ def refuse_oversize(plan: Plan) -> None:
     demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))
     if prompts > _MOST_PROMPTS or demos > _MOST_PAIRS:
         raise InputError(
-            f"the study has {prompts:,} prompts with {demos:,} demonstrations in all, and the limits "
-            f"are {_MOST_PROMPTS:,} and {_MOST_PAIRS:,}; lower n_prompts, n_other, n_gradients, "
-            "n_orderings or n_demos"
+            f"the study has {prompts:,} prompts with {demos:,} demonstrations in all, and the "
+            f"limits are {_MOST_PROMPTS:,} and {_MOST_PAIRS:,}; lower n_prompts, n_other, "
+            "n_gradients, n_orderings or n_demos"
         )
