@@ -149,3 +149,15 @@ def test_no_n_suffices():
         ib.demos_needed(two_tasks(instructions=np.eye(2)), instruction=1, **given)
     with pytest.raises(ib.InputError, match=r"below 0\.831777"):
         ib.burn_in(level, true_task=0, rate=0.9, delta=0.05)
+
+
+@pytest.mark.parametrize("p", [0.9, 0.8, 0.7, 0.99, 0.61])
+def test_a_tied_drift_is_zero(p):
+    # KL = (2p − 1)·ln(p/(1 − p)), and the instructions take away just as much.
+    rows = [[p, 1 - p], [1 - p, p]]
+    model = two_tasks(*rows, instructions=rows)
+    given = {"true_task": 0, "instruction_probs": [1 - p, p]}
+    assert model.drift(**given).tolist() == [0, 0]
+    with pytest.raises(ib.NoConvergenceError):
+        ib.demos_needed(model, tolerance=0.01, delta=0.05, **given)
+    assert model.drift(true_task=0, instruction_probs=[1 - p + 1e-9, p - 1e-9])[1] > 0

@@ -179,3 +179,21 @@ def test_bad_tables(change, message):
 def test_bad_input(call, message):
     with pytest.raises(ib.InputError, match=message):
         call(two_tasks())
+
+
+@pytest.mark.parametrize(
+    ("table", "odds"),
+    [
+        ([[-1e17], [-1e17]], 1 / 9),
+        ([[-1e17, -1], [-1e17, -2]], np.e / 9),
+        ([[-1e17, -1], [-2, -1e17]], np.e / 9),
+    ],
+)
+def test_huge_likelihoods_swallow_neither_the_prior_nor_small_ones(table, odds):
+    probs = ib.Posterior.from_log_likelihoods(table, prior=[0.1, 0.9]).probs
+    assert probs == pytest.approx([odds / (1 + odds), 1 / (1 + odds)])
+
+
+def test_count_repeats_is_refused_where_there_is_nothing_to_count():
+    with pytest.raises(ib.InputError, match="needs a prompt"):
+        ib.TaskModel.arithmetic(noise=0.5).constants(true_task="add", count_repeats=True)

@@ -103,3 +103,11 @@ def test_bad_input(samples, options, message):
 def test_binary_is_checked():
     with pytest.raises(ib.InputError, match="0 or 1"):
         ib.mean_bound([0, 0.5], delta=0.05, binary=True)
+
+
+def test_the_risk_of_an_array_of_bounds_is_that_of_each_entry():
+    bounds = ib.mean_bound(np.zeros((20, 20)), delta=0.05)
+    assert bounds.shape == (20,)
+    assert "Each entry fails with probability at most 0.05." in bounds.explain()
+    assert "Some entry fails with probability at most 1." in bounds.explain()
+    assert "each fails" in str(bounds)

@@ -56,3 +56,21 @@ def test_one_step_and_bad_input():
         ib.rollout(abs, abs, lambda z, a: noise.random(), 1, n_steps=2)
     with pytest.raises(ib.InputError, match="n_steps"):
         ib.rollout(abs, abs, max, 1, n_steps=0)
+
+
+def squared(a, b):
+    return (a - b) ** 2
+
+
+@pytest.mark.parametrize("metrics", [{"loss": squared}, {"loss": squared, "distance": squared}])
+def test_a_loss_that_is_no_metric_never_gives_a_bound_below_the_error(metrics):
+    with pytest.raises(ib.InputError, match="is no metric"):
+        ib.rollout(lambda z: z + 0.125, lambda z: z, lambda z, a: z + a, 0.0, n_steps=2, **metrics)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_attained_bound_is_not_rounded_below_its_error(seed):
+    slope, error = np.random.default_rng(seed).uniform(0.1, 3, 2)
+    run = ib.rollout(lambda z: slope * z + error, lambda z: slope * z, np.add, 1.0, n_steps=5)
+    assert run.error <= run.bound.value <= run.error * (1 + 1e-9)
+    assert (run.drift <= run.drift_bound.value).all()

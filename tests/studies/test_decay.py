@@ -34,7 +34,7 @@ def test_the_fit_is_scipys(curve):
         (np.zeros((5, 5)), "cannot tell"),
     ],
 )
-def test_the_law_is_judged_on_points_left_out(samples, verdict):
+def test_a_verdict_is_given_only_where_the_data_earn_it(samples, verdict):
     assert fit_decay(N, samples, rng=0).verdict == verdict
 
 
@@ -43,6 +43,22 @@ def test_the_interval_mostly_holds_the_true_rate():
     ends = [fit_decay(N, noisy(curve, 0.05, seed=s), rng=s).intervals["rate"] for s in range(12)]
     assert sum(low < 0.4 < high for low, high in ends) >= 10
     assert max(high - low for low, high in ends) < 0.15
+
+
+@pytest.mark.parametrize("n_prompts", [3, 10, 200])
+@pytest.mark.parametrize("spread", [0.2, 1])
+def test_verdicts_and_intervals_are_wrong_at_most_delta_of_the_time(n_prompts, spread):
+    n, rng = np.arange(1, 17), np.random.default_rng(0)
+
+    def fits(curve):
+        noise = rng.lognormal(-(spread**2) / 2, spread, (40, n_prompts, n.size))
+        return [fit_decay(n, samples) for samples in curve * noise]
+
+    exponential, power = fits(0.5 * np.exp(-0.3 * n) + 0.1), fits(0.5 * n**-0.7 + 0.1)
+    assert sum(fit.verdict == "exponential" for fit in power) <= 2
+    assert sum(fit.verdict == "power law" for fit in exponential) <= 2
+    ends = [fit.intervals["rate"] for fit in exponential]
+    assert sum(low <= 0.3 <= high for low, high in ends) >= 38
 
 
 def test_zero_demonstrations_and_the_order_of_columns_do_not_matter():

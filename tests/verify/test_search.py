@@ -27,6 +27,19 @@ ATTAINED = [
     "drift",
     "padding-sharp",
     "gradient-sharp",
+    "bernstein-cube",
+    "appending",
+    "greedy-chain",
+    "padding",
+    "padding-count",
+    "convergence",
+    "convergence-sharp",
+    "learned-predictor-repaired",
+    "odds",
+    "odds-sharp",
+    "gradient-varying-repaired",
+    "inner-ball",
+    "outer-ball-lipschitz",
 ]
 FALSE_SOURCES = [
     "Lemma E.4",
@@ -66,6 +79,17 @@ def test_the_command_finds_every_expected_verdict_and_leaves_no_file(tmp_path):
 def test_a_right_side_a_tenth_too_small_is_refuted_by_search(name):
     result = verify.check(scaled(name, 0.9), witnesses=False, examples=400)[name]
     assert (result.verdict, result.rechecked) == ("refuted", True)
+
+
+@pytest.mark.parametrize("name", ["convergence", "convergence-sharp", "inner-ball"])
+def test_a_wrong_rate_is_refuted(name):
+    (original,) = verify.claims(name)
+
+    def too_fast(**case):
+        return original.right(**case) * math.exp(-0.1 * case["n_demos"])
+
+    claim = dataclasses.replace(original, right=too_fast)
+    assert verify.check(claim, witnesses=False, examples=400)[name].verdict == "refuted"
 
 
 @pytest.mark.parametrize("name", ["burn-in", "demos-needed", "finite-sample", "mean", "quantile"])
