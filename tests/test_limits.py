@@ -30,7 +30,7 @@ def peak_bytes(job):
     ("job", "message"),
     [
         (lambda: ib.TaskModel.arithmetic(max_operand=100), "max_operand must be at most 99"),
-        (lambda: two_tasks().sample(1, true_task=0, n_demos=10**9), "at most 10,000,000"),
+        (lambda: two_tasks().sample(2, true_task=0, n_demos=10**9), "at most 10,000,000"),
         (
             lambda: ib.bernstein_monte_carlo(np.sum, [0.5], degree=2, draws=10**10),
             "draws must be at most 1,000,000,000",

@@ -158,6 +158,6 @@ def test_a_tied_drift_is_zero(p):
     model = two_tasks(*rows, instructions=rows)
     given = {"true_task": 0, "instruction_probs": [1 - p, p]}
     assert model.drift(**given).tolist() == [0, 0]
-    with pytest.raises(ib.NoConvergenceError):
+    with pytest.raises(ib.InputError, match="no number of demonstrations"):
         ib.demos_needed(model, tolerance=0.01, delta=0.05, **given)
     assert model.drift(true_task=0, instruction_probs=[1 - p + 1e-9, p - 1e-9])[1] > 0

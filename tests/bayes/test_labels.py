@@ -51,7 +51,7 @@ def test_instruction_probs_as_a_series(model):
     )
     given = {"true_task": "a", "instruction_probs": mostly_wrong}
     assert model.drift(**given)[1] == pytest.approx(kl - 0.8 * math.log(99))
-    with pytest.raises(ib.NoConvergenceError):
+    with pytest.raises(ib.InputError, match="no number of demonstrations"):
         ib.demos_needed(model, tolerance=0.01, delta=0.05, **given)
     drawn = model.sample(6, n_demos=500, rng=0, **given).instructions
     assert drawn.count("say b") / len(drawn) == pytest.approx(0.9, abs=0.05)

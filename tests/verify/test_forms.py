@@ -160,14 +160,14 @@ def test_an_mpmath_argument_is_enclosed_with_all_its_digits():
         coverage = mp.mpf(3) / 10
         for given in (coverage, mp.mpf(0.3)):
             found = enclose(ib.remez_factor, coverage=given, degree=1000)
-            assert found.lower <= (4 / given) ** 1000 <= found.upper
+            assert mp.mpf(found.lower) <= (4 / given) ** 1000 <= mp.mpf(found.upper)
 
 
 def test_an_estimated_degree_is_enclosed_as_the_function_reads_it():
     arguments = {"coverage": 0.5, "degree": ib.Estimate(2.5)}
     assert ib.remez_factor(**arguments).value == pytest.approx(8**2)
     found = enclose(ib.remez_factor, **arguments)
-    assert found.lower <= 8**2 <= found.upper < 8**2 + 1e-9
+    assert mp.mpf(found.lower) <= 8**2 <= mp.mpf(found.upper) < 8**2 + 1e-9
 
 
 @pytest.mark.parametrize("tenths", range(1, 10))
@@ -178,5 +178,9 @@ def test_a_point_on_the_grid_has_a_tight_enclosure(tenths):
     )
     found = enclose(ib.bernstein_error, lipschitz=1, degree=10, at=x)
     with mp.workdps(200):
-        assert found.lower <= mp.mpf(truth.numerator) / truth.denominator <= found.upper
-        assert found.upper - found.lower < 1e-25
+        assert (
+            mp.mpf(found.lower)
+            <= mp.mpf(truth.numerator) / truth.denominator
+            <= mp.mpf(found.upper)
+        )
+        assert mp.mpf(found.upper) - mp.mpf(found.lower) < 1e-25

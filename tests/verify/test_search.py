@@ -15,6 +15,7 @@ import iclbounds as ib
 from iclbounds import verify
 from iclbounds.cli import main
 from iclbounds.verify import strategies
+from iclbounds.verify.catalogue._standings import STANDINGS
 
 ATTAINED = [
     "remez-sharp",
@@ -175,3 +176,17 @@ def test_drawn_prompts_have_their_format(data, noise_free, format):
 def test_a_polynomials_maximum_is_that_of_a_fine_grid(p, pieces):
     grid = np.concatenate([np.linspace(*piece, 2001) for piece in pieces])
     assert float(p.maximum(pieces)) == pytest.approx(abs(p(grid)).max(), abs=1e-5)
+
+
+def test_a_false_statement_is_refuted_and_a_true_one_is_not():
+    expected = {each.name: each.expected for each in verify.claims()}
+    verdicts = {"true": "held", "false": "refuted"}
+    for name, (standing, condition) in STANDINGS.items():
+        assert verdicts.get(standing, expected[name]) == expected[name], name
+        assert (condition is None) == (standing in verdicts)
+
+
+def test_a_refuted_claim_may_be_of_a_statement_that_is_true_with_a_condition():
+    result = verify.check("step-bound")["step-bound"]
+    assert (result.verdict, result.standing) == ("refuted", "true with a condition")
+    assert verify.check(scaled("step-bound", 2))["step-bound"].standing is None
