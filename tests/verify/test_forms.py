@@ -157,10 +157,9 @@ def test_bad_input():
 
 def test_an_mpmath_argument_is_enclosed_with_all_its_digits():
     with mp.workdps(80):
-        coverage = mp.mpf(3) / 10
-        for given in (coverage, mp.mpf(0.3)):
-            found = enclose(ib.remez_factor, coverage=given, degree=1000)
-            assert mp.mpf(found.lower) <= (4 / given) ** 1000 <= mp.mpf(found.upper)
+        for coverage in (mp.mpf(3) / 10, mp.mpf(0.3)):
+            found = enclose(ib.remez_factor, coverage=coverage, degree=1000)
+            assert mp.mpf(found.lower) <= (4 / coverage) ** 1000 <= mp.mpf(found.upper)
 
 
 def test_an_estimated_degree_is_enclosed_as_the_function_reads_it():
@@ -178,9 +177,6 @@ def test_a_point_on_the_grid_has_a_tight_enclosure(tenths):
     )
     found = enclose(ib.bernstein_error, lipschitz=1, degree=10, at=x)
     with mp.workdps(200):
-        assert (
-            mp.mpf(found.lower)
-            <= mp.mpf(truth.numerator) / truth.denominator
-            <= mp.mpf(found.upper)
-        )
+        exact = mp.mpf(truth.numerator) / truth.denominator
+        assert mp.mpf(found.lower) <= exact <= mp.mpf(found.upper)
         assert mp.mpf(found.upper) - mp.mpf(found.lower) < 1e-25
