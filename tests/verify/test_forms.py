@@ -175,8 +175,8 @@ def test_a_point_on_the_grid_has_a_tight_enclosure(tenths):
     truth = sum(
         math.comb(10, k) * x**k * (1 - x) ** (10 - k) * abs(Fraction(k, 10) - x) for k in range(11)
     )
-    found = enclose(ib.bernstein_error, lipschitz=1, degree=10, at=x)
+    found = enclose(ib.bernstein_error, lipschitz=1, degree=10, at=x, digits=30)
     with mp.workdps(200):
         exact = mp.mpf(truth.numerator) / truth.denominator
         assert mp.mpf(found.lower) <= exact <= mp.mpf(found.upper)
-        assert mp.mpf(found.upper) - mp.mpf(found.lower) < 1e-25
+        assert mp.mpf(found.upper) - mp.mpf(found.lower) < 1e-29

@@ -33,7 +33,6 @@ ATTAINED = [
     "greedy-chain",
     "padding",
     "padding-count",
-    "convergence",
     "convergence-sharp",
     "learned-predictor-repaired",
     "odds",
@@ -82,15 +81,21 @@ def test_a_right_side_a_tenth_too_small_is_refuted_by_search(name):
     assert (result.verdict, result.rechecked) == ("refuted", True)
 
 
+def test_a_wrong_constant_in_eq117_is_refuted_where_its_sides_are_tiny():
+    result = verify.check(scaled("convergence", 0.99))["convergence"]
+    assert result.verdict == "refuted"
+    assert float(result.left) < 1e-12
+
+
 @pytest.mark.parametrize("name", ["convergence", "convergence-sharp", "inner-ball"])
 def test_a_wrong_rate_is_refuted(name):
     (original,) = verify.claims(name)
 
     def too_fast(**case):
-        return original.right(**case) * math.exp(-0.1 * case["n_demos"])
+        n_demos = len(case["prompt"].demos) if "prompt" in case else case["n"]
+        return original.right(**case) * math.exp(-0.01 * n_demos)
 
-    claim = dataclasses.replace(original, right=too_fast)
-    assert verify.check(claim, witnesses=False, examples=400)[name].verdict == "refuted"
+    assert verify.check(dataclasses.replace(original, right=too_fast))[name].verdict == "refuted"
 
 
 @pytest.mark.parametrize("name", ["burn-in", "demos-needed", "finite-sample", "mean", "quantile"])
