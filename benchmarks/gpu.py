@@ -13,7 +13,8 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from benchmarks._timing import COMPARISON, header, row
 from benchmarks.models import PAIRS, SHARED, UNRELATED, compare_path, compare_sweep, plain_log_prob
-from iclbounds.adapters import LanguageModel, _losses, _path_passes
+from iclbounds.adapters import LanguageModel
+from iclbounds.adapters.huggingface import _losses, _path_passes
 
 
 def random_llama(layers, width):

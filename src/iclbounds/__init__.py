@@ -26,15 +26,15 @@ from iclbounds.bayes.mixed import (
 )
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.posterior import Posterior
+from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
-from iclbounds.core.confidence import mean_bound, quantile_bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.cot.rollout import rollout
-from iclbounds.files.paths import read_path, write_path
+from iclbounds.files.path_files import read_path, write_path
 from iclbounds.files.tasks import read_chains, read_task
 from iclbounds.paths.audit import audit
 from iclbounds.paths.padding import max_padding, padding_bound

@@ -10,7 +10,7 @@ import torch
 
 import iclbounds as ib
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters._generation import greedy_tokens
+from iclbounds.adapters.huggingface._generation import greedy_tokens
 from tests import zoo
 from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, tokenizer
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import iclbounds as ib
-from iclbounds.core.confidence import paired_interval
+from iclbounds.confidence.intervals import paired_interval
 
 LAWS = {
     "rare": stats.bernoulli(0.02),

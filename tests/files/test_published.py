@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import iclbounds as ib
 from iclbounds.cli import main
-from iclbounds.files._text import MAX_BYTES
+from iclbounds.files.decoding import MAX_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

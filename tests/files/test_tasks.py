@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import iclbounds as ib
-from iclbounds.files._text import MAX_BYTES
+from iclbounds.files.decoding import MAX_BYTES
 from iclbounds.files.prompts import read_prompt
 
 PAIRS = [("Bond", "007"), ("Namibia", "NA"), ("nil", "None"), ('a, "b"; c', "1,50"), ("#é", "1.50")]

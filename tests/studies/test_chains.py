@@ -11,7 +11,7 @@ from iclbounds.studies import chain_guarantee, compare_chains, stepwise_guarante
 pytest.importorskip("torch")
 
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters._results import TokenScores
+from iclbounds.adapters.results import TokenScores
 
 
 class Scripted:

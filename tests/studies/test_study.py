@@ -14,8 +14,8 @@ from iclbounds import studies
 
 pytest.importorskip("torch")
 
-from iclbounds.adapters._gradient import InstructionGradient
-from iclbounds.adapters._results import TokenScores
+from iclbounds.adapters.huggingface._gradient import InstructionGradient
+from iclbounds.adapters.results import TokenScores
 
 TASK = [(f"x{i}", f"y{i}") for i in range(40)]
 WORDINGS = {"correct": ["right", "also right"], "incorrect": ["wrong", "also wrong"]}

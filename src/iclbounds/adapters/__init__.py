@@ -3,6 +3,6 @@
 from iclbounds.core.errors import needs_extra
 
 with needs_extra("models"):
-    from iclbounds.adapters.language_model import LanguageModel
+    from iclbounds.adapters.huggingface.language_model import LanguageModel
 
 __all__ = ["LanguageModel"]

@@ -8,7 +8,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from iclbounds.cli import _audit, _demo, _sample, _study, _verify
+from iclbounds.cli import (
+    _audit_command,
+    _demo_command,
+    _sample_command,
+    _study_command,
+    _verify_command,
+)
 from iclbounds.cli._common import notify
 from iclbounds.core.errors import InputError, MissingExtraError
 from iclbounds.core.version import __version__
@@ -22,8 +28,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"iclbounds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_demo, _sample, _audit, _study, _verify):
-        name = module.__name__.rpartition("_")[2]
+    for module in (_demo_command, _sample_command, _audit_command, _study_command, _verify_command):
+        name = module.NAME
         command = commands.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
         )

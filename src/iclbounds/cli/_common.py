@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from iclbounds.core.atomic import FileName, as_path
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import printable
 from iclbounds.core.strict_json import strict
+from iclbounds.files.atomic import FileName, as_path
 from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.samples import PathSamples
 
@@ -91,7 +91,7 @@ def refuse_same_file(**files: FileName | None) -> None:
 def check_plot(file: str | None) -> None:
     """Refuse a figure's name before the work that it would show."""
     if file is not None:
-        from iclbounds.plot._figures import check_figure_name
+        from iclbounds.plot.figures import check_figure_name
 
         check_figure_name(file)
 
@@ -99,8 +99,8 @@ def check_plot(file: str | None) -> None:
 def save_audit_plot(audits: Mapping[str, Audit], file: str | None) -> None:
     """Draw the audits, if a file was asked for."""
     if file is not None:
-        from iclbounds.plot._figures import save
-        from iclbounds.plot.paths import plot_audit
+        from iclbounds.plot.audits import plot_audit
+        from iclbounds.plot.figures import save
 
         save(plot_audit(audits), file)
         notify(f"Figure saved to {file}")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from iclbounds.core.errors import InputError
-from iclbounds.files import _grids, _text
+from iclbounds.files import _grids, decoding
 from iclbounds.files._grids import Grid, Row
 from iclbounds.files._request import Record, Request
 
@@ -24,7 +24,7 @@ _FIELD_LIMIT_LOCK = threading.RLock()
 def long_cells() -> Iterator[None]:
     """Lift the csv module's limit on a cell, which the whole process shares, for a while."""
     with _FIELD_LIMIT_LOCK:
-        before = csv.field_size_limit(max(csv.field_size_limit(), _text.MAX_BYTES))
+        before = csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_BYTES))
         try:
             yield
         finally:
@@ -48,7 +48,7 @@ def delimited_records(text: str, request: Request) -> Iterator[Record]:
     table = _grids.find_table(grids, request)
     if table is None:
         for number, line in enumerate(_first_lines(text)[1:], 2):
-            if _text.looks_like_json(line):
+            if decoding.looks_like_json(line):
                 raise InputError(
                     f"JSON starts on line {number}; remove the text before and after it"
                 )

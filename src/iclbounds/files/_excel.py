@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from iclbounds.core.errors import InputError, needs_extra
-from iclbounds.files import _grids, _text
+from iclbounds.files import _grids, decoding
 from iclbounds.files._grids import Grid, Row
 from iclbounds.files._request import Record, Request
 
@@ -22,14 +22,14 @@ class _Sheet:
         for line, cells in enumerate(sheet.iter_rows(), 1):
             texts = [_as_text(cell.value) for cell in cells]
             self.size += len(texts) + sum(map(len, texts))
-            _text.refuse_large(budget + self.size, unpacked=True)
+            decoding.refuse_large(budget + self.size, unpacked=True)
             self.formatted.update((line, i) for i, cell in enumerate(cells) if _is_formatted(cell))
             while texts and not texts[-1].strip():
                 texts.pop()
             if texts:
                 self.rows.append(Row(line, texts))
         self._width = max((len(row.cells) for row in self.rows), default=0)
-        _text.refuse_large(self._width * len(self.rows), unpacked=True)
+        decoding.refuse_large(self._width * len(self.rows), unpacked=True)
         self.grid = Grid(self._padded, unit=f"sheet {self.title!r}, row")
 
     def _padded(self) -> Iterator[Row]:

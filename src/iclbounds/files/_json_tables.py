@@ -6,7 +6,7 @@ from typing import Any
 
 from iclbounds.core.errors import InputError
 from iclbounds.files._request import Record, Request
-from iclbounds.files._text import json_values
+from iclbounds.files.decoding import json_values
 
 
 def json_records(text: str, request: Request) -> Iterator[Record]:

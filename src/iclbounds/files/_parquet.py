@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from iclbounds.core.errors import InputError, needs_extra
-from iclbounds.files import _text
+from iclbounds.files import decoding
 from iclbounds.files._request import Record, Request
 
 _LEAST_BYTES_A_ROW = 4
@@ -23,12 +23,12 @@ def parquet_records(data: bytes, request: Request) -> Iterator[Record]:
         file = parquet.ParquetFile(io.BytesIO(data))
         names = file.schema_arrow.names
         wanted = [names[place] for place in request.places(names, "the table")]
-        _text.refuse_large(file.metadata.num_rows * _LEAST_BYTES_A_ROW, unpacked=True)
+        decoding.refuse_large(file.metadata.num_rows * _LEAST_BYTES_A_ROW, unpacked=True)
         batches, size = [], 0
         for batch in file.iter_batches(_ROWS_A_BATCH, columns=wanted, use_threads=False):
             batches.append([_plain(batch.column(name)) for name in wanted])
             size += sum(column.nbytes for column in batches[-1])
-            _text.refuse_large(size, unpacked=True)
+            decoding.refuse_large(size, unpacked=True)
         rows = (zip(*map(_cells, columns), strict=True) for columns in batches)
         for number, cells in enumerate(itertools.chain.from_iterable(rows), 1):
             yield Record("row", number, cells)

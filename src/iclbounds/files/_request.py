@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
+from iclbounds.files.atomic import FileName
 
 _NUMBER = re.compile(r"[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?")
 

@@ -2,18 +2,20 @@
 
 import dataclasses
 
-from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.files import _text
+from iclbounds.files import decoding
+from iclbounds.files.atomic import FileName
 
 
 def read_prompt(file: FileName) -> Prompt:
     """Read one JSON object whose keys are the arguments of `Prompt`."""
     allowed = [field.name for field in dataclasses.fields(Prompt)]
-    with _text.naming(file):
+    with decoding.naming(file):
         # As text, an answer such as 1.50 is scored as it was written.
-        values = _text.json_values(_text.decode(_text.read_bytes(file)), numbers_as_text=True)
+        values = decoding.json_values(
+            decoding.decode(decoding.read_bytes(file)), numbers_as_text=True
+        )
         document = values[0][1]
         if len(values) > 1 or not isinstance(document, dict):
             raise InputError("it must hold one JSON object")

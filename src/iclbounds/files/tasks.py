@@ -5,10 +5,10 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
-from iclbounds.files import _tables, _text
+from iclbounds.files import _table_reader, decoding
 from iclbounds.files._request import Column, Request
+from iclbounds.files.atomic import FileName
 
 _INPUT_NAMES = ("input", "question", "text", "x", "inputs", "prompt", "query")
 _OUTPUT_NAMES = ("output", "answer", "label", "y", "outputs", "completion", "target")
@@ -121,8 +121,8 @@ def _input(chosen: str | int | None) -> Column:
 def _read(request: Request, output: Callable[[Any], _Output]) -> list[tuple[str, _Output]]:
     pairs = []
     with (
-        _text.naming(request.file),
-        _tables.records(_tables.unpacked(request.file), request) as records,
+        decoding.naming(request.file),
+        _table_reader.records(_table_reader.unpacked(request.file), request) as records,
     ):
         for record in records:
             x, y = record.cells

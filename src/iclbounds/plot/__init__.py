@@ -1,7 +1,7 @@
 """Figures. Each function returns a matplotlib Figure, and leaves pyplot's state alone."""
 
-from iclbounds.plot.formats import plot_drift, plot_formats
-from iclbounds.plot.paths import plot_audit
+from iclbounds.plot.audits import plot_audit
+from iclbounds.plot.predictor import plot_drift, plot_formats
 from iclbounds.plot.steps import plot_steps
 
 __all__ = ["plot_audit", "plot_drift", "plot_formats", "plot_steps"]

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence
 from iclbounds.cot.rollout import Rollout
-from iclbounds.plot._figures import BLUE, GREEN, GREY, literal, new_figure, with_legend
+from iclbounds.plot.figures import BLUE, GREEN, GREY, literal, new_figure, with_legend
 
 
 def plot_steps(chains: Any) -> Figure:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from iclbounds.core.printing import confidence, rounded_up
-from iclbounds.studies._curves import Curve
-from iclbounds.studies._plan import NO_INSTRUCTION
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.plan import NO_INSTRUCTION
 
 if TYPE_CHECKING:
-    from iclbounds.studies.results import Study
+    from iclbounds.studies.study import Study
 
 _PLACEMENTS = {(1, 2): "given once", (3, 4): "repeated", (5, 6): "varied"}
 _FAILING_LOSS = 0.5

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.studies._plan import Job, Pair, Plan
+from iclbounds.studies.plan import Job, Pair, Plan
 
 if TYPE_CHECKING:
-    from iclbounds.adapters._inspector import Inspector
+    from iclbounds.adapters.huggingface._inspector import Inspector
 
 
 def tokens_digest(inspector: "Inspector", plan: Plan, jobs: Sequence[Job]) -> str:

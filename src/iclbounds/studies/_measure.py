@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from iclbounds.core.strict_json import strict
-from iclbounds.studies._plan import Job, Row
+from iclbounds.studies.plan import Job, Row
 
 if TYPE_CHECKING:
     from iclbounds.adapters import LanguageModel

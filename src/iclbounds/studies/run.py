@@ -11,16 +11,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from iclbounds.core import checks
-from iclbounds.core.atomic import FileName
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
-from iclbounds.studies import _migration, _task, _version1
-from iclbounds.studies._checkpoint import Checkpoint, open_checkpoint
-from iclbounds.studies._plan import Job, Pair, Plan, Row
-from iclbounds.studies._preflight import preflight
-from iclbounds.studies._probe import Probe
-from iclbounds.studies._workers import HeldModel, ModelSource, run_job
-from iclbounds.studies.results import Study
+from iclbounds.files.atomic import FileName
+from iclbounds.studies import migration, task_checks, version1
+from iclbounds.studies.engine.checkpoint import Checkpoint, open_checkpoint
+from iclbounds.studies.engine.preflight import preflight
+from iclbounds.studies.engine.probe import Probe
+from iclbounds.studies.engine.workers import HeldModel, ModelSource, run_job
+from iclbounds.studies.plan import Job, Pair, Plan, Row
+from iclbounds.studies.study import Study
 
 if TYPE_CHECKING:
     from iclbounds.adapters import LanguageModel
@@ -102,21 +102,21 @@ def run_study(
     >>> study.loss[0].n_demos, study.loss[0].bounds.shape
     ((0, 1, 2), (3,))
     """
-    pairs = _task.checked_pairs("task", task)
+    pairs = task_checks.checked_pairs("task", task)
     plan = Plan(
         task=pairs,
-        correct=_task.checked_wordings("correct", correct),
-        incorrect=_task.checked_wordings("incorrect", incorrect),
-        n_demos=_task.checked_sizes(n_demos, pairs),
+        correct=task_checks.checked_wordings("correct", correct),
+        incorrect=task_checks.checked_wordings("incorrect", incorrect),
+        n_demos=task_checks.checked_sizes(n_demos, pairs),
         n_prompts=checks.count("n_prompts", n_prompts, 1),
         n_other=checks.count("n_other", n_other),
         n_gradients=checks.count("n_gradients", n_gradients),
-        candidates=_task.checked_candidates(candidates, pairs),
+        candidates=task_checks.checked_candidates(candidates, pairs),
         n_orderings=checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", n_paths),
-        rng=_version1.root_seed(checks.generator(rng)),
+        rng=version1.root_seed(checks.generator(rng)),
     )
-    _task.refuse_oversize(plan)
+    task_checks.refuse_oversize(plan)
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")
     limits = {
@@ -124,8 +124,8 @@ def run_study(
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
     source = _source(model, model_options, executor)
-    jobs = _version1.draw_jobs(plan, _task.identity)
-    settings = _version1.settings(plan, jobs)
+    jobs = version1.draw_jobs(plan, task_checks.identity)
+    settings = version1.settings(plan, jobs)
     seed = int(rng) if isinstance(rng, numbers.Integral) else None
     with open_checkpoint(checkpoint) as saved, closing(source):
         probe = _start(saved, {"settings": settings, "seed": seed}, source, plan, jobs, executor)
@@ -175,10 +175,10 @@ def _start(
     """Check the study against the model and the checkpoint, which changes only if all is well."""
     stored, kept = saved.stored, {}
     if stored is not None:
-        _migration.refuse_other_draw(plan, jobs, stored)
+        migration.refuse_other_draw(plan, jobs, stored)
         stored.refuse_other_settings(header["settings"], header["seed"])
         stored.refuse_misplaced(jobs)
-        kept = _migration.kept_jobs(jobs, stored)
+        kept = migration.kept_jobs(jobs, stored)
     check = partial(preflight, source, plan, jobs, stored)
     start = check() if executor is None else executor.submit(check).result()
     if executor is not None:  # a worker's own warnings reach nobody

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from iclbounds.core import checks
-from iclbounds.core.atomic import FileName, as_path, check_writable, make_folder, write_atomically
 from iclbounds.core.errors import InputError
-from iclbounds.files import _text, _versioned
-from iclbounds.studies._plan import Row
-from iclbounds.studies.results import FORMAT_VERSION, Study
+from iclbounds.files import decoding, versioned
+from iclbounds.files.atomic import FileName, as_path, check_writable, make_folder, write_atomically
+from iclbounds.studies.plan import Row
+from iclbounds.studies.study import FORMAT_VERSION, Study
 
 _MEASURED = ("samples", "gradients", "tokens", "orderings", "paths")
 #: How each table's header starts, which tells it from a user's own file of the same name.
@@ -48,7 +48,7 @@ def write_study(study: Study, file: FileName) -> None:
     ' "format": "iclbounds.study",'
     """
     checks.instance("study", study, Study)
-    _versioned.write_json(file, study.to_dict())
+    versioned.write_json(file, study.to_dict())
 
 
 def read_study(file: FileName) -> Study:
@@ -75,10 +75,12 @@ def read_study(file: FileName) -> Study:
     ...     studies.read_study(f"{folder}/study.json") == study
     True
     """
-    with _text.naming(file):
-        document = _text.json_values(_text.decode(_text.read_bytes(file, limited=False)))[0][1]
+    with decoding.naming(file):
+        document = decoding.json_values(decoding.decode(decoding.read_bytes(file, limited=False)))[
+            0
+        ][1]
         keys = ("settings", "metadata", "tables", "delta", "tolerance")
-        _versioned.check_envelope(document, "study", FORMAT_VERSION, *keys)
+        versioned.check_envelope(document, "study", FORMAT_VERSION, *keys)
         settings, metadata, tables, delta, tolerance = (document[key] for key in keys)
         try:
             measured = {name: rows for name, rows in tables.items() if name in _MEASURED}

@@ -2,9 +2,9 @@
 
 from iclbounds.verify import strategies
 from iclbounds.verify.catalogue import claims
+from iclbounds.verify.checking import check
 from iclbounds.verify.claim import Claim
 from iclbounds.verify.enclosure import enclose
-from iclbounds.verify.report import check
 from iclbounds.verify.symbolic import expression
 
 __all__ = ["Claim", "check", "claims", "enclose", "expression", "strategies"]

@@ -14,14 +14,22 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
     from iclbounds.verify.catalogue import (
         _algebra,
         _approximation,
-        _chains,
-        _formats,
-        _instructions,
-        _paths,
+        _chain_claims,
+        _format_claims,
+        _instruction_claims,
+        _path_claims,
         _probabilities,
     )
 
-    parts = (_approximation, _paths, _chains, _formats, _instructions, _probabilities, _algebra)
+    parts = (
+        _approximation,
+        _path_claims,
+        _chain_claims,
+        _format_claims,
+        _instruction_claims,
+        _probabilities,
+        _algebra,
+    )
     return tuple(claim for part in parts for claim in part.CLAIMS)
 
 

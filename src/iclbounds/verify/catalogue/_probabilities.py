@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from iclbounds.bayes.guarantees import burn_in, demos_needed, finite_sample_bound
 from iclbounds.bayes.model import TaskModel
+from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.checks import Floats
-from iclbounds.core.confidence import mean_bound, quantile_bound
 from iclbounds.verify.claim import REFUTED, ProbabilityClaim
 from iclbounds.verify.strategies import numbers
 

@@ -1,0 +1,395 @@
+"""A Hugging Face causal model as a source of measured losses."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import ArrayLike
+
+from iclbounds.adapters import answer_reading
+from iclbounds.adapters.huggingface import _generation, _gradient, _loading, _path_sampling
+from iclbounds.adapters.huggingface._alignment import AlignedPath
+from iclbounds.adapters.huggingface._checked import CheckedPasses
+from iclbounds.adapters.huggingface._inspector import Inspector
+from iclbounds.adapters.huggingface._network import Network, Scores
+from iclbounds.adapters.layout import Layout
+from iclbounds.adapters.results import PaddingEffect, TokenScores
+from iclbounds.adapters.tokens import Encoded, Encoder
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.core.version import __version__
+from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.sampling import planned_points
+
+_SCHEMES = ("aligned", "zero_padding")
+_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "stop", "bos", "chat", "batch_tokens")
+
+
+class LanguageModel:
+    r"""Measures the losses of a causal language model on prompts, and along paths between them.
+
+    The model is left as it was found: its mode, device, type and gradients do not change.
+
+    Parameters
+    ----------
+    model : transformers.PreTrainedModel
+    tokenizer : transformers.PreTrainedTokenizerFast
+    template : str, default "{x} -> {y}"
+        How one demonstration is written. It may index an input (``{x[0]}``) and place an
+        ``{instruction}``; otherwise an instruction gets a line of its own.
+    separator : str, default "\n"
+        Follows each demonstration.
+    step_separator : str, default "; "
+        Joins the steps of an output that is a tuple.
+    stop : str, optional
+        What closes a scored answer, and is scored with it. By default the separator, or in a chat
+        the end of the turn. With "" nothing does, so "New" also counts "New York".
+    bos : bool, optional
+        Whether to start with the BOS token; by default, if the tokenizer does. Recorded.
+    chat : bool or "turns", default False
+        Use the chat template. True puts the whole prompt in one user's turn, and "turns" gives
+        each demonstration a turn and a reply of its own. The answer is the last reply.
+    batch_tokens : int, default 2048
+        About the most tokens in one forward pass, beyond those of one prompt.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.adapters import LanguageModel
+    >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
+    >>> demos = [("Japan", "Tokyo"), ("France", "Paris")]
+    >>> anchor, test = ib.Prompt(demos, "Italy", "Rome"), ib.Prompt(demos, "Peru", "Lima")
+    >>> samples = lm.path(anchor, test)
+    >>> bool(abs(samples.loss[-1] - (1 - np.exp(lm.log_prob(test)))) < 1e-4)
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        template: str = "{x} -> {y}",
+        separator: str = "\n",
+        step_separator: str = "; ",
+        stop: str | None = None,
+        bos: bool | None = None,
+        chat: bool | str = False,
+        batch_tokens: int = 2048,
+    ) -> None:
+        self._network = Network(model, checks.count("batch_tokens", batch_tokens, 1))
+        layout = Layout(
+            template=template, separator=separator, step_separator=step_separator, stop=stop
+        )
+        self._encoder = Encoder(
+            tokenizer,
+            layout,
+            bos=bos,
+            chat=chat,
+            context_length=self._network.architecture.context_length,
+        )
+        self._passes = CheckedPasses(self._network)
+        self._revision: str | None = None
+        self.inspector = Inspector(self._encoder, self._passes, self._encode, self._aligned)
+
+    @classmethod
+    def load(
+        cls,
+        name_or_folder: str | os.PathLike[str],
+        *,
+        device: Any = None,
+        dtype: Any = "float32",
+        revision: str | None = None,
+        **options: Any,
+    ) -> "LanguageModel":
+        """Load a model from huggingface.co or from a folder.
+
+        Parameters
+        ----------
+        name_or_folder : str or path
+        device : str, optional
+            By default CUDA or MPS if present, else the CPU.
+        dtype : {"float32", "float64", "bfloat16", "float16"}, default "float32"
+            Half precision is too noisy for slopes, though many checkpoints ask for it.
+        revision : str, optional
+            A branch, tag or commit.
+        **options
+            The constructor's keywords. Any others, such as ``device_map="auto"``, go to
+            transformers' ``from_pretrained``.
+
+        Returns
+        -------
+        LanguageModel
+        """
+        own = {key: options.pop(key) for key in _LAYOUT_OPTIONS if key in options}
+        model, tokenizer, commit = _loading.load(
+            name_or_folder, device=device, dtype=dtype, revision=revision, **options
+        )
+        loaded = cls(model, tokenizer, **own)
+        loaded._revision = commit
+        loaded._passes.plain([])  # refuses a model that is not causal
+        return loaded
+
+    @property
+    def model(self) -> Any:
+        """The transformers model."""
+        return self._network.model
+
+    @property
+    def tokenizer(self) -> Any:
+        """Its tokenizer."""
+        return self._encoder.vocabulary.tokenizer
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a measurement depends on. The revision is known only after `load` from the Hub."""
+        return {
+            "model": self.model.config.name_or_path or type(self.model).__name__,
+            "revision": self._revision,
+            "dtype": str(self._network.dtype).removeprefix("torch."),
+            "device": str(self._network.device),
+            **self._encoder.settings,
+            "versions": {
+                "iclbounds": __version__,
+                "torch": str(torch.__version__),
+                "transformers": transformers.__version__,
+            },
+        }
+
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads, with the answer if the prompt has one."""
+        return self._encoder.render(prompt)
+
+    def _encode(self, prompt: Prompt) -> Encoded:
+        encoded = self._encoder.encode(prompt)
+        self._network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
+        return encoded
+
+    def _score(
+        self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool
+    ) -> list[tuple[Encoded, Scores]]:
+        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
+        score = self._passes.sharing_prefixes if share_prefixes else self._passes.plain
+        return list(zip(encoded, score(encoded), strict=True))
+
+    def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
+        """Return ln q, the log-probability of each answer and the stop after it.
+
+        Parameters
+        ----------
+        prompts : Prompt or sequence of Prompt
+        share_prefixes : bool, default False
+            Run what the prompts have in common once. It is faster under shared demonstrations.
+
+        Returns
+        -------
+        float or ndarray
+            A float for one prompt.
+        """
+        totals = [each.log_probs.sum() for _, each in self._score(prompts, share_prefixes)]
+        return _like(prompts, np.array(totals))
+
+    def greedy_match(self, prompts: Prompt | Sequence[Prompt]) -> Any:
+        """Return whether greedy decoding gives exactly each answer's tokens and the stop.
+
+        Parameters
+        ----------
+        prompts : Prompt or sequence of Prompt
+
+        Returns
+        -------
+        bool or ndarray of bool
+        """
+        scored = self._score(prompts, False)
+        matches = np.array([scores.greedy.all() for _, scores in scored], dtype=bool)
+        if answer_reading.needs_space(self._encoder):
+            matches[matches] = self._space_follows([scored[i][0] for i in np.flatnonzero(matches)])
+        return _like(prompts, matches)
+
+    def _space_follows(self, prompts: Sequence[Encoded]) -> list[bool]:
+        texts, vocabulary = [prompt.tokens for prompt in prompts], self._encoder.vocabulary
+        after = _generation.greedy_tokens(self._passes, texts, 1, [bool] * len(texts))
+        return [
+            not written or answer_reading.starts_with_space(vocabulary, text[-1], written[0])
+            for text, written in zip(texts, after, strict=True)
+        ]
+
+    def token_scores(
+        self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False
+    ) -> Any:
+        """Score each token and each step of an answer, after the correct earlier ones.
+
+        The arguments are those of `log_prob`.
+
+        Returns
+        -------
+        TokenScores, or a list of them
+        """
+        results = [
+            TokenScores(
+                tuple(map(self._encoder.vocabulary.label, encoded.answer)),
+                *scores,
+                tuple(start - len(encoded.context) for start in encoded.step_starts),
+            )
+            for encoded, scores in self._score(prompts, share_prefixes)
+        ]
+        return _like(prompts, results)
+
+    def generate(self, prompts: Prompt | Sequence[Prompt], *, max_tokens: int = 128) -> Any:
+        """Return the free-running greedy answer (Eq. 69), with its steps and without its stop.
+
+        It ends at the first stop or, if the prompt's own answers hold the stop, at the one before
+        a new question. Whenever `greedy_match` is true, it is the prompt's answer.
+        An answer that is still open after `max_tokens`, or at the context length, is cut there.
+
+        Returns
+        -------
+        str, or a list of them
+        """
+        most, listed = checks.count("max_tokens", max_tokens, 1), _listed(prompts)
+        contexts = [self._encoder.context_tokens(prompt) for prompt in listed]
+        for context in contexts:
+            self._network.refuse_unfit(context, len(context))
+        readers = [answer_reading.AnswerReader(self._encoder, prompt) for prompt in listed]
+        written = _generation.greedy_tokens(
+            self._passes, contexts, most, [reader.has_ended for reader in readers]
+        )
+        answers = [reader.read(tokens)[0] for reader, tokens in zip(readers, written, strict=True)]
+        return _like(prompts, answers)
+
+    def instruction_gradient(self, prompt: Prompt) -> _gradient.InstructionGradient:
+        """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29)."""
+        return _gradient.instruction_gradient(self._passes, self._encode(prompt))
+
+    def padding_effect(
+        self, prompts: Prompt | Sequence[Prompt], *, n_pads: int, at: int | None = None
+    ) -> PaddingEffect:
+        """Return `log_prob` with `n_pads` pads of Appendix D, beside masked pads and none.
+
+        The pads go before token `at`, by default the middle one of the prompt.
+        """
+        pads = checks.count("n_pads", n_pads)
+        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
+        places = []
+        for prompt in encoded:
+            place = len(prompt.context) // 2 if at is None else checks.count("at", at)
+            checks.real("at", place, checks.Interval(0, len(prompt.context) - 1))
+            self._network.refuse_unfit(prompt.tokens, len(prompt.tokens) - 1 + pads)
+            places.append(place)
+        totals = [
+            self._passes.padded(p, pads, place) for p, place in zip(encoded, places, strict=True)
+        ]
+        zero, masked = (_like(prompts, each) for each in np.reshape(totals, (-1, 2)).T)
+        return PaddingEffect(self.log_prob(prompts), zero, masked)
+
+    def sweep(self, prompt: Prompt, *, n_demos: Sequence[int] | None = None) -> Floats:
+        """Return `log_prob` with the first 0, 1, ..., N demonstrations, from one shared pass.
+
+        Parameters
+        ----------
+        prompt : Prompt
+        n_demos : sequence of int, optional
+            Only these numbers of demonstrations.
+
+        Returns
+        -------
+        ndarray
+        """
+        checks.instance("prompt", prompt, Prompt)
+        sizes = range(len(prompt.demos) + 1) if n_demos is None else n_demos
+        shorter = [prompt.first(n) for n in as_items("n_demos", sizes, "whole numbers")]
+        return self.log_prob(shorter, share_prefixes=True)
+
+    def path(
+        self,
+        anchor: Prompt,
+        test: Prompt,
+        *,
+        points: int | None = None,
+        max_points: int = 33,
+        loss: str | Callable[[Floats, Floats, Floats], ArrayLike] = "total_variation",
+        reference: "LanguageModel | None" = None,
+        ceiling: float | None = None,
+        scheme: str = "aligned",
+        step: int | None = None,
+        progress: bool = False,
+    ) -> PathSamples:
+        """Measure the loss along the straight path from `anchor` to `test` (Eqs. 5 and 6).
+
+        The prompts are aligned field by field. Paired tokens blend their embeddings and
+        positions, and the others fade in or out of attention.
+
+        Parameters
+        ----------
+        anchor, test : Prompt
+            The prompts at t = 0 and t = 1, with answers. The anchor stands in for a pretraining
+            prompt, so a warning is given if the model mostly gets it wrong.
+        points, max_points, progress
+            As in `iclbounds.sample_path`.
+        loss : {"total_variation", "nll", "reference"} or callable
+            With q₀ and q₁ the probabilities of the two answers: 1 − min(q₀, 1 − t) − min(q₁, t),
+            which is 1 − q for equal answers; −(1 − t)·ln q₀ − t·ln q₁; the total variation to
+            the `reference` model; or your own ``loss(t, q0, q1)`` on arrays.
+        reference : LanguageModel, optional
+            The model M* of Eq. 35, for ``loss="reference"``.
+        ceiling : float, optional
+            The largest value of your own loss. By default it has none.
+        scheme : {"aligned", "zero_padding"}, default "aligned"
+            "zero_padding" reproduces the paper's Appendix D. Its ends are not the plain prompts.
+        step : int, optional
+            For answers that are tuples of steps: only this step, after the correct earlier ones.
+
+        Returns
+        -------
+        PathSamples
+        """
+        planned_points(points, max_points)
+        checks.one_of("scheme", scheme, _SCHEMES)
+        record = {
+            **self.metadata,
+            **_path_sampling.loss_record(loss, reference is not None, ceiling),
+        }
+        models = [self]
+        if reference is not None:
+            checks.instance("reference", reference, LanguageModel)
+            models.append(reference)
+            record["reference"] = reference.metadata
+        paths = [(lm._passes, lm._aligned(anchor, test, scheme, step)) for lm in models]
+        record |= {"scheme": scheme, "anchor": anchor, "test": test, "step": step}
+        return _path_sampling.measure_path(
+            paths,
+            loss,
+            record,
+            points=points,
+            max_points=max_points,
+            progress=progress,
+        )
+
+    def _aligned(
+        self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None
+    ) -> AlignedPath:
+        ends = [self._encode(anchor), self._encode(test)]
+        if step is not None:
+            steps = min(len(end.step_starts) for end in ends)
+            if checks.count("step", step) >= steps:
+                raise InputError(f"step must be below {steps}, the number of steps; got {step}")
+            ends = [end.step(int(step)) for end in ends]
+        path = AlignedPath(ends[0], ends[1], zero_padding=scheme == "zero_padding")
+        self._network.refuse_unfit(ends[0].tokens, path.span)
+        return path
+
+
+def _listed(prompts: Prompt | Sequence[Prompt]) -> tuple[Prompt, ...]:
+    return (prompts,) if isinstance(prompts, Prompt) else as_items("prompts", prompts, "Prompts")
+
+
+def _like(prompts: Prompt | Sequence[Prompt], results: Any) -> Any:
+    """Return the one result for one prompt, and all of them for a sequence."""
+    if not isinstance(prompts, Prompt):
+        return results
+    return results[0].item() if isinstance(results, np.ndarray) else results[0]

@@ -1,0 +1,97 @@
+"""`iclbounds sample`."""
+
+import argparse
+from collections.abc import Sequence
+
+from iclbounds.cli import _common
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+from iclbounds.files.atomic import check_writable
+from iclbounds.files.path_files import check_path_name, write_path
+from iclbounds.files.prompts import read_prompt
+from iclbounds.paths.audit import ESTIMATE_NOTE, describe_audits
+from iclbounds.paths.sampling import planned_points
+
+NAME = "sample"
+SUMMARY = "measure a model's loss along the path from an anchor prompt to a test prompt"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    for name in ("anchor", "test"):
+        add(
+            f"--{name}",
+            required=True,
+            nargs="+",
+            metavar="PAIR",
+            help=f"the {name} prompt: 'INPUT -> OUTPUT' pairs, of which the last is the query "
+            "and its answer; or one JSON file",
+        )
+    add("-o", "--output", required=True, metavar="FILE", help="where to save the samples (.json)")
+    add("--points", type=int, metavar="N", help="evenly spaced points (default: adaptive)")
+    add("--max-points", type=int, default=33, metavar="N", help="if adaptive (default: 33)")
+    add("--loss", choices=("total_variation", "nll", "reference"), help="default: total_variation")
+    add("--reference", metavar="NAME", help="the loss is the distance to this model")
+    add("--scheme", choices=("aligned", "zero_padding"), default="aligned", help="default: aligned")
+    _common.add_coverage_option(parser, "a table of several")
+    _common.add_plot_option(parser)
+    _common.add_model_options(parser)
+
+
+def _prompt(option: str, items: Sequence[str]) -> Prompt:
+    if len(items) == 1 and "->" not in items[0]:
+        return read_prompt(items[0])
+    pairs = [[side.strip() for side in item.split("->")] for item in items]
+    for item, pair in zip(items, pairs, strict=True):
+        if len(pair) != 2 or not all(pair):
+            raise InputError(
+                f"each item of {option} must read 'INPUT -> OUTPUT', got {item!r}; "
+                "for text that holds an arrow, give a JSON file"
+            )
+    return Prompt(pairs[:-1], *pairs[-1])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Measure the path, save it, and audit it."""
+    anchor, test = _prompt("--anchor", arguments.anchor), _prompt("--test", arguments.test)
+    loss = arguments.loss or ("reference" if arguments.reference else "total_variation")
+    if (loss == "reference") != bool(arguments.reference):
+        raise InputError("--reference NAME and --loss reference go together")
+    planned_points(arguments.points, arguments.max_points)
+    if arguments.coverage is not None:
+        checks.real("coverage", arguments.coverage, checks.SHARE)
+    for items in (arguments.anchor, arguments.test):
+        prompt_file = None if "->" in items[0] else items[0]
+        _common.refuse_same_file(prompt=prompt_file, output=arguments.output, plot=arguments.plot)
+    check_path_name(arguments.output)
+    check_writable(arguments.output)
+    _common.check_plot(arguments.plot)
+
+    from iclbounds.adapters import LanguageModel
+
+    options = _common.model_options(arguments)
+    lm = LanguageModel.load(arguments.model, **options)
+    options.pop("revision", None)  # it names a commit of the first model
+    reference = LanguageModel.load(arguments.reference, **options) if arguments.reference else None
+    samples = lm.path(
+        anchor,
+        test,
+        points=arguments.points,
+        max_points=arguments.max_points,
+        loss=loss,
+        reference=reference,
+        scheme=arguments.scheme,
+        progress=True,
+    )
+    write_path(samples, arguments.output)
+    _common.notify(f"Samples saved to {arguments.output}")
+    audits = _common.audits_at(samples, arguments.coverage)
+    if arguments.json:
+        _common.print_json(samples)
+    else:
+        tables = describe_audits(list(audits.values()))
+        print(f"{_common.describe_source(samples)}{tables}\n\n{ESTIMATE_NOTE}")
+    _common.save_audit_plot(audits, arguments.plot)
+    return 0

@@ -1,0 +1,150 @@
+"""`iclbounds study`."""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+
+from iclbounds.cli import _common
+from iclbounds.core.errors import InputError, needs_extra
+from iclbounds.core.printing import printable
+from iclbounds.files.atomic import as_path, check_writable, make_folder
+from iclbounds.files.tasks import read_task
+
+NAME = "study"
+SUMMARY = "measure a model on your task, and report how many demonstrations it needs"
+
+#: The numeric arguments of `run_study`, which keeps their defaults.
+_NUMBERS = {
+    "n_prompts": (int, "for no instruction, formats 1 and 2, and each candidate (default: 200)"),
+    "n_other": (int, "prompts for each of formats 3 to 6 (default: 10)"),
+    "n_gradients": (int, "prompts for each format's gradients (default: 10)"),
+    "n_orderings": (int, "orderings of a candidate for each query (default: 2)"),
+    "n_paths": (int, "paths for each candidate's slope (default: 5)"),
+    "delta": (float, "the probability that a curve's bounds fail (default: 0.05)"),
+    "tolerance": (float, "the loss or sensitivity that counts as small (default: 0.1)"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add("task", metavar="TASK_FILE", help="inputs and outputs: CSV, TSV, JSON, Excel, Parquet")
+    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, text, ...)")
+    add("--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)")
+    _common.add_text_options(parser)
+    for kind in ("correct", "incorrect"):
+        add(
+            f"--{kind}",
+            action="append",
+            default=[],
+            metavar="TEXT",
+            help=f"a wording of the {kind} instruction; may be repeated",
+        )
+    add(
+        "--candidate",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a set of demonstrations to compare; may be repeated",
+    )
+    add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
+    for name, (kind_of_number, text) in _NUMBERS.items():
+        add(
+            f"--{name.replace('_', '-')}",
+            type=kind_of_number,
+            metavar="N" if kind_of_number is int else "P",
+            help=text,
+        )
+    add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add(
+        "-o",
+        "--output",
+        default="report.html",
+        metavar="FILE",
+        help="the report (default: %(default)s); the results go beside it, as NAME.study.json",
+    )
+    add("--csv", metavar="FOLDER", help="also save every table there")
+    add(
+        "--checkpoint",
+        metavar="FILE",
+        help="keeps finished work (default: NAME.checkpoint.jsonl, removed at the end)",
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed cluster")
+    _common.add_model_options(parser)
+
+
+@contextmanager
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    with needs_extra("cluster"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"the scheduler at {address} has no workers yet; waiting", stacklevel=1)
+        yield client.get_executor(pure=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the study, and save its results and its report."""
+    from iclbounds import studies
+
+    columns = {"input_column": arguments.input_column, "output_column": arguments.output_column}
+    reading = {**columns, **_common.text_options(arguments)}
+    task = read_task(arguments.task, **reading)
+    stems = [Path(file).stem for file in arguments.candidate]
+    names = stems if len(set(stems)) == len(stems) else arguments.candidate
+    candidates = {
+        name: read_task(file, **reading)
+        for name, file in zip(names, arguments.candidate, strict=True)
+    }
+    report = as_path(arguments.output)
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report is HTML, so {report} should end in .html")
+    results = report.with_suffix(".study.json")
+    checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
+    for file in (arguments.task, *arguments.candidate):
+        _common.refuse_same_file(task=file, report=report, results=results, checkpoint=checkpoint)
+        if arguments.csv and as_path(file).resolve().parent == as_path(arguments.csv).resolve():
+            raise InputError(f"--csv needs a folder of its own, since a table could replace {file}")
+    check_writable(report)
+    check_writable(results)
+    if arguments.csv:
+        make_folder(arguments.csv)
+
+    numbers = {name: getattr(arguments, name) for name in _NUMBERS}
+    with _executor(arguments.scheduler) as executor:
+        study = studies.run_study(
+            arguments.model,
+            task,
+            correct=arguments.correct,
+            incorrect=arguments.incorrect,
+            n_demos=arguments.n_demos,
+            candidates=candidates,
+            rng=arguments.seed,
+            model_options=_common.model_options(arguments),
+            checkpoint=checkpoint,
+            executor=executor,
+            progress=True,
+            **{name: value for name, value in numbers.items() if value is not None},
+        )
+    studies.write_study(study, results)
+    studies.write_report(study, report)
+    if arguments.csv:
+        studies.write_tables(study, arguments.csv)
+    if not arguments.checkpoint:
+        as_path(checkpoint).unlink(missing_ok=True)
+    _common.notify(f"Report saved to {report}, and results to {results}")
+    if arguments.json:
+        _common.print_json(study)
+    else:
+        print("\n\n".join(map(printable, study.answers)))
+    return 0

@@ -1,0 +1,1 @@
+"""Bounds and intervals from samples."""

@@ -1,0 +1,149 @@
+"""Upper confidence bounds from independent samples in [0, 1], valid at every sample size."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.formula import Formula
+
+
+def _read_samples(formula: Formula, samples: ArrayLike) -> Floats:
+    values = Formula().exact("samples", samples, checks.UNIT)
+    if values.ndim == 0 or values.shape[-1] == 0:
+        raise InputError(f"samples must be a sequence of one or more, got shape {values.shape}")
+    formula.broadcasts("samples, without its last axis,", values[..., 0])
+    return values
+
+
+def _stakes(size: int) -> Floats:
+    """Return the shares of its wealth that each bettor stakes. They must not depend on the data.
+
+    The best share is near 1 for narrow data, and about 1/√n for the widest.
+    """
+    return np.append([1.0, 0.9], 0.75 * 0.7 ** np.arange(math.ceil(1.4 * math.log(size)) + 3))
+
+
+def _betting_limit(samples: Floats, delta: float) -> float:
+    """Return the least mean m at which the bettors' mean wealth reaches 1/δ.
+
+    Staking c multiplies wealth by 1 − c + c(1 − x)/(1 − m), which has mean 1 at the true m and
+    rises with m. So by Markov's inequality the true mean lies above the result at most δ of the
+    time.
+    """
+    from scipy.optimize import brentq
+
+    values, counts = np.unique(samples, return_counts=True)
+    stakes = _stakes(samples.size)
+
+    def excess(mean: float) -> float:
+        gains = (mean - values) / (1 - mean)
+        with np.errstate(divide="ignore"):
+            wealth = np.array([np.log1p(stake * gains) @ counts for stake in stakes])
+        return logs.log_total(wealth) - math.log(stakes.size) + math.log(delta)
+
+    highest = 1 - 2.0**-53
+    if excess(highest) <= 0:
+        return 1.0
+    return min(1.0, brentq(excess, 0.0, highest, xtol=1e-300, rtol=1e-13) * (1 + 1e-12))
+
+
+def mean_bound(samples: ArrayLike, *, delta: ArrayLike, binary: bool = False) -> Bound:
+    """Bound the mean of independent, identically distributed samples in [0, 1] from above.
+
+    The bound is the least m at which the mean over a fixed grid of stakes c of
+    Π_i (1 + c·(m − x_i)/(1 − m)) reaches 1/δ. It adapts to the variance, and ignores the order
+    of the samples. This is how the library bounds the expectations in Eqs. 30 and 31.
+
+    Parameters
+    ----------
+    samples : array_like
+        In [0, 1], along the last axis. Their number must not depend on their values.
+    delta : float or array_like
+        δ in (0, 1), the probability that the bound fails.
+    binary : bool, default False
+        Declare that only 0 and 1 *can* occur, for the exact bound of Clopper and Pearson.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> print(ib.mean_bound([0] * 95 + [1] * 5, delta=0.05, binary=True))
+    0.1023 (fails with probability ≤ 0.05)
+    >>> print(f"{ib.mean_bound([0.1, 0.2] * 100, delta=0.05):.2f}")
+    0.17
+    """
+    formula = Formula()
+    values = _read_samples(formula, samples)
+    risk = formula.exact("delta", delta, checks.OPEN_UNIT)
+    if binary:
+        from scipy.special import betainccinv
+
+        checks.refuse_where("samples", values, (values != 0) & (values != 1), "0 or 1 if binary")
+        ones, size = values.sum(axis=-1), values.shape[-1]
+        limit = np.where(ones == size, 1, betainccinv(ones + 1, np.maximum(size - ones, 1), risk))
+        source = "Mean bound, exact binomial"
+        latex = r"\sup\{m : P(\mathrm{Bin}(n, m) \le k) \ge \delta\}"
+    else:
+        limit = np.vectorize(_betting_limit, signature="(n),()->()", otypes=[float])(values, risk)
+        source = "Mean bound, by betting"
+        latex = r"\inf\{m : \mathrm{mean}_c \prod_i (1 + c\,\frac{m - x_i}{1 - m}) \ge 1/\delta\}"
+    return formula.bound(
+        {"mean": logs.log(limit)}, source=source, latex=latex, ceiling=1.0, failure_probability=risk
+    )
+
+
+def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike) -> Bound:
+    """Bound a quantile of independent, identically distributed samples in [0, 1] from above.
+
+    The bound is the k-th smallest sample, for the least k with P(Bin(n, q) ≥ k) ≤ δ. With too
+    few samples for any k it is 1, and vacuous. It can stand in for a supremum such as that of
+    Eq. 42 on a share q of the prompts.
+
+    Parameters
+    ----------
+    samples : array_like
+        In [0, 1], along the last axis.
+    quantile, delta : float or array_like
+        q and δ, each in (0, 1).
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> print(ib.quantile_bound([i / 1000 for i in range(1, 101)], quantile=0.9, delta=0.05))
+    0.096 (fails with probability ≤ 0.05)
+    """
+    from scipy.stats import binom
+
+    formula = Formula()
+    values = _read_samples(formula, samples)
+    q = formula.exact("quantile", quantile, checks.OPEN_UNIT)
+    risk = formula.exact("delta", delta, checks.OPEN_UNIT)
+    size = values.shape[-1]
+    # Bisects on the tail itself, since binom.isf rounds 1 − δ.
+    low = np.zeros(np.broadcast_shapes(values.shape[:-1], q.shape, risk.shape), dtype=np.int64)
+    high = low + size
+    for _ in range(size.bit_length()):
+        middle = (low + high) // 2
+        enough = binom.sf(middle, size, q) <= risk
+        low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
+    ordered = np.concatenate([np.sort(values), np.ones_like(values[..., :1])], axis=-1)
+    rows = np.broadcast_to(ordered, (*high.shape, size + 1))
+    return formula.bound(
+        {"quantile": logs.log(np.take_along_axis(rows, high[..., None], axis=-1)[..., 0])},
+        source="Quantile bound, order statistic",
+        latex=r"x_{(k)},\ k = \min\{k : P(\mathrm{Bin}(n, q) \ge k) \le \delta\}",
+        ceiling=1.0,
+        failure_probability=risk,
+    )

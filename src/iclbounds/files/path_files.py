@@ -1,0 +1,169 @@
+"""Path samples on disk."""
+
+import io
+import re
+import reprlib
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.files import _table_reader, decoding, versioned
+from iclbounds.files._request import Column, Record, Request, is_number
+from iclbounds.files.atomic import FileName, as_path
+from iclbounds.paths.samples import PathSamples
+
+# Version 2 adds q0 and q1. Samples without them stay at 1, which every release opens.
+FORMAT_VERSION = 2
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".npy")
+_COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def check_path_name(file: FileName) -> None:
+    """Refuse a name that promises another format than the JSON that would be written."""
+    if as_path(file).suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError(f"path samples are saved as JSON, so {file} should end in .json")
+
+
+def path_document(samples: PathSamples) -> dict[str, Any]:
+    """Return what `write_path` stores."""
+    checks.instance("samples", samples, PathSamples)
+    version = 1 if samples.q0 is None else FORMAT_VERSION
+    return versioned.envelope("path", version, samples.to_dict())
+
+
+def write_path(samples: PathSamples, file: FileName) -> None:
+    """Save path samples and their metadata as versioned JSON, whole or not at all.
+
+    Parameters
+    ----------
+    samples : PathSamples
+    file : str or path
+
+    Examples
+    --------
+    >>> import tempfile, iclbounds as ib
+    >>> samples = ib.PathSamples([0, 1], [0.1, 0.7], {"model": "mine"})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ib.write_path(samples, f"{folder}/path.json")
+    ...     ib.read_path(f"{folder}/path.json") == samples
+    True
+    """
+    document = path_document(samples)
+    check_path_name(file)
+    versioned.write_json(file, document)
+
+
+def read_path(
+    file: FileName,
+    *,
+    t_column: str | int | None = None,
+    loss_column: str | int | None = None,
+    encoding: str | None = None,
+    quoted: bool | None = None,
+) -> PathSamples:
+    r"""Read path samples: a file from `write_path`, or any table of t and loss.
+
+    A table may be in any format that `read_task` takes, or NumPy's text, .npy or .npz.
+    Its further columns are not read.
+
+    Parameters
+    ----------
+    file : str or path
+    t_column, loss_column : str or int, optional
+        The columns' names, if they are not t and loss, or x and y; or their numbers, from 0.
+    encoding, quoted
+        As in `read_task`.
+
+    Returns
+    -------
+    PathSamples
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, iclbounds as ib
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "path.csv")
+    ...     _ = file.write_text("t;loss\n0;0,1\n1;0,7\n")
+    ...     ib.read_path(file).loss
+    array([0.1, 0.7])
+    """
+    columns = Column("t", ("t", "x"), t_column), Column("loss", ("loss", "y"), loss_column)
+    request = Request(file, columns, True, encoding, quoted)
+    with decoding.naming(file):
+        data = _table_reader.unpacked(file)
+        if _table_reader.is_numpy(data):
+            return PathSamples(*_numpy_columns(data, request))
+        document = _table_reader.json_object(data, request)
+        if versioned.is_stored(document):
+            return _stored(document)
+        with _table_reader.records(data, request) as records:
+            t, loss = _numbers(list(records))
+        if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
+            return PathSamples(t, loss, document["metadata"], q0=document["q0"], q1=document["q1"])
+        return PathSamples(t, loss, document.get("metadata"))
+
+
+def _stored(document: dict[str, Any]) -> PathSamples:
+    keys = ["t", "loss", "metadata"]
+    if document.get("format_version") != 1:
+        keys += ["q0", "q1"]
+    versioned.check_envelope(document, "path", FORMAT_VERSION, *keys)
+    return PathSamples(**{key: document[key] for key in keys})
+
+
+def _numpy_columns(data: bytes, request: Request) -> list[Any]:
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if not isinstance(loaded, np.ndarray):
+            size = sum(member.file_size for member in loaded.zip.infolist())
+            decoding.refuse_large(size, unpacked=True)
+            return [loaded[loaded.files[i]] for i in request.places(loaded.files, "the archive")]
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"it is not a NumPy file of plain numbers: {error}") from None
+    if names := loaded.dtype.names:
+        return [loaded[names[i]] for i in request.places(names, "the array")]
+    if loaded.ndim == 2 and request.numbers is not None:
+        return [loaded[:, i] for i in request.places([""] * loaded.shape[1], "the array")]
+    if loaded.ndim != 2 or loaded.shape[1] != 2:
+        raise InputError(f"the array must have two columns, t and loss; got shape {loaded.shape}")
+    return list(loaded.T)
+
+
+def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
+    """Return t and loss, and name the row of any value that cannot be one."""
+    cells = [(record, str(cell).strip()) for record in records for cell in record.cells]
+    commas = [(record, cell) for record, cell in cells if "," in cell]
+    points = any("." in cell for _, cell in cells)
+    unsure = all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in commas)
+    if commas and is_number(commas[0][1]) and (points or unsure):
+        raise InputError(
+            f"{commas[0][0].where}: the comma in {reprlib.repr(commas[0][1])} may be a decimal "
+            "comma or may group thousands; write every number with a decimal point"
+        )
+    seen: dict[float, str] = {}
+    losses = []
+    for record in records:
+        where, (t_cell, loss_cell) = record.where, record.cells
+        t = _number(f"{where}: t", t_cell, checks.UNIT)
+        if t in seen:
+            raise InputError(
+                f"{where}: t = {t} is repeated from {seen[t]}; each t must appear once"
+            )
+        seen[t] = where
+        losses.append(_number(f"{where}: loss", loss_cell, checks.NON_NEGATIVE))
+    return list(seen), losses
+
+
+def _number(name: str, cell: Any, allowed: checks.Interval) -> float:
+    if not isinstance(cell, str) or not is_number(cell):
+        raise InputError(f"{name} must be a number, got {reprlib.repr(cell)}")
+    value = float(cell.replace(",", ".").replace("−", "-"))
+    return value if allowed.holds(value) else checks.real(name, value, allowed)

@@ -1,0 +1,123 @@
+"""The figure of an audit."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from iclbounds.core import checks, logs
+from iclbounds.core.errors import InputError
+from iclbounds.core.printing import log_rounded_up
+from iclbounds.paths.audit import BOUND_LABELS, Audit
+from iclbounds.paths.samples import PathSamples
+from iclbounds.plot.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALE,
+    PURPLE,
+    RED,
+    literal,
+    new_figure,
+    with_legend,
+)
+
+_HEADROOM = 1.06
+
+
+def plot_audit(audits: Audit | Mapping[str, Audit]) -> Figure:
+    """Draw the measured path with the proof's surrogate, and under it each bound of Theorem 2.3.
+
+    Where the samples hold the two answers' probabilities, those are drawn too, on the right axis.
+
+    Parameters
+    ----------
+    audits : Audit, or dict of them by title
+        Each gets a column.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.plot import plot_audit
+    >>> figure = plot_audit(ib.audit(ib.sample_path(lambda t: t**3), coverage=0.5))
+    >>> len(figure.axes)
+    2
+    """
+    titled = audits if isinstance(audits, Mapping) else {"": audits}
+    if not titled:
+        raise InputError("audits must hold at least one Audit, got none")
+    size = (max(6, 4.2 * len(titled)), 5.6)
+    figure, grid = new_figure(2, len(titled), size, height_ratios=[3, 2])
+    for (title, audit), (above, below) in zip(titled.items(), grid.T, strict=True):
+        checks.instance("each of audits", audit, Audit)
+        _draw_path(above, audit, str(title))
+        _draw_bounds(below, audit)
+    grid[0, 0].set_ylabel("loss")
+    return with_legend(figure, 4 if len(titled) > 1 else 2)
+
+
+def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
+    samples, proof = audit.samples, audit.proofs[-1]
+    t = np.linspace(0, 1, 257)
+    axes.axvspan(0, audit.coverage, color=PALE, label="assumed pretraining set")
+    marker = "." if len(samples) <= 129 else ""
+    axes.plot(samples.t, samples.loss, marker=marker, color=BLUE, label="measured loss")
+    axes.plot(t, proof.surrogate(t), "--", color=ORANGE, label="Bernstein surrogate")
+    edge = [audit.pretrain_loss.value, audit.bounds["lipschitz"].value]
+    axes.plot([audit.coverage, 1], edge, ":", color=GREEN, linewidth=2, label="Lipschitz bound")
+    highest = samples.loss.max()
+    top = min(max(edge[1], highest), 3 * highest, audit.bounds["lipschitz"].ceiling) or 1.0
+    axes.set(xlim=(0, 1), ylim=(0, _HEADROOM * top), xlabel="t, from anchor to test prompt")
+    state = "" if audit.converged else " (not converged)"
+    detail = f"slope {audit.lipschitz:.3g}{state}, surrogate degree {proof.degree}"
+    if audit.model_slope is not None:
+        _draw_probabilities(axes, samples)
+        detail += f"\nmodel's own slope {audit.model_slope:.3g}"
+    if audit.target_sets_slope:
+        detail += "\nthe moving target sets the loss's slope"
+    axes.set_title(f"{literal(title, 46)}\n{detail}".strip(), fontsize=10)
+
+
+def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
+    """Draw q₀ and q₁ on a scale of their own, since a loss may be far below 1 or far above."""
+    unit = axes.get_ylim()[1] / _HEADROOM
+    curves = [(samples.q0, PURPLE, "q₀, anchor's answer"), (samples.q1, GREY, "q₁, test's answer")]
+    for q, colour, label in curves:
+        scaled = unit * np.asarray(q)
+        axes.plot(samples.t, scaled, color=colour, linewidth=1, zorder=1.5, label=label)
+    right = axes.secondary_yaxis(
+        "right", functions=(lambda y: np.asarray(y) / unit, lambda q: np.asarray(q) * unit)
+    )
+    right.set_ylabel("probability")
+
+
+def _draw_bounds(axes: Axes, audit: Audit) -> None:
+    """Draw bars on a scale that is linear in log10 near 1 and compresses 10^1000."""
+    bounds = [audit.bounds[key] for key in BOUND_LABELS]
+    log_values = [*(bound.log for bound in bounds), float(logs.log(audit.measured))]
+    colours = [*(RED if bound.vacuous else GREEN for bound in bounds), BLUE]
+    ends = np.arcsinh(np.clip(np.array(log_values) / logs.LOG_10, -20, 1e300))
+    left = min(ends.min(), 0) - 0.5
+    names = [*BOUND_LABELS.values(), "measured"]
+    bars = axes.barh(names, ends - left, left=left, color=colours, height=0.65)
+    texts = [log_rounded_up(bound.log) + " vacuous" * bound.vacuous for bound in bounds]
+    texts.append(f"{audit.measured:.4g}")
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
+    axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)
+    ceiling, caption = bounds[0].ceiling, "estimated bounds on the loss at t = 1"
+    if ceiling < np.inf:
+        axes.axvline(np.arcsinh(np.log10(ceiling)), color=GREY, linestyle="--", linewidth=1)
+        caption += f"\ndashed: the trivial bound, {ceiling:g}"
+    right = max(ends.max(), 0)
+    powers = [p for p in (-10, -1, 0, 1, 10, 100, 10**4, 10**8) if left <= np.arcsinh(p) <= right]
+    if right > 8:
+        powers = [p for p in powers if p in (0, 100, 10**4, 10**8)]
+    axes.set_xticks(np.arcsinh(powers), [f"$10^{{{p}}}$" if p else "1" for p in powers])
+    axes.set(xlim=(left, right + 0.8 * (right - left)), ylim=(len(names) - 0.5, -0.5))
+    axes.set_xlabel(caption, fontsize=9)

@@ -1,0 +1,251 @@
+"""Figures of the exact predictor under the six prompt formats."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import TwoSlopeNorm
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from iclbounds.bayes.convergence import posterior_bound
+from iclbounds.bayes.formats import PromptFormat, mixture_for
+from iclbounds.bayes.guarantees import NoConvergenceError, finite_sample_bound
+from iclbounds.bayes.model import TaskModel
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+from iclbounds.plot.figures import BLUE, GREEN, ORANGE, literal, new_figure, with_legend
+
+_FLOOR = 1e-12
+
+
+def plot_formats(
+    model: TaskModel,
+    *,
+    true_task: Any,
+    n_demos: int = 40,
+    n_prompts: int = 2000,
+    delta: float = 0.05,
+    instruction_probs: Mapping[int, Any] | None = None,
+    count_repeats: bool = False,
+    rng: Any = None,
+) -> Figure:
+    """Draw the simulated error of Eq. 27 against N for each format, with its bounds.
+
+    Parameters
+    ----------
+    model, true_task, n_demos, n_prompts, count_repeats, rng
+        As in `TaskModel.simulate`.
+    delta : float, default 0.05
+        The finite-sample bound's failure probability; the matching quantile is drawn.
+    instruction_probs : dict, optional
+        The distribution of the instructions, by format.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.plot import plot_formats
+    >>> model = ib.TaskModel.arithmetic(noise=0.6)
+    >>> len(plot_formats(model, true_task="add", n_demos=4, rng=0).axes)
+    6
+    """
+    checks.instance("model", model, TaskModel)
+    confidence = 1 - checks.real("delta", delta, checks.OPEN_UNIT)
+    given = {} if instruction_probs is None else instruction_probs
+    if not isinstance(given, Mapping) or not set(given) <= set(PromptFormat):
+        raise InputError(f"instruction_probs must be a dict by format, 1 to 6; got {given!r}")
+    generator = checks.generator(rng)
+    figure, grid = new_figure(2, 3, (11, 6), sharex=True, sharey=True)
+    for format, axes in zip(PromptFormat, grid.T.flat, strict=True):
+        mixture = mixture_for(*model._with(true_task), format, given.get(format))
+        probs = dict(zip(mixture.instructions, mixture.probs, strict=True))
+        error = model.simulate(
+            format,
+            true_task=true_task,
+            n_demos=n_demos,
+            n_prompts=n_prompts,
+            instruction_probs=probs,
+            count_repeats=count_repeats,
+            rng=generator,
+        ).error
+        quantile = np.quantile(error, confidence, axis=0)
+        axes.plot(_shown(quantile), color=BLUE, label=f"error, {100 * confidence:.12g}% quantile")
+        # Instructions with equal likelihoods have equal bounds.
+        unlike = np.unique(mixture.log_likelihoods, axis=1, return_index=True)[1]
+        distinct = [mixture.instructions[i] for i in unlike]
+        if format.varying:
+            cases = [{"instruction_probs": probs}]
+        elif format.repeated and count_repeats:
+            cases = [{"instruction_probs": {each: 1.0}} for each in distinct]
+        else:
+            cases = [{"instruction": each} for each in distinct]
+        n = np.unique(np.linspace(0, n_demos, 17).round())
+        _draw_guarantee(axes, model, true_task, n, delta, cases)
+        if format < 6 and not (format == 4 and count_repeats):
+            _draw_eq117(axes, model, true_task, n, distinct)
+        axes.set_title(f"{format:d}: {format.name.lower().replace('_', ', ')}", fontsize=10)
+        axes.set(yscale="log", ylim=(_FLOOR, 30))
+    figure.supxlabel("demonstrations", fontsize=10)
+    figure.supylabel("error of the exact predictor", fontsize=10)
+    return with_legend(figure)
+
+
+def _shown(values: Any) -> Any:
+    """Send zeros just under the axis, so that a line runs off it and does not vanish."""
+    return np.clip(values, _FLOOR / 100, 1e3)
+
+
+def _draw_guarantee(
+    axes: Axes, model: TaskModel, true_task: Any, n: Any, delta: float, cases: list[Any]
+) -> None:
+    try:
+        bounds = [
+            finite_sample_bound(model, true_task=true_task, n_demos=n, delta=delta, **case)
+            for case in cases
+        ]
+    except NoConvergenceError:
+        axes.text(0.5, 0.45, "no N suffices", transform=axes.transAxes, ha="center", color=GREEN)
+        return
+    worst = np.max([bound.value for bound in bounds], axis=0)
+    axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {delta:g}")
+
+
+def _draw_eq117(
+    axes: Axes, model: TaskModel, true_task: Any, n: Any, instructions: list[Any]
+) -> None:
+    tables, truth = model._with(true_task)
+    if (
+        np.isinf(np.delete(tables.kl(truth), truth)).all()
+        or np.isneginf(tables.instruction_logs(instructions)[truth]).any()
+    ):
+        return  # Eq. 117 has no finite constants here
+    queries = [model.input_labels[x] for x in np.flatnonzero(model.inputs[truth])]
+    prompts = (
+        Prompt([], x, instruction=each) for x in _distinct(model, queries) for each in instructions
+    )
+    worst = max(
+        (model.constants(p, true_task=true_task) for p in prompts), key=lambda c: c.max_odds.log
+    )
+    bound = posterior_bound(
+        n_demos=n, n_tasks=worst.n_tasks, max_odds=worst.max_odds, rate=worst.rate
+    )
+    axes.plot(n, _shown(bound.value), "--", color=ORANGE, label="Eq. 117 (asymptotic)")
+
+
+def _distinct(model: TaskModel, queries: list[Any]) -> list[Any]:
+    """Return one query for each distinct column of likelihoods."""
+    columns = model.inputs[:, [model.input_labels.index(x) for x in queries]]
+    return [queries[i] for i in np.unique(columns, axis=1, return_index=True)[1]]
+
+
+def plot_drift(
+    make_model: Callable[[float], TaskModel],
+    values: ArrayLike,
+    *,
+    true_task: Any,
+    instruction: Any,
+    label: str = "parameter",
+    n_demos: int = 2000,
+    rng: Any = None,
+) -> Figure:
+    """Draw where format 6 converges and fails, by the sign of the drift and by simulation.
+
+    Each instruction is the misleading one with some probability, and otherwise a correct one.
+
+    Parameters
+    ----------
+    make_model : callable
+        Maps a parameter, such as the label noise, to a `TaskModel`.
+    values : array_like
+        Two or more rising values of that parameter.
+    true_task
+    instruction
+        The misleading instruction.
+    label : str
+        The parameter's name.
+    n_demos : int, default 2000
+        The length of the simulated prompts.
+    rng : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.plot import plot_drift
+    >>> figure = plot_drift(lambda noise: ib.TaskModel.arithmetic(noise=noise), [0.2, 0.5, 0.8],
+    ...                     true_task="add", instruction="minus", label="label noise", rng=0)
+    >>> figure.axes[0].get_ylabel()
+    'label noise'
+    """
+    checks.function("make_model", make_model)
+    heights = checks.reals("values", values)
+    if heights.ndim != 1 or heights.size < 2 or (np.diff(heights) <= 0).any():
+        raise InputError(f"values must be two or more rising numbers, got {values!r}")
+    generator, shares = checks.generator(rng), np.linspace(0, 1, 41)
+    drift = np.empty((heights.size, shares.size))
+    dots: dict[bool, list[tuple[float, float]]] = {True: [], False: []}
+    for i, height in enumerate(heights):
+        model = make_model(float(height))
+        checks.instance("the result of make_model", model, TaskModel)
+        tables, truth = model._with(true_task)
+        correct = mixture_for(tables, truth, PromptFormat.VARYING_CORRECT, None)
+        for j, share in enumerate(shares):
+            probs = dict(zip(correct.instructions, (1 - share) * correct.probs, strict=True))
+            probs[instruction] = probs.get(instruction, 0) + share
+            drift[i, j] = np.delete(
+                model.drift(true_task=true_task, instruction_probs=probs), truth
+            ).min()
+            if j % 4 == 2 and i % (heights.size // 10 + 1) == 0:
+                run = model.simulate(
+                    6,
+                    true_task=true_task,
+                    n_demos=n_demos,
+                    n_prompts=25,
+                    instruction_probs=probs,
+                    rng=generator,
+                )
+                dots[bool(np.median(run.log_wrong_mass[:, -1]) < np.log(0.5))].append(
+                    (share, height)
+                )
+    figure, grid = new_figure(1, 1, (7, 5))
+    axes = grid[0, 0]
+    finite = drift[np.isfinite(drift)]
+    low, high = finite.min(initial=-0.1), finite.max(initial=0.1)
+    drift = np.clip(drift, low, high)
+    mesh = axes.pcolormesh(
+        shares,
+        heights,
+        drift,
+        cmap="RdBu",
+        norm=TwoSlopeNorm(0, 1.5 * low, 1.5 * high),
+        shading="gouraud",
+    )
+    figure.colorbar(mesh, label="least drift of a rival: format 6 converges above 0").ax.set_yscale(
+        "linear"
+    )
+    if drift.min() < 0 < drift.max():
+        axes.contour(shares, heights, drift, [0], colors="black")
+    for converged, points in dots.items():
+        name = f"simulated: {'true task' if converged else 'a rival'} leads at N = {n_demos}"
+        axes.plot(
+            *np.reshape(points, (-1, 2)).T,
+            "o" if converged else "x",
+            color="black",
+            fillstyle="none",
+            label=name,
+            clip_on=False,
+        )
+    axes.set(
+        xlabel=f"share of instructions that are {literal(repr(instruction))}", ylabel=literal(label)
+    )
+    figure.legend(loc="outside upper center", frameon=False)
+    return figure

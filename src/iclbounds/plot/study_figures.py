@@ -1,0 +1,116 @@
+"""The figures of a study's report, drawn from its tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from iclbounds.plot.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    PALETTE,
+    RED,
+    literal,
+    new_figure,
+    with_legend,
+)
+
+Rows = Sequence[dict[str, Any]]
+
+_NORMS = {"prob_norm": "‖∇p‖", "log_prob_norm": "‖∇ ln p‖", "token_norm": "‖∇ ln p‖ per token"}
+_MOST_TOKENS = 6
+_MOST_TICKS = 9
+
+
+def _series(rows: Rows, by: str) -> dict[Any, dict[str, Any]]:
+    """Return the columns of each group of rows."""
+    groups: dict[Any, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for column, value in row.items():
+            groups[row[by]][column].append(value)
+    return groups
+
+
+def _panels(count: int, rows: Rows) -> tuple[Figure, Any]:
+    """Return panels against N, on an axis that is logarithmic from N = 1 on."""
+    figure, grid = new_figure(1, count, (max(5.5, 3.3 * count), 3.3))
+    sizes = sorted({row["n_demos"] for row in rows})
+    ticks = sizes if len(sizes) <= _MOST_TICKS else [0, *(2 ** np.arange(sizes[-1].bit_length()))]
+    for axes in grid.flat:
+        axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.set_xlabel("demonstrations N")
+    return figure, grid[0]
+
+
+def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
+    axes.plot(columns["n_demos"], columns["mean"], "o-", color=colour, label=label)
+    axes.fill_between(
+        columns["n_demos"], columns["mean"], columns["bound"], color=colour, alpha=0.13
+    )
+    axes.plot(columns["n_demos"], columns["bound"], "v", color=colour, markersize=4)
+
+
+def _format_line(axes: Any, format: int, n_demos: Any, values: Any) -> None:
+    """Draw one format: a colour for each pair, and dashes unless its instruction is correct."""
+    axes.plot(
+        n_demos,
+        np.array(values, dtype=float),
+        "o-" if format % 2 else "s--",
+        color=PALETTE[(format - 1) // 2] if format else GREY,
+        label=f"format {format}" if format else "no instruction",
+    )
+
+
+def plot_loss(rows: Rows) -> Figure:
+    """Draw the loss under each pair of formats, shaded up to its bound."""
+    series = _series(rows, "format")
+    pairs = sorted({max(1, (format + 1) // 2) for format in series})
+    figure, panels = _panels(len(pairs), rows)
+    for format, columns in series.items():
+        pair = max(1, (format + 1) // 2)
+        axes = panels[pairs.index(pair)]
+        look = (BLUE, "correct instruction") if format % 2 else (RED, "incorrect instruction")
+        _curve(axes, columns, *(look if format else (GREY, "no instruction")))
+        title = f"formats {2 * pair - 1} and {2 * pair}" if format else ""
+        axes.set(ylim=(0, 1.02), title=title)
+    panels[0].set_ylabel("loss, shaded up to its bound")
+    return with_legend(figure)
+
+
+def plot_sensitivity(rows: Rows, tolerance: float) -> Figure:
+    """Draw the sensitivity of each pair of formats, shaded up to its bound."""
+    series = _series(rows, "formats")
+    figure, panels = _panels(len(series), rows)
+    for axes, (name, columns) in zip(panels, series.items(), strict=True):
+        _curve(axes, columns, GREEN, "measured, shaded up to its bound")
+        axes.axhline(tolerance, color=GREY, linestyle="--", label="tolerance")
+        axes.set(ylim=(0, None), title=f"formats {name}, {columns['n_prompts'][0]} prompts")
+    panels[0].set_ylabel("change in probability")
+    return with_legend(figure)
+
+
+def plot_gradients(rows: Rows) -> Figure:
+    """Draw the three gradient norms under each format."""
+    figure, panels = _panels(len(_NORMS), rows)
+    for axes, (norm, title) in zip(panels, _NORMS.items(), strict=True):
+        for format, columns in _series(rows, "format").items():
+            _format_line(axes, format, columns["n_demos"], columns[norm])
+        axes.set(title=title, yscale="log" if all(row[norm] > 0 for row in rows) else "linear")
+    return with_legend(figure)
+
+
+def plot_tokens(rows: Rows) -> Figure:
+    """Draw the log-probability of the first tokens of one answer under each format."""
+    series = _series([row for row in rows if row["position"] < _MOST_TOKENS], "position")
+    figure, panels = _panels(len(series), rows)
+    for axes, (position, columns) in zip(panels, series.items(), strict=True):
+        own = [row for row in rows if row["position"] == position]
+        for format, line in _series(own, "format").items():
+            _format_line(axes, format, line["n_demos"], line["log_prob"])
+        axes.set_title(literal(f"token {position}: {columns['token'][0]!r}", 30))
+    panels[0].set_ylabel("log-probability")
+    return with_legend(figure)

@@ -1,0 +1,165 @@
+"""Keeps each finished job of a study on disk, as one line of JSON after a header."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core.errors import InputError
+from iclbounds.files import decoding, versioned
+from iclbounds.files.atomic import FileName, check_writable, write_atomically
+from iclbounds.studies import version1
+from iclbounds.studies.engine._lock import locked
+from iclbounds.studies.engine.probe import first_change
+from iclbounds.studies.plan import Job, Row
+
+FORMAT_VERSION = 2
+
+_WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
+_USUAL_SEEDS = range(10_000)
+
+
+def _line(value: Any) -> bytes:
+    return json.dumps(value, allow_nan=False).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a checkpoint held when the study started."""
+
+    file: Path
+    version: int
+    settings: dict[str, Any]
+    seed: int | None
+    probe: Row
+    finished: dict[int, list[Row]]
+
+    def refusal(self, reason: str, way_out: str = _WAY_OUT) -> InputError:
+        """Return the error that refuses a resume."""
+        return InputError(f"{self.file}: {reason}. {way_out}")
+
+    def refuse_other_settings(self, settings: dict[str, Any], seed: int | None) -> None:
+        """Refuse settings that would give other jobs."""
+        if self.settings["rng"] != settings["rng"]:
+            was, now = self._seed_name(), "another generator" if seed is None else seed
+            change: str | None = f"the seed (rng=, or --seed) was {was} and is now {now}"
+        else:
+            change = first_change(self.settings, settings)
+        if change:
+            raise self.refusal(f"it was started with other settings: {change}")
+
+    def refuse_misplaced(self, jobs: Sequence[Job]) -> None:
+        """Refuse rows that are not those of the job whose number they carry."""
+        for index, rows in self.finished.items():
+            if not (0 <= index < len(jobs) and rows and _belong_to(jobs[index], rows)):
+                raise self.refusal(
+                    f"the line of job {index} is damaged", "Remove it to do that job again"
+                )
+
+    def _seed_name(self) -> object:
+        if self.seed is not None:
+            return self.seed
+        # Version 1 kept only the first number that the seed gave.
+        for seed in _USUAL_SEEDS:
+            if version1.root_seed(np.random.default_rng(seed)) == self.settings["rng"]:
+                return seed
+        return "one that the file does not name"
+
+
+def _belong_to(job: Job, rows: list[Row]) -> bool:
+    is_labelled = all(rows[0].get(column) == value for column, value in job.labels[0].items())
+    count = len(rows) if job.table == "tokens" else len(job.n_demos or job.labels)
+    return is_labelled and len(rows) == count
+
+
+def _read(file: Path) -> Stored:
+    data = decoding.read_bytes(file, limited=False)
+    # A kill can cut the last line short; that job is simply done again.
+    (_, header), *lines = decoding.json_values(
+        decoding.decode(data[: data.rfind(b"\n") + 1] or data)
+    )
+    versioned.check_envelope(header, "checkpoint", FORMAT_VERSION, "settings", "probe")
+    settings, probe = header["settings"], header["probe"]
+    if not (
+        _holds(settings, rng=int, prompts_digest=str)
+        and _holds(probe, metadata=dict, log_probs=list)
+        and [*map(_is_number, probe["log_probs"])] == [True, True]
+    ):
+        raise InputError("its first line is damaged; delete this file to start again")
+    finished: dict[int, list[Row]] = {}
+    for number, line in lines:
+        if not _holds(line, job=int, rows=list) or not all(map(_is_row, line["rows"])):
+            raise InputError(f"line {number} is not a finished job; remove it to do it again")
+        # Version 0.1.0 had no lock, so two studies could write to one file.
+        if not _agree(finished.setdefault(line["job"], line["rows"]), line["rows"]):
+            raise InputError(
+                f"line {number} gives job {line['job']} a second result, so two studies wrote to "
+                "it at once; delete this file to start again"
+            )
+    version, seed = int(header["format_version"]), header.get("seed")
+    return Stored(file, version, settings, seed, probe, finished)
+
+
+def _is_row(row: Any) -> bool:
+    return isinstance(row, dict) and _is_number(row.get("log_prob", row.get("slope")))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or value in ("inf", "-inf")
+
+
+def _agree(rows: list[Row], others: list[Row]) -> bool:
+    a, b = ([float(row.get("log_prob", 0)) for row in each] for each in (rows, others))
+    return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=1e-3)
+
+
+def _holds(value: Any, **kinds: type) -> bool:
+    return isinstance(value, dict) and all(isinstance(value.get(k), t) for k, t in kinds.items())
+
+
+class Checkpoint:
+    """The finished jobs, by their place in the plan. With no file, they stay in memory."""
+
+    def __init__(self, file: Path | None) -> None:
+        self.finished: dict[int, list[Row]] = {}
+        self.stored: Stored | None = None
+        self._file = file
+        if file is not None and file.exists() and file.stat().st_size:
+            with decoding.naming(file):
+                self.stored = _read(file)
+
+    def start(self, header: dict[str, Any], finished: dict[int, list[Row]]) -> None:
+        """Write the file anew in today's format, whole or not at all."""
+        self.finished = dict(finished)
+        if self._file is not None:
+            lines = [versioned.envelope("checkpoint", FORMAT_VERSION, header)]
+            lines += [{"job": job, "rows": rows} for job, rows in finished.items()]
+            write_atomically(self._file, b"".join(map(_line, lines)))
+
+    def add(self, job: int, rows: list[Row]) -> None:
+        """Keep a finished job."""
+        self.finished[job] = rows
+        if self._file is not None:
+            try:
+                with self._file.open("ab") as stream:
+                    stream.write(_line({"job": job, "rows": rows}))
+                    stream.flush()
+                    os.fsync(stream.fileno())
+            except OSError as error:
+                raise InputError(f"cannot write {self._file}: {error.strerror}") from error
+
+
+@contextmanager
+def open_checkpoint(file: FileName | None) -> Iterator[Checkpoint]:
+    """Take a checkpoint for this study alone, and read what it holds."""
+    if file is None:
+        yield Checkpoint(None)
+        return
+    target = check_writable(file)
+    with locked(target):
+        yield Checkpoint(target)

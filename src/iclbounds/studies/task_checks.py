@@ -1,0 +1,110 @@
+"""Checks a study's task, instructions and candidates, and says which inputs are the same."""
+
+import reprlib
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import as_items, as_pairs
+from iclbounds.studies.plan import Pair, Plan
+from iclbounds.studies.version1 import format_tables
+
+_USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
+_LONGEST_TEXT = 10**6
+_MOST_PROMPTS = 10**6
+_MOST_PAIRS = 10**8
+
+
+def identity(x: Any) -> str:
+    """Return what makes two inputs the same query: their text, whatever its case and form."""
+    folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", str(x)).casefold())
+    return " ".join(folded.split())
+
+
+def _too_long(name: str, text: str) -> InputError:
+    return InputError(
+        f"{name} has {len(text):,} characters, and the limit is {_LONGEST_TEXT:,}, since it must "
+        f"fit the model's context length: {reprlib.repr(text)}"
+    )
+
+
+def checked_pairs(name: str, pairs: Any) -> list[Pair]:
+    """Return (input, output) pairs, none of which has an empty cell."""
+    given = list(pairs) if isinstance(pairs, Iterator) else pairs
+    items = as_pairs(name, given)
+    if not items:
+        raise InputError(f"{name} must hold at least one (input, output) pair, got none")
+    for i, pair in enumerate(items):
+        for cell in pair:
+            text = str(cell)
+            if cell != cell or not text.strip():
+                raise InputError(f"{name}[{i}] has an empty or NaN cell: {reprlib.repr(pair)}")
+            if len(text) > _LONGEST_TEXT:
+                raise _too_long(f"a cell in row {i + 1} of {name} (index {i})", text)
+    for i, (_, output) in enumerate(given):
+        if isinstance(output, list) and len(output) > 1:
+            warnings.warn(
+                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which is read as the "
+                "steps of one answer, not as accepted answers. Give one, or a tuple of steps",
+                stacklevel=3,
+            )
+            break
+    return list(items)
+
+
+def checked_wordings(name: str, wordings: str | Sequence[str]) -> list[str]:
+    """Return one instruction or several as a list without repeats."""
+    items = (wordings,) if isinstance(wordings, str) else as_items(name, wordings, "instructions")
+    for item in items:
+        if not isinstance(item, str) or not item.strip():
+            raise InputError(f"each of {name} must be text that is not empty, got {item!r}")
+        if len(item) > _LONGEST_TEXT:
+            raise _too_long(f"an instruction in {name}", item)
+    return list(dict.fromkeys(items))
+
+
+def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair]) -> list[int]:
+    """Return the numbers of demonstrations in rising order; for None, the usual ones."""
+    most = len(task) - max(Counter(identity(x) for x, _ in task).values())
+    if n_demos is None:
+        return [n for n in _USUAL_N_DEMOS if n <= most]
+    sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
+    if not sizes or sizes[-1] > most:
+        raise InputError(
+            f"n_demos must hold numbers from 0 to {most}, which is what the task's "
+            f"{len(task)} rows leave beside any query; got {sizes}"
+        )
+    return sizes
+
+
+def checked_candidates(candidates: Any, task: list[Pair]) -> dict[str, list[Pair]]:
+    """Return sets of demonstrations by name, which leave some row of the task as a query."""
+    if candidates is None:
+        return {}
+    checks.instance("candidates", candidates, Mapping)
+    sets = {
+        str(name): checked_pairs(f"candidates[{name!r}]", demos)
+        for name, demos in candidates.items()
+    }
+    shown = {identity(x) for demos in sets.values() for x, _ in demos}
+    if all(identity(x) in shown for x, _ in task):
+        raise InputError("every input of the task is in some candidate set, so no query is left")
+    return sets
+
+
+def refuse_oversize(plan: Plan) -> None:
+    """Refuse more prompts than memory should hold, since all are drawn before the first job."""
+    for_formats = sum(size for _, _, size in format_tables(plan))
+    for_a_set = plan.n_prompts * plan.n_orderings + 2 * min(plan.n_paths, plan.n_prompts)
+    prompts = for_formats + for_a_set * len(plan.candidates)
+    demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))
+    if prompts > _MOST_PROMPTS or demos > _MOST_PAIRS:
+        raise InputError(
+            f"the study has {prompts:,} prompts with {demos:,} demonstrations in all, and the "
+            f"limits are {_MOST_PROMPTS:,} and {_MOST_PAIRS:,}; lower n_prompts, n_other, "
+            "n_gradients, n_orderings or n_demos"
+        )
