@@ -8,6 +8,6 @@ unset PYTHONDONTWRITEBYTECODE
 if ! cmp -s pyproject.toml "$VENV/installed-pyproject.toml"; then
   # torch goes first and pinned, so that the range in pyproject.toml keeps this build.
   python -m pip install --quiet --no-compile torch==2.13.0
-  python -m pip install --quiet --no-compile --editable ".[dev,models,rigorous,tables,cluster]"
+  python -m pip install --quiet --no-compile --editable ".[dev,models,server,rigorous,tables,cluster]"
   cp pyproject.toml "$VENV/installed-pyproject.toml"
 fi

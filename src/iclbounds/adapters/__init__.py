@@ -1,8 +1,36 @@
-"""Measurements on real language models. Needs the `models` extra, and computes no bound."""
+"""Models as sources of measurements. Nothing here computes a bound."""
 
+from typing import TYPE_CHECKING
+
+from iclbounds.adapters.function import FunctionModel
+from iclbounds.adapters.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
+from iclbounds.adapters.scorer import Scorer
+from iclbounds.adapters.server.served_model import ServedModel
 from iclbounds.core.errors import needs_extra
 
-with needs_extra("models"):
+if TYPE_CHECKING:
     from iclbounds.adapters.huggingface.language_model import LanguageModel
 
-__all__ = ["LanguageModel"]
+__all__ = [
+    "FunctionModel",
+    "InstructionGradient",
+    "LanguageModel",
+    "PaddingEffect",
+    "Scorer",
+    "ServedModel",
+    "StepErrors",
+    "TokenScores",
+]
+
+
+def __getattr__(name: str) -> type:
+    """Import torch only for the one adapter that needs it."""
+    if name != "LanguageModel":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra("models"):
+        from iclbounds.adapters.huggingface.language_model import LanguageModel
+    return LanguageModel
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Sequence
 
-from iclbounds.adapters.layout import QUERY, has_answer, joined
+from iclbounds.adapters.chat import ChatLayout
+from iclbounds.adapters.layout import QUERY, Layout, has_answer, joined
 from iclbounds.adapters.tokens import Encoder
 from iclbounds.adapters.vocabulary import Vocabulary
 from iclbounds.core.prompt import Prompt
 
 
-def _closing(encoder: Encoder) -> str:
-    layout = encoder.layout
-    return (layout.stop or encoder.chat.closing) if encoder.chat else layout.closing
+def _closing(layout: Layout, chat: ChatLayout | None) -> str:
+    return (layout.stop or chat.closing) if chat else layout.closing
 
 
 def needs_space(encoder: Encoder) -> bool:
     """Return whether the stop ends in a space, which is unscored but tells "2. Next" from "2.5"."""
-    closing = _closing(encoder)
+    closing = _closing(encoder.layout, encoder.chat)
     is_scored = encoder.layout.stop != "" and not encoder.chat
     return is_scored and closing.endswith(" ") and bool(closing.strip(" "))
 
@@ -27,31 +27,25 @@ def starts_with_space(vocabulary: Vocabulary, before: int, token: int) -> bool:
     return token == vocabulary.tokenizer.eos_token_id or added[:1].isspace()
 
 
-class AnswerReader:
-    """Reads one prompt's generated tokens as an answer.
+class AnswerEnd:
+    """Finds where one prompt's answer ends in a generated text.
 
     An answer ends at the first stop. If the prompt's own answers hold the stop, as solutions of
-    several lines do, it ends at the stop before a new question. The tokens that `greedy_match`
-    accepts are always read as the prompt's answer.
+    several lines do, it ends at the stop before a new question.
     """
 
-    def __init__(self, encoder: Encoder, prompt: Prompt) -> None:
-        layout, self._vocabulary = encoder.layout, encoder.vocabulary
-        closing = _closing(encoder)
+    def __init__(self, layout: Layout, chat: ChatLayout | None, prompt: Prompt) -> None:
+        closing = _closing(layout, chat)
         self._stop_text = closing.rstrip(" ") or closing
-        self._needs_space = needs_space(encoder)
         pattern = re.escape(self._stop_text) + (r"(?=\s)" if self._stop_text != closing else "")
         self._stop = re.compile(pattern if closing else "(?!)")
-        self._turn_end = encoder.chat.closing if encoder.chat else ""
+        self._turn_end = chat.closing if chat else ""
 
         answers = [y for _, y in prompt.demos] + [prompt.answer] * has_answer(prompt)
-        shown = [joined(layout.steps(QUERY, y)).strip(" ") for y in answers]
-        self._own_text = shown[-1] if has_answer(prompt) else ""
-        is_closed = has_answer(prompt) and layout.stop != ""
-        self._own_tokens = encoder.encode(prompt).answer if is_closed else None
+        shown = [_as_text(layout, answer) for answer in answers]
         self._inner_stops = max((len(self._stop.findall(text)) for text in shown), default=0)
         self._new_question: re.Pattern[str] | None = None
-        if self._inner_stops and not encoder.chat:
+        if self._inner_stops and not chat:
             self._new_question = self._question_start(layout.question_parts, prompt, shown)
 
     def _question_start(
@@ -77,6 +71,34 @@ class AnswerReader:
         marks = "|".join([opening, *filter(is_telling, others)])
         return re.compile(rf"{stop}\s*?(?:{marks})", re.DOTALL)
 
+    def _end(self, text: str) -> re.Match[str] | None:
+        if self._new_question is not None:
+            return self._new_question.search(text)
+        stops = list(self._stop.finditer(text))
+        return stops[self._inner_stops] if len(stops) > self._inner_stops else None
+
+    def cut(self, text: str, has_ended: bool) -> tuple[str, bool]:
+        """Return the answer so far, and whether it has ended, there or with the whole text."""
+        text = text.lstrip(" ")
+        if self._turn_end and self._turn_end != self._stop_text and self._turn_end in text:
+            text, has_ended = text.partition(self._turn_end)[0], True
+        if found := self._end(text + " " if has_ended else text):
+            return text[: found.start()].strip(" "), True
+        if has_ended:
+            text = text.removesuffix(self._stop_text)
+        return text.strip(" "), has_ended
+
+
+class AnswerReader:
+    """Reads generated tokens. Those that `greedy_match` accepts are always the prompt's answer."""
+
+    def __init__(self, encoder: Encoder, prompt: Prompt) -> None:
+        self._vocabulary, self._needs_space = encoder.vocabulary, needs_space(encoder)
+        self._end = AnswerEnd(encoder.layout, encoder.chat, prompt)
+        is_closed = has_answer(prompt) and encoder.layout.stop != ""
+        self._own_text = _as_text(encoder.layout, prompt.answer) if is_closed else ""
+        self._own_tokens = encoder.encode(prompt).answer if is_closed else None
+
     def read(self, tokens: Sequence[int]) -> tuple[str, bool]:
         """Return the answer so far, and whether it has ended."""
         own = self._own_tokens
@@ -88,22 +110,12 @@ class AnswerReader:
             if starts_with_space(self._vocabulary, tokens[len(own) - 1], tokens[len(own)]):
                 return self._own_text, True
         has_eos = bool(tokens) and tokens[-1] == self._vocabulary.tokenizer.eos_token_id
-        text = self._vocabulary.text(tokens[:-1] if has_eos else tokens).lstrip(" ")
-        has_ended = has_eos
-        if self._turn_end and self._turn_end != self._stop_text and self._turn_end in text:
-            text, has_ended = text.partition(self._turn_end)[0], True
-        if found := self._end(text + " " if has_ended else text):
-            return text[: found.start()].strip(" "), True
-        if has_ended:
-            text = text.removesuffix(self._stop_text)
-        return text.strip(" "), has_ended
+        return self._end.cut(self._vocabulary.text(tokens[:-1] if has_eos else tokens), has_eos)
 
     def has_ended(self, tokens: Sequence[int]) -> bool:
         """Return whether the answer has ended."""
         return self.read(tokens)[1]
 
-    def _end(self, text: str) -> re.Match[str] | None:
-        if self._new_question is not None:
-            return self._new_question.search(text)
-        stops = list(self._stop.finditer(text))
-        return stops[self._inner_stops] if len(stops) > self._inner_stops else None
+
+def _as_text(layout: Layout, answer: object) -> str:
+    return joined(layout.steps(QUERY, answer)).strip(" ")

@@ -34,10 +34,11 @@ _OPEN_THOUGHT = re.compile(r"<([\w:]*(?:think|thought|reason)\w*)>(?!.*</\1>)", 
 class ChatLayout:
     """A layout whose text goes into the turns of a chat."""
 
-    def __init__(self, layout: Layout, tokenizer: Any, *, turns: bool) -> None:
+    def __init__(self, layout: Layout, tokenizer: Any, *, turns: bool, system: str | None) -> None:
         if not getattr(tokenizer, "chat_template", None):
             raise InputError("chat needs a tokenizer with a chat template, and this has none")
         self._layout, self._tokenizer, self._turns = layout, tokenizer, turns
+        self._opening = [] if system is None else [{"role": "system", "content": system}]
         source = tokenizer.get_chat_template()
         self._source = _CLOCK_CALL.sub(lambda call: json.dumps(DATE.strftime(call[2])), source)
         if re.search(r"strftime_now\s*\(", self._source):
@@ -48,6 +49,11 @@ class ChatLayout:
         self.settings = {} if self._source == source else {"chat_date": DATE.isoformat()}
         self._frames_by_count: dict[int, list[str]] = {}
         self.head = self._frames(2)[0]
+        if system is not None and system.strip() not in self.head:
+            raise InputError(
+                "the chat template does not show the system message before the first turn; give "
+                "it as the prompt's instruction"
+            )
         #: Added tokens that the template writes. They steer the model, marked special or not.
         self.control_tokens = [
             token.content
@@ -65,7 +71,7 @@ class ChatLayout:
         ]
         try:
             return self._tokenizer.apply_chat_template(
-                messages,
+                self._opening + messages,
                 chat_template=self._source,
                 tokenize=False,
                 add_generation_prompt=len(contents) % 2 == 1,

@@ -2,6 +2,7 @@
 
 import math
 import string
+import warnings
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
@@ -123,6 +124,11 @@ class Layout:
         return self._tail + (self.stop or self.separator)
 
     @property
+    def scored_stop(self) -> str:
+        """The stop that is scored. A final space is left out: it would be the next word's token."""
+        return "" if self.stop == "" else self.closing.rstrip(" ") or self.closing
+
+    @property
     def question_parts(self) -> list[str | None]:
         """The template before the answer: its own text, with None for each variable."""
         parts = self._parts[: self._answer_part]
@@ -188,10 +194,8 @@ class Layout:
             closing = Piece((block, len(self._parts), 0), self._tail + self.separator)
             context += [*asked, *answered, closing]
         context += question
-        if self.stop == "":
+        if not (stop := self.scored_stop):
             return Written(context, answer, Piece(self.stop_field, ""), [])
-        # A final space is left out of the stop: it would be the next word's token.
-        stop = self.closing.rstrip(" ") or self.closing
         gap = Piece(self.stop_field, self.closing[len(stop) :] + self._after_stop())
         following = [gap, *_first_words([p for p in question if p.field[0] == QUERY])]
         return Written(context, answer, Piece(self.stop_field, stop), following)
@@ -220,6 +224,15 @@ class Layout:
 def has_answer(prompt: Prompt) -> bool:
     """Return whether the prompt has an answer to score."""
     return prompt.answer is not None and prompt.answer != ()
+
+
+def warn_of_open_answer(stop: str, reason: str) -> None:
+    """Warn that nothing closes the answer, though a stop was asked for."""
+    warnings.warn(
+        f"the stop {stop!r} is not scored, since {reason}. So the answer 'New' also counts "
+        "'New York'; choose another separator or stop=, or accept this with stop=\"\"",
+        stacklevel=1,
+    )
 
 
 def _stripped(pieces: list[Piece]) -> list[Piece]:

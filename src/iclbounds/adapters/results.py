@@ -1,7 +1,7 @@
-"""What the adapter returns for one prompt, beyond a single number."""
+"""What a scorer returns for one prompt, beyond a single number."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,45 @@ class PaddingEffect:
         With pads that are masked out and shift nothing.
     """
 
-    plain: Any
-    zero: Any
-    masked: Any
+    plain: float | Floats
+    zero: float | Floats
+    masked: float | Floats
+
+
+@dataclass(frozen=True)
+class InstructionGradient:
+    """The result of `LanguageModel.instruction_gradient`. Conclusions can turn on the norm used.
+
+    Attributes
+    ----------
+    log_prob : float
+        ln p, as `LanguageModel.log_prob` gives it.
+    prob_norm : float
+        ‖∇p‖ over all instruction tokens, the left side of Eq. 29. It is also small when p is.
+    log_prob_norm : float
+        ‖∇ ln p‖.
+    token_norm : float
+        The mean over the instruction's tokens of each one's ‖∇ ln p‖.
+    """
+
+    log_prob: float
+    prob_norm: float
+    log_prob_norm: float
+    token_norm: float
+
+
+class StepErrors(NamedTuple):
+    """The result of `FunctionModel.step_errors`: which steps of one chain are wrong.
+
+    Attributes
+    ----------
+    errors : ndarray of bool
+    is_exact : bool
+        If not, a step that greedy decoding gets right may be among the errors.
+    n_tokens : int or None
+        The length of the answer, if known.
+    """
+
+    errors: NDArray[np.bool_]
+    is_exact: bool
+    n_tokens: int | None = None

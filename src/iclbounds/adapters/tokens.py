@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from iclbounds.adapters.chat import ChatLayout
-from iclbounds.adapters.layout import HEAD, Field, Layout, Source, Written, has_answer, joined
+from iclbounds.adapters.layout import (
+    HEAD,
+    Field,
+    Layout,
+    Source,
+    Written,
+    has_answer,
+    joined,
+    warn_of_open_answer,
+)
 from iclbounds.adapters.vocabulary import Tokens, Vocabulary
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
@@ -57,7 +66,14 @@ class Encoder:
     """How prompts become tokens, for one layout and one tokenizer."""
 
     def __init__(
-        self, tokenizer: Any, layout: Layout, *, bos: Any, chat: Any, context_length: int | None
+        self,
+        tokenizer: Any,
+        layout: Layout,
+        *,
+        bos: Any,
+        chat: Any,
+        system: Any,
+        context_length: int | None,
     ) -> None:
         if not getattr(tokenizer, "is_fast", False):
             raise InputError(
@@ -69,8 +85,12 @@ class Encoder:
             raise InputError(f'chat must be False, True or "turns", got {reprlib.repr(chat)}')
         if not _is_flag(bos):
             raise InputError(f"bos must be True, False or None, got {reprlib.repr(bos)}")
+        if system is not None and not (isinstance(system, str) and system.strip()):
+            raise InputError(f"system must be text that is not empty, got {reprlib.repr(system)}")
+        if system is not None and not chat:
+            raise InputError('system is a message of a chat, so it needs chat=True or "turns"')
         self.layout, self._context_length = layout, context_length
-        self.chat = ChatLayout(layout, tokenizer, turns=turns) if chat else None
+        self.chat = ChatLayout(layout, tokenizer, turns=turns, system=system) if chat else None
         self.vocabulary = Vocabulary(tokenizer, self.chat.control_tokens if self.chat else ())
         head = self.chat.head if self.chat else ""
         head_has_bos = bool(tokenizer.bos_token) and head.startswith(tokenizer.bos_token)
@@ -80,6 +100,7 @@ class Encoder:
             **layout.settings,
             "bos": bool(self._first) or head_has_bos,
             "chat": "turns" if turns else bool(chat),
+            "system": system,
             **(self.chat.settings if self.chat else {}),
         }
 
@@ -171,7 +192,7 @@ class Encoder:
         if not following:
             return self.vocabulary.tokenise(scored)
         if not self.vocabulary.plain(stop.text).ids:
-            _warn_open(stop.text, "the tokenizer drops it")
+            warn_of_open_answer(stop.text, "the tokenizer drops it")
             return self.vocabulary.tokenise(scored)
         text, end = joined([*scored, *following]), len(joined(scored))
         ids, spans = self.vocabulary.tokenise([*scored, *following])
@@ -190,7 +211,7 @@ class Encoder:
                 return self.vocabulary.tokenise(scored)
             count -= 1
             if start == stop_start:
-                _warn_open(stop.text, "it is part of the next word's token")
+                warn_of_open_answer(stop.text, "it is part of the next word's token")
         return Tokens(ids[:count], spans[:count])
 
     def _refuse_unknown(self, text: str, tokens: Tokens, first: int) -> None:
@@ -202,14 +223,6 @@ class Encoder:
 
 def _is_flag(value: Any) -> bool:
     return value is None or (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1))
-
-
-def _warn_open(stop: str, reason: str) -> None:
-    warnings.warn(
-        f"the stop {stop!r} is not scored, since {reason}. So the answer 'New' also counts "
-        "'New York'; choose another separator or stop=, or accept this with stop=\"\"",
-        stacklevel=1,
-    )
 
 
 def _start(text: str, spans: list[tuple[int, int]], index: int) -> int:

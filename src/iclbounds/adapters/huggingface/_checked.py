@@ -1,6 +1,7 @@
 """Passes that are checked against plainer ones, and replaced by them where they differ."""
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -117,26 +118,32 @@ class CheckedPasses:
             with self.measuring():
                 return work()
 
-        return self.network.within_memory(measured)
+        return self.network.batch_size.within_memory(measured)
 
     def plain(self, prompts: Sequence[Encoded]) -> list[Scores]:
         """Score each answer by an ordinary forward pass."""
         return self.attempt(lambda: self.run([prompt_row(prompt) for prompt in prompts]))
 
-    def sharing_prefixes(self, prompts: Sequence[Encoded]) -> list[Scores]:
-        """Score prompts that start alike; plainly, if the model cannot share."""
+    def sharing_prefixes(self, groups: Sequence[Sequence[Encoded]]) -> list[Scores]:
+        """Score the groups in turn, each of which starts alike; plainly, if rows cannot branch."""
+        prompts = [prompt for group in groups for prompt in group]
+        group_of = [number for number, group in enumerate(groups) for _ in group]
         regimes = defaultdict(list)
         for index, prompt in enumerate(prompts):
             regimes[self.network.architecture.regime(len(prompt.tokens) - 1)].append(index)
         scores: dict[int, Scores] = {}
         for members in regimes.values():
             alike = [prompts[i] for i in members]
-            shared = self.attempt(functools.partial(self._trees, alike))
-            scores.update(zip(members, shared or self.plain(alike), strict=True))
+            work = functools.partial(self._trees, alike, [group_of[i] for i in members])
+            scores.update(zip(members, self.attempt(work) or self.plain(alike), strict=True))
         return [scores[i] for i in range(len(prompts))]
 
-    def _trees(self, prompts: Sequence[Encoded]) -> list[Scores] | None:
-        trees = list(prefix_trees(prompts, self.network.batch_tokens))
+    def _trees(self, prompts: Sequence[Encoded], group_of: Sequence[int]) -> list[Scores] | None:
+        trees = []
+        for _, run in itertools.groupby(range(len(prompts)), key=group_of.__getitem__):
+            group = list(run)
+            own = prefix_trees([prompts[i] for i in group], self.network.batch_size.tokens)
+            trees += [(row, [group[i] for i in members]) for row, members in own]
         branching = [tree for tree in trees if tree[0].needs_mask]
         if not branching:
             return None

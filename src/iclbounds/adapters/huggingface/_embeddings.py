@@ -25,7 +25,7 @@ class Tables(NamedTuple):
 
 
 @contextmanager
-def _hooked(register: Callable[..., Any], hook: Callable[..., Any]) -> Iterator[None]:
+def hooked(register: Callable[..., Any], hook: Callable[..., Any]) -> Iterator[None]:
     """Hold a hook that other threads' passes do not meet, and that compiled code cannot skip."""
     owner = threading.get_ident()
 
@@ -55,7 +55,7 @@ def find_tables(model: Any, tokens: torch.Tensor, run: Callable[[], object]) -> 
         for name, module in model.named_modules():
             if isinstance(module, torch.nn.Embedding) and module not in wrapped:
                 note = watch(name.rpartition(".")[2], module)
-                hooks.enter_context(_hooked(module.register_forward_pre_hook, note))
+                hooks.enter_context(hooked(module.register_forward_pre_hook, note))
         run()
     return Tables(list(dict.fromkeys(found["tokens"])), next(iter(found["positions"]), None))
 
@@ -95,5 +95,5 @@ def blending(tables: Tables, batch: Batch, edit: Edit | None) -> Iterator[None]:
         hooks.append((tables.tokens[0].register_forward_hook, lambda _, output: edit(output)))
     with ExitStack() as held:
         for register, hook in hooks:
-            held.enter_context(_hooked(register, hook))
+            held.enter_context(hooked(register, hook))
         yield

@@ -36,7 +36,9 @@ def greedy_tokens(
         for length, members in by_length.items():
             most = network.architecture.context_length or length + max_tokens
             room = min(max_tokens, most - length + 1)
-            size = max(1, network.batch_tokens // length) if passes.structure.takes_batches else 1
+            size = (
+                max(1, network.batch_size.tokens // length) if passes.structure.takes_batches else 1
+            )
             for start in range(0, len(members), size):
                 batch = members[start : start + size]
                 tokens = network.tensor([contexts[i] for i in batch])

@@ -1,7 +1,6 @@
 """The gradient of an answer's probability in the embeddings of the instruction."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,32 +8,12 @@ import torch
 from iclbounds.adapters.huggingface import _noise
 from iclbounds.adapters.huggingface._checked import CheckedPasses
 from iclbounds.adapters.huggingface._embeddings import Edit
-from iclbounds.adapters.huggingface._network import Network, is_out_of_memory, token_log_probs
+from iclbounds.adapters.huggingface._network import Network, token_log_probs
 from iclbounds.adapters.huggingface._rows import Row, prompt_row
+from iclbounds.adapters.huggingface.devices import is_out_of_memory
+from iclbounds.adapters.results import InstructionGradient
 from iclbounds.adapters.tokens import Encoded
 from iclbounds.core.errors import InputError
-
-
-@dataclass(frozen=True)
-class InstructionGradient:
-    """The result of `LanguageModel.instruction_gradient`. Conclusions can turn on the norm used.
-
-    Attributes
-    ----------
-    log_prob : float
-        ln p, as `LanguageModel.log_prob` gives it.
-    prob_norm : float
-        ‖∇p‖ over all instruction tokens, the left side of Eq. 29. It is also small when p is.
-    log_prob_norm : float
-        ‖∇ ln p‖.
-    token_norm : float
-        The mean over the instruction's tokens of each one's ‖∇ ln p‖.
-    """
-
-    log_prob: float
-    prob_norm: float
-    log_prob_norm: float
-    token_norm: float
 
 
 def instruction_gradient(passes: CheckedPasses, prompt: Encoded) -> InstructionGradient:

@@ -1,45 +1,54 @@
-"""What a study must know of a language model before it trusts a run to it."""
+"""What a study must know of a model that runs in this process."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 
 from iclbounds.adapters.huggingface import _fingerprint
 from iclbounds.adapters.huggingface._checked import CheckedPasses
-from iclbounds.adapters.layout import QUERY
+from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.tokens import Encoded, Encoder
 from iclbounds.adapters.version1_tokens import version1_tokens
 from iclbounds.core.prompt import Prompt
 
+_TOKENS_SHOWN = 4
 
-@dataclass(frozen=True)
-class Inspector:
-    """The part of `LanguageModel` that serves studies, and is not public."""
 
-    _encoder: Encoder
-    _passes: CheckedPasses
-    #: Returns a prompt's tokens, or refuses a prompt that does not fit.
-    encode: Callable[[Prompt], Encoded]
-    #: Refuses two prompts whose path does not fit.
-    align: Callable[[Prompt, Prompt], object]
+class LocalInspector(Inspector):
+    """The inspector of a `LanguageModel`, whose tokens and weights can all be read."""
 
-    def version1_tokens(self, prompt: Prompt) -> tuple[int, ...]:
-        """Return the tokens that version 0.1.0 scored for this prompt."""
-        return version1_tokens(self._encoder, prompt)
+    def __init__(
+        self, encoder: Encoder, passes: CheckedPasses, align: Callable[[Prompt, Prompt], object]
+    ) -> None:
+        super().__init__(encoder.layout)
+        self._encoder, self._passes, self._align = encoder, passes, align
 
-    def last_step(self, prompt: Prompt) -> str:
-        """Return the last step of the prompt's answer, as the template writes it."""
-        return self._encoder.layout.steps(QUERY, prompt.answer)[-1].text
+    @property
+    def tokens_a_pass(self) -> int:
+        return self._passes.network.batch_size.tokens
+
+    def encode(self, prompt: Prompt) -> Encoded:
+        encoded = self._encoder.encode(prompt)
+        self._passes.network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
+        return encoded
+
+    def align(self, anchor: Prompt, test: Prompt) -> None:
+        self._align(anchor, test)
+
+    def version1_change(self, prompt: Prompt) -> tuple[list[str], list[str]] | None:
+        old, new = version1_tokens(self._encoder, prompt), self.encode(prompt).tokens
+        if old == new:
+            return None
+        start = next(i for i in range(len(new) + 1) if old[i : i + 1] != new[i : i + 1])
+        shown = slice(start, start + _TOKENS_SHOWN)
+        names = self._encoder.vocabulary.tokenizer.convert_ids_to_tokens
+        return names(list(old[shown])), names(list(new[shown]))
 
     def rounding(self, prompts: Sequence[Prompt]) -> list[float]:
-        """Return how far rounding alone can move each answer's log-probability, in nats."""
         return self._passes.rounding([self.encode(prompt) for prompt in prompts])
 
     def fingerprint(self) -> str:
-        """Return a hash of every weight."""
         with self._passes.network.measuring():
             return _fingerprint.fingerprint(self._passes.network.model)
 
     def stamp(self) -> Hashable:
-        """Return a quick sign of whether the fingerprint needs to be taken again."""
         with self._passes.network.measuring():
             return _fingerprint.stamp(self._passes.network.model)

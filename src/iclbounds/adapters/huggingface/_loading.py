@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from iclbounds.adapters.huggingface._architecture import check_transformers, refuse_encoder
-from iclbounds.adapters.huggingface._network import is_out_of_memory
+from iclbounds.adapters.huggingface.devices import choose_device, is_out_of_memory
+from iclbounds.adapters.tokenizer_files import load_tokenizer
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
@@ -24,24 +25,6 @@ _OTHER_HEADS = ("ForSequenceClassification", "ForTokenClassification", "ForQuest
 _NEEDED_FILES = (".safetensors", ".bin", ".json", ".model")
 _LFS_POINTER = b"version https://git-lfs"
 _DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, json.JSONDecodeError)
-
-
-def choose_device(device: Any) -> torch.device:
-    """Return `device` if it works here; for None, CUDA or MPS if present, else the CPU."""
-    if device is None:
-        gpu = (
-            "cuda"
-            if torch.cuda.is_available()
-            else "mps"
-            if torch.backends.mps.is_available()
-            else None
-        )
-        return torch.device(gpu or "cpu")
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"device {device!r} cannot be used here: {reason}") from None
 
 
 def cached_revision(name: str, revision: str | None = None, cache_dir: Any = None) -> str | None:
@@ -69,7 +52,8 @@ def load(
     spread = options.get("device_map") is not None
     if spread and device is not None:
         raise InputError(f"give device or device_map, not both; got device={device!r}")
-    target = None if spread else choose_device(device)
+    if not spread:  # so that the weights do not pass through the host's memory all at once
+        options["device_map"] = {"": choose_device(device)}
     hub_keys = ("cache_dir", "token", "local_files_only", "subfolder", "trust_remote_code")
     # Left unset, transformers would stop to ask whether to run a repository's code.
     options = {"revision": revision, "trust_remote_code": False, **options}
@@ -83,8 +67,6 @@ def load(
             f"cannot load {name!r} as a causal language model; give a name on huggingface.co "
             f"or a folder from save_pretrained. The cause: {_cause(Path(name), error)}"
         ) from error
-    if target is not None:
-        model = model.to(target)
     return model, tokenizer, cached_revision(name, revision, options.get("cache_dir"))
 
 
@@ -96,22 +78,7 @@ def _read(name: str, hub: dict[str, Any], options: dict[str, Any]) -> tuple[Any,
             _whole_model(base, _without(options, "revision", "subfolder"))
     else:
         refuse_encoder(AutoConfig.from_pretrained(name, **hub))
-    return _tokenizer(name, hub), _whole_model(name, options)
-
-
-def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
-    """Return the tokenizer. With no files, some classes raise and others come out empty."""
-    missing = InputError("it has no tokenizer's files; save the tokenizer beside the model")
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
-    except ValueError:
-        folder = Path(name, hub.get("subfolder") or "")
-        if folder.is_dir() and not any(folder.glob("tokenizer*")):
-            raise missing from None
-        raise
-    if len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
-        raise missing
-    return tokenizer
+    return load_tokenizer(name, **hub), _whole_model(name, options)
 
 
 def _without(options: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Forward passes through a model, in batches of bounded size."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,10 +15,10 @@ from iclbounds.adapters.huggingface import _embeddings
 from iclbounds.adapters.huggingface._architecture import Architecture
 from iclbounds.adapters.huggingface._masks import attention_masks
 from iclbounds.adapters.huggingface._rows import Batch, Row
+from iclbounds.adapters.huggingface.devices import BatchSize, is_out_of_memory
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
-_Result = TypeVar("_Result")
 _READS_A_SOFTMAX = 128
 
 # Keyed by the input embedding, which a model shares with every wrapper around it.
@@ -38,12 +39,13 @@ class Scores(NamedTuple):
 class Network:
     """Runs rows through a causal language model, and trusts the model to follow them."""
 
-    def __init__(self, model: Any, batch_tokens: int) -> None:
+    def __init__(self, model: Any, batch_tokens: int | None) -> None:
         self.architecture = Architecture(model)
         self.model: Any = model
-        self.batch_tokens = batch_tokens
+        self.batch_size = BatchSize(batch_tokens, partial(_device_of, model))
         self._tables: _embeddings.Tables | None = None
         self._keeps_logits = "logits_to_keep" in self.architecture.arguments
+        self._gathers = not hasattr(model, "_orig_mod")  # a hook would undo torch.compile
 
     @property
     def _embedding_weight(self) -> torch.Tensor:
@@ -57,8 +59,7 @@ class Network:
     @property
     def device(self) -> torch.device:
         """Where the inputs go."""
-        device = self._embedding_weight.device
-        return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
+        return _device_of(self.model)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -96,16 +97,6 @@ class Network:
             finally:
                 for module in training:
                     module.training = True
-
-    def within_memory(self, work: Callable[[], _Result]) -> _Result:
-        """Run `work`, and halve the batch for good each time that the GPU runs out of memory."""
-        while True:
-            try:
-                return work()
-            except RuntimeError as error:
-                if not is_out_of_memory(error) or self.batch_tokens == 1:
-                    raise
-            self.batch_tokens //= 2
 
     def refuse_unfit(self, tokens: Sequence[int], positions: int) -> None:
         """Refuse tokens that the model does not have, or more positions than it has."""
@@ -160,26 +151,65 @@ class Network:
         masks = attention_masks(batch, self.architecture.local_layers, self.dtype, self.device)
         return inputs | {"position_ids": position_ids, "attention_mask": masks}
 
-    def logits(
-        self, rows: Sequence[Row], edit: _embeddings.Edit | None = None
+    def _gathered_logits(
+        self, rows: Sequence[Row], batch: Batch, inputs: dict[str, Any]
+    ) -> Sequence[torch.Tensor] | None:
+        """Run the head on the reads alone, or return None if this model does not allow that.
+
+        `logits_to_keep` takes the same slots from every row, which in a large batch is all slots.
+        """
+        sizes, width = [len(row.reads) for row in rows], batch.t.shape[1]
+        places = [np.repeat(np.arange(len(rows)), sizes), np.concatenate([r.reads for r in rows])]
+        index = self.tensor(places)
+
+        def gather(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+            hidden = arguments[0][:, -width:]  # after any virtual tokens
+            return hidden[tuple(index.to(hidden.device))][None], *arguments[1:]
+
+        head = self.model.get_output_embeddings()
+        with suppress(FailedPassError), _embeddings.hooked(head.register_forward_pre_hook, gather):
+            logits = self._forward(**inputs, use_cache=False).logits
+            if logits.shape[:2] == (1, sum(sizes)):
+                return logits[0].split(sizes)
+        return None
+
+    def _kept_logits(
+        self, rows: Sequence[Row], batch: Batch, inputs: dict[str, Any]
     ) -> Iterator[torch.Tensor]:
-        """Run one pass, within `measuring`, and yield each row's logits at its reads."""
-        batch = Batch(rows)
-        inputs, width = self._inputs(batch), batch.t.shape[1]
-        kept = np.unique(np.concatenate([row.reads for row in rows]))
+        width, kept = batch.t.shape[1], np.unique(np.concatenate([row.reads for row in rows]))
         if self._keeps_logits and not self.architecture.virtual_tokens:
             # On the CPU an index works on any device, and the head may be on another GPU.
             inputs["logits_to_keep"] = torch.as_tensor(kept)
-        with _embeddings.blending(self.tables, batch, edit):
-            logits = self._forward(**inputs, use_cache=False).logits
+        logits = self._forward(**inputs, use_cache=False).logits
         if logits.shape[1] >= width:  # all of them, after those of any virtual tokens
             logits, kept = logits[:, -width:], np.arange(width)
         for row, values in zip(rows, logits, strict=True):
             places = np.searchsorted(kept, row.reads)
             if (np.diff(places) == 1).all():  # a slice is no copy, and logits are the largest array
-                yield self._usable(values[places[0] : places[-1] + 1])
+                yield values[places[0] : places[-1] + 1]
             else:
-                yield self._usable(values[torch.as_tensor(places)])
+                yield values[torch.as_tensor(places)]
+
+    def _raw_logits(
+        self, rows: Sequence[Row], edit: _embeddings.Edit | None
+    ) -> Sequence[torch.Tensor]:
+        batch = Batch(rows)
+        inputs = self._inputs(batch)
+        with _embeddings.blending(self.tables, batch, edit):
+            # A row alone never gathers, so the self-check compares the two ways.
+            tries = self._gathers and len(rows) > 1
+            if tries and (gathered := self._gathered_logits(rows, batch, inputs)):
+                return gathered
+            kept = list(self._kept_logits(rows, batch, inputs))
+        if tries:
+            self._gathers = False
+        return kept
+
+    def logits(
+        self, rows: Sequence[Row], edit: _embeddings.Edit | None = None
+    ) -> Iterator[torch.Tensor]:
+        """Run one pass, within `measuring`, and yield each row's logits at its reads."""
+        return map(self._usable, self._raw_logits(rows, edit))
 
     def next_logits(self, tokens: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
         """Return the logits after `tokens`, and a cache for the call with one token more."""
@@ -191,10 +221,13 @@ class Network:
         output = self._forward(**inputs, **keep, use_cache=True)
         return self._usable(output.logits[:, -1]), output.get(name)
 
-    def _usable(self, logits: torch.Tensor) -> torch.Tensor:
-        if not logits.amax(dim=-1).isfinite().all():
+    def _refuse_unless(self, is_finite: Any) -> None:
+        if not is_finite:
             raise FailedPassError(f"the model's logits are not finite in {self.dtype}; try float32")
-        return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+    def _usable(self, logits: torch.Tensor) -> torch.Tensor:
+        self._refuse_unless(logits.amax(dim=-1).isfinite().all())
+        return _widened(logits)
 
     def batches(self, rows: Sequence[Row]) -> Iterator[list[int]]:
         """Group rows by length. The longest go first, so that a lack of memory shows early."""
@@ -203,7 +236,7 @@ class Network:
         for index in sorted(range(len(rows)), key=lambda i: (kinds[i], len(rows[i])), reverse=True):
             if batch:
                 width = len(rows[batch[0]])
-                is_full = width * (len(batch) + 1) > self.batch_tokens
+                is_full = width * (len(batch) + 1) > self.batch_size.tokens
                 if (
                     is_full
                     or len(rows[index]) < 0.75 * width - 4
@@ -216,23 +249,32 @@ class Network:
             yield batch
 
     def score(self, rows: Sequence[Row]) -> list[Scores]:
-        """Score each row's targets in one pass, within `measuring`."""
-        return [
-            Scores(
-                token_log_probs(logits, row.targets).cpu().double().numpy(),
-                logits.argmax(dim=-1).cpu().numpy() == row.targets,
-            )
-            for row, logits in zip(rows, self.logits(rows), strict=True)
-        ]
+        """Score each row's targets in one pass, within `measuring`, with one wait for the device."""
+        sizes = [len(row.targets) for row in rows]
+        targets = self.tensor(np.concatenate([row.targets for row in rows])).split(sizes)
+        columns = []
+        for logits, wanted in zip(self._raw_logits(rows, None), targets, strict=True):
+            top, likeliest = logits.max(dim=-1)
+            log_probs = token_log_probs(logits, wanted)
+            is_greedy = likeliest == wanted.to(logits.device)
+            columns.append(torch.stack([log_probs, is_greedy, top.isfinite()]))
+        table = torch.cat(columns, dim=1).cpu().double().numpy()
+        self._refuse_unless(table[2].all())
+        parts = np.split(table, np.cumsum(sizes[:-1]), axis=1)
+        return [Scores(values, greedy.astype(bool)) for values, greedy, _ in parts]
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Return whether a GPU ran out of memory; MPS says so only in its message."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+def _device_of(model: Any) -> torch.device:
+    device = model.get_input_embeddings().weight.device
+    return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
 
 
-def token_log_probs(logits: torch.Tensor, targets: Ints) -> torch.Tensor:
+def _widened(logits: torch.Tensor) -> torch.Tensor:
+    return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+
+def token_log_probs(logits: torch.Tensor, targets: Ints | torch.Tensor) -> torch.Tensor:
     """Return the log-probability of each row's target token."""
     index = torch.as_tensor(targets, device=logits.device)[:, None]
     parts = zip(logits.split(_READS_A_SOFTMAX), index.split(_READS_A_SOFTMAX), strict=True)
-    return torch.cat([part.log_softmax(dim=-1).gather(-1, ids)[:, 0] for part, ids in parts])
+    return torch.cat([_widened(part).log_softmax(dim=-1).gather(-1, i)[:, 0] for part, i in parts])

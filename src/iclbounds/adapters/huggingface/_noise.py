@@ -55,7 +55,7 @@ def _estimates(network: Network, row: Row, *, in_company: bool) -> Iterator[Floa
             distributions(network, [row], _jitter(a, seed)) for a in (amplitude, -amplitude)
         )
         noise = np.maximum(noise, distance((up + down) / 2, centre))
-        if in_company and 2 * len(row) <= max(network.batch_tokens, _SHORT_PASS):
+        if in_company and 2 * len(row) <= max(network.batch_size.tokens, _SHORT_PASS):
             tokens = np.random.default_rng(seed).choice(row.slots.tokens[0], len(row))
             slots = Slots(np.array([tokens, tokens]), row.slots.positions, row.slots.present)
             beside = distributions(network, [row, dataclasses.replace(row, slots=slots)])

@@ -64,7 +64,7 @@ def _end_fault(passes: CheckedPasses, path: AlignedPath) -> str | None:
 
 
 def _shared(passes: CheckedPasses, path: AlignedPath, t: Floats) -> list[Scores] | None:
-    rows = path.rows(t, passes.network.batch_tokens)
+    rows = path.rows(t, passes.network.batch_size.tokens)
     per_point = sum(map(len, path.answers))
     if len(rows[0].reads) == per_point and len(path.answers) == 1:
         return None

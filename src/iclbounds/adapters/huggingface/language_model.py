@@ -2,35 +2,36 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
 import transformers
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from iclbounds.adapters import answer_reading
+from iclbounds.adapters.base import Adapter, Prompts, listed, one_or_all
 from iclbounds.adapters.huggingface import _generation, _gradient, _loading, _path_sampling
 from iclbounds.adapters.huggingface._alignment import AlignedPath
 from iclbounds.adapters.huggingface._checked import CheckedPasses
-from iclbounds.adapters.huggingface._inspector import Inspector
+from iclbounds.adapters.huggingface._inspector import LocalInspector
 from iclbounds.adapters.huggingface._network import Network, Scores
 from iclbounds.adapters.layout import Layout
-from iclbounds.adapters.results import PaddingEffect, TokenScores
+from iclbounds.adapters.results import InstructionGradient, PaddingEffect, TokenScores
 from iclbounds.adapters.tokens import Encoded, Encoder
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.sampling import planned_points
 
 _SCHEMES = ("aligned", "zero_padding")
-_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "stop", "bos", "chat", "batch_tokens")
+_LAYOUT_OPTIONS = ("template", "separator", "step_separator", "stop", "bos", "chat", "system")
 
 
-class LanguageModel:
+class LanguageModel(Adapter):
     r"""Measures the losses of a causal language model on prompts, and along paths between them.
 
     The model is left as it was found: its mode, device, type and gradients do not change.
@@ -54,8 +55,11 @@ class LanguageModel:
     chat : bool or "turns", default False
         Use the chat template. True puts the whole prompt in one user's turn, and "turns" gives
         each demonstration a turn and a reply of its own. The answer is the last reply.
-    batch_tokens : int, default 2048
-        About the most tokens in one forward pass, beyond those of one prompt.
+    system : str, optional
+        The chat's system message.
+    batch_tokens : int, optional
+        About the most tokens in one forward pass, beyond those of one prompt. By default 16384
+        on CUDA, 4096 on MPS and 2048 on the CPU.
 
     Examples
     --------
@@ -80,9 +84,11 @@ class LanguageModel:
         stop: str | None = None,
         bos: bool | None = None,
         chat: bool | str = False,
-        batch_tokens: int = 2048,
+        system: str | None = None,
+        batch_tokens: int | None = None,
     ) -> None:
-        self._network = Network(model, checks.count("batch_tokens", batch_tokens, 1))
+        size = None if batch_tokens is None else checks.count("batch_tokens", batch_tokens, 1)
+        self._network = Network(model, size)
         layout = Layout(
             template=template, separator=separator, step_separator=step_separator, stop=stop
         )
@@ -91,11 +97,12 @@ class LanguageModel:
             layout,
             bos=bos,
             chat=chat,
+            system=system,
             context_length=self._network.architecture.context_length,
         )
         self._passes = CheckedPasses(self._network)
         self._revision: str | None = None
-        self.inspector = Inspector(self._encoder, self._passes, self._encode, self._aligned)
+        self.inspector: LocalInspector = LocalInspector(self._encoder, self._passes, self._aligned)
 
     @classmethod
     def load(
@@ -126,7 +133,9 @@ class LanguageModel:
         -------
         LanguageModel
         """
-        own = {key: options.pop(key) for key in _LAYOUT_OPTIONS if key in options}
+        own = {
+            key: options.pop(key) for key in (*_LAYOUT_OPTIONS, "batch_tokens") if key in options
+        }
         model, tokenizer, commit = _loading.load(
             name_or_folder, device=device, dtype=dtype, revision=revision, **options
         )
@@ -136,12 +145,12 @@ class LanguageModel:
         return loaded
 
     @property
-    def model(self) -> Any:
+    def model(self) -> transformers.PreTrainedModel:
         """The transformers model."""
         return self._network.model
 
     @property
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> transformers.PreTrainedTokenizerBase:
         """Its tokenizer."""
         return self._encoder.vocabulary.tokenizer
 
@@ -165,36 +174,23 @@ class LanguageModel:
         """Return the text that the model reads, with the answer if the prompt has one."""
         return self._encoder.render(prompt)
 
-    def _encode(self, prompt: Prompt) -> Encoded:
-        encoded = self._encoder.encode(prompt)
-        self._network.refuse_unfit(encoded.tokens, len(encoded.tokens) - 1)
-        return encoded
-
     def _score(
-        self, prompts: Prompt | Sequence[Prompt], share_prefixes: bool
+        self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool
     ) -> list[tuple[Encoded, Scores]]:
-        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
-        score = self._passes.sharing_prefixes if share_prefixes else self._passes.plain
-        return list(zip(encoded, score(encoded), strict=True))
+        encoded = [[self.inspector.encode(prompt) for prompt in group] for group in groups]
+        prompts = [prompt for group in encoded for prompt in group]
+        if share_prefixes:
+            return list(zip(prompts, self._passes.sharing_prefixes(encoded), strict=True))
+        return list(zip(prompts, self._passes.plain(prompts), strict=True))
 
-    def log_prob(self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False) -> Any:
-        """Return ln q, the log-probability of each answer and the stop after it.
+    def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool) -> Floats:
+        return np.array([each.log_probs.sum() for _, each in self._score(groups, share_prefixes)])
 
-        Parameters
-        ----------
-        prompts : Prompt or sequence of Prompt
-        share_prefixes : bool, default False
-            Run what the prompts have in common once. It is faster under shared demonstrations.
-
-        Returns
-        -------
-        float or ndarray
-            A float for one prompt.
-        """
-        totals = [each.log_probs.sum() for _, each in self._score(prompts, share_prefixes)]
-        return _like(prompts, np.array(totals))
-
-    def greedy_match(self, prompts: Prompt | Sequence[Prompt]) -> Any:
+    @overload
+    def greedy_match(self, prompts: Prompt) -> bool: ...
+    @overload
+    def greedy_match(self, prompts: Sequence[Prompt]) -> NDArray[np.bool_]: ...
+    def greedy_match(self, prompts: Prompts) -> bool | NDArray[np.bool_]:
         """Return whether greedy decoding gives exactly each answer's tokens and the stop.
 
         Parameters
@@ -205,11 +201,11 @@ class LanguageModel:
         -------
         bool or ndarray of bool
         """
-        scored = self._score(prompts, False)
+        scored = self._score([listed(prompts)], False)
         matches = np.array([scores.greedy.all() for _, scores in scored], dtype=bool)
         if answer_reading.needs_space(self._encoder):
             matches[matches] = self._space_follows([scored[i][0] for i in np.flatnonzero(matches)])
-        return _like(prompts, matches)
+        return one_or_all(prompts, matches)
 
     def _space_follows(self, prompts: Sequence[Encoded]) -> list[bool]:
         texts, vocabulary = [prompt.tokens for prompt in prompts], self._encoder.vocabulary
@@ -219,9 +215,15 @@ class LanguageModel:
             for text, written in zip(texts, after, strict=True)
         ]
 
+    @overload
+    def token_scores(self, prompts: Prompt, *, share_prefixes: bool = ...) -> TokenScores: ...
+    @overload
     def token_scores(
-        self, prompts: Prompt | Sequence[Prompt], *, share_prefixes: bool = False
-    ) -> Any:
+        self, prompts: Sequence[Prompt], *, share_prefixes: bool = ...
+    ) -> list[TokenScores]: ...
+    def token_scores(
+        self, prompts: Prompts, *, share_prefixes: bool = False
+    ) -> TokenScores | list[TokenScores]:
         """Score each token and each step of an answer, after the correct earlier ones.
 
         The arguments are those of `log_prob`.
@@ -236,11 +238,15 @@ class LanguageModel:
                 *scores,
                 tuple(start - len(encoded.context) for start in encoded.step_starts),
             )
-            for encoded, scores in self._score(prompts, share_prefixes)
+            for encoded, scores in self._score([listed(prompts)], share_prefixes)
         ]
-        return _like(prompts, results)
+        return one_or_all(prompts, results)
 
-    def generate(self, prompts: Prompt | Sequence[Prompt], *, max_tokens: int = 128) -> Any:
+    @overload
+    def generate(self, prompts: Prompt, *, max_tokens: int = ...) -> str: ...
+    @overload
+    def generate(self, prompts: Sequence[Prompt], *, max_tokens: int = ...) -> list[str]: ...
+    def generate(self, prompts: Prompts, *, max_tokens: int = 128) -> str | list[str]:
         """Return the free-running greedy answer (Eq. 69), with its steps and without its stop.
 
         It ends at the first stop or, if the prompt's own answers hold the stop, at the one before
@@ -251,30 +257,30 @@ class LanguageModel:
         -------
         str, or a list of them
         """
-        most, listed = checks.count("max_tokens", max_tokens, 1), _listed(prompts)
-        contexts = [self._encoder.context_tokens(prompt) for prompt in listed]
+        most, asked = checks.count("max_tokens", max_tokens, 1), listed(prompts)
+        contexts = [self._encoder.context_tokens(prompt) for prompt in asked]
         for context in contexts:
             self._network.refuse_unfit(context, len(context))
-        readers = [answer_reading.AnswerReader(self._encoder, prompt) for prompt in listed]
+        readers = [answer_reading.AnswerReader(self._encoder, prompt) for prompt in asked]
         written = _generation.greedy_tokens(
             self._passes, contexts, most, [reader.has_ended for reader in readers]
         )
         answers = [reader.read(tokens)[0] for reader, tokens in zip(readers, written, strict=True)]
-        return _like(prompts, answers)
+        return one_or_all(prompts, answers)
 
-    def instruction_gradient(self, prompt: Prompt) -> _gradient.InstructionGradient:
+    def instruction_gradient(self, prompt: Prompt) -> InstructionGradient:
         """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29)."""
-        return _gradient.instruction_gradient(self._passes, self._encode(prompt))
+        return _gradient.instruction_gradient(self._passes, self.inspector.encode(prompt))
 
     def padding_effect(
-        self, prompts: Prompt | Sequence[Prompt], *, n_pads: int, at: int | None = None
+        self, prompts: Prompts, *, n_pads: int, at: int | None = None
     ) -> PaddingEffect:
         """Return `log_prob` with `n_pads` pads of Appendix D, beside masked pads and none.
 
         The pads go before token `at`, by default the middle one of the prompt.
         """
         pads = checks.count("n_pads", n_pads)
-        encoded = [self._encode(prompt) for prompt in _listed(prompts)]
+        encoded = [self.inspector.encode(prompt) for prompt in listed(prompts)]
         places = []
         for prompt in encoded:
             place = len(prompt.context) // 2 if at is None else checks.count("at", at)
@@ -284,26 +290,8 @@ class LanguageModel:
         totals = [
             self._passes.padded(p, pads, place) for p, place in zip(encoded, places, strict=True)
         ]
-        zero, masked = (_like(prompts, each) for each in np.reshape(totals, (-1, 2)).T)
+        zero, masked = (one_or_all(prompts, each) for each in np.reshape(totals, (-1, 2)).T)
         return PaddingEffect(self.log_prob(prompts), zero, masked)
-
-    def sweep(self, prompt: Prompt, *, n_demos: Sequence[int] | None = None) -> Floats:
-        """Return `log_prob` with the first 0, 1, ..., N demonstrations, from one shared pass.
-
-        Parameters
-        ----------
-        prompt : Prompt
-        n_demos : sequence of int, optional
-            Only these numbers of demonstrations.
-
-        Returns
-        -------
-        ndarray
-        """
-        checks.instance("prompt", prompt, Prompt)
-        sizes = range(len(prompt.demos) + 1) if n_demos is None else n_demos
-        shorter = [prompt.first(n) for n in as_items("n_demos", sizes, "whole numbers")]
-        return self.log_prob(shorter, share_prefixes=True)
 
     def path(
         self,
@@ -373,7 +361,7 @@ class LanguageModel:
     def _aligned(
         self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None
     ) -> AlignedPath:
-        ends = [self._encode(anchor), self._encode(test)]
+        ends = [self.inspector.encode(anchor), self.inspector.encode(test)]
         if step is not None:
             steps = min(len(end.step_starts) for end in ends)
             if checks.count("step", step) >= steps:
@@ -382,14 +370,3 @@ class LanguageModel:
         path = AlignedPath(ends[0], ends[1], zero_padding=scheme == "zero_padding")
         self._network.refuse_unfit(ends[0].tokens, path.span)
         return path
-
-
-def _listed(prompts: Prompt | Sequence[Prompt]) -> tuple[Prompt, ...]:
-    return (prompts,) if isinstance(prompts, Prompt) else as_items("prompts", prompts, "Prompts")
-
-
-def _like(prompts: Prompt | Sequence[Prompt], results: Any) -> Any:
-    """Return the one result for one prompt, and all of them for a sequence."""
-    if not isinstance(prompts, Prompt):
-        return results
-    return results[0].item() if isinstance(results, np.ndarray) else results[0]

@@ -1,0 +1,123 @@
+"""A user's own scoring function as a model."""
+
+import itertools
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iclbounds.adapters.base import Adapter, listed
+from iclbounds.adapters.defaults import SURELY_GREEDY, checked_log_probs
+from iclbounds.adapters.inspection import Inspector
+from iclbounds.adapters.layout import Layout
+from iclbounds.adapters.results import StepErrors
+from iclbounds.adapters.text_pairs import TextLayout, TextPair
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+from iclbounds.core.version import __version__
+
+
+class FunctionModel(Adapter):
+    r"""Makes a `Scorer` of your own function, which gives ln P(continuation | context).
+
+    Spaces before the answer, and the stop after it, belong to the continuation. The function
+    does the tokenising, so it must keep a cell that spells a control token as plain text.
+
+    Parameters
+    ----------
+    score : callable
+        Takes a list of (context, continuation) pairs, and returns the natural log of each
+        continuation's probability. It may return (log-probability, is_greedy) pairs instead, as
+        lm-evaluation-harness does, which makes the errors of a chain's steps exact.
+    name : str
+        Names the model in reports. A checkpoint resumes only under the same name.
+    template, separator, step_separator, stop
+        As in `LanguageModel`. A default stop that ends in several whitespace characters, such
+        as a blank line, is refused, since its tokens depend on what follows.
+    bos, chat, system
+        These need a tokenizer, so they are refused if set.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.adapters import FunctionModel
+    >>> def score(pairs):
+    ...     print(pairs)
+    ...     return [-0.5] * len(pairs)
+    >>> FunctionModel(score, name="mine").log_prob(ib.Prompt([("go", "went")], "eat", "ate"))
+    [('go -> went\neat ->', ' ate\n')]
+    -0.5
+    """
+
+    def __init__(
+        self,
+        score: Callable[[list[TextPair]], Iterable[float] | Iterable[tuple[float, bool]]],
+        *,
+        name: str,
+        template: str = "{x} -> {y}",
+        separator: str = "\n",
+        step_separator: str = "; ",
+        stop: str | None = None,
+        bos: bool | None = None,
+        chat: bool | str = False,
+        system: str | None = None,
+    ) -> None:
+        if not callable(score):
+            raise InputError(f"score must be a function, got {reprlib.repr(score)}")
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"name must be text that is not empty, got {reprlib.repr(name)}")
+        if bos not in (None, False):
+            raise InputError("bos needs a tokenizer; let the function add the BOS token")
+        layout = Layout(
+            template=template, separator=separator, step_separator=step_separator, stop=stop
+        )
+        self._text = TextLayout(layout, chat=chat, system=system)
+        self._score, self._name = score, name
+        self.inspector = Inspector(layout)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a measurement depends on."""
+        return {
+            "model": self._name,
+            "function": self._name,
+            **self._text.layout.settings,
+            "versions": {"iclbounds": __version__},
+        }
+
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads, with the answer if the prompt has one."""
+        return self._text.render(prompt)
+
+    def _call(self, pairs: list[TextPair]) -> tuple[Floats, NDArray[np.bool_] | None]:
+        """Return the log-probabilities, and whether each is greedy if the function says."""
+        found: Any = self._score(list(pairs)) if pairs else []
+        greedy = None
+        if isinstance(found, Iterable) and getattr(found, "ndim", 1):
+            found = list(found)
+            if found and all(map(_has_greedy_flag, found)):
+                found, greedy = [each for each, _ in found], np.array([flag for _, flag in found])
+        return checked_log_probs("score", found, pairs), greedy
+
+    def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool) -> Floats:
+        return self._call([self._text.pair(prompt) for group in groups for prompt in group])[0]
+
+    def step_errors(self, prompts: Sequence[Prompt]) -> list[StepErrors]:
+        """Return which steps of each answer are wrong, after the correct earlier ones.
+
+        Unless the function says what is greedy, a step counts as wrong up to a probability of
+        one half. That can only overstate the errors.
+        """
+        chains = [self._text.step_pairs(prompt) for prompt in listed(prompts)]
+        log_probs, greedy = self._call([pair for chain in chains for pair in chain])
+        errors = log_probs <= SURELY_GREEDY if greedy is None else ~greedy
+        edges = itertools.pairwise([0, *itertools.accumulate(map(len, chains))])
+        return [StepErrors(errors[start:end], greedy is not None) for start, end in edges]
+
+
+def _has_greedy_flag(result: Any) -> bool:
+    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    return is_pair and isinstance(result[1], bool | np.bool_)

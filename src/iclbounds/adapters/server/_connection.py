@@ -1,0 +1,108 @@
+"""Requests to a server, with each failure as a message that holds no key."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from iclbounds.core.errors import InputError, needs_extra
+
+KEY_VARIABLE = "OPENAI_API_KEY"
+_LONGEST_REASON = 300
+_CONNECT_SECONDS = 10
+
+
+class ServerError(InputError):
+    """A server cannot be reached, or gives what cannot be trusted."""
+
+
+class RejectedError(ServerError):
+    """A server is up and takes the key, and does not take this request."""
+
+
+def _checked_url(url: Any) -> str:
+    # The URL itself is never quoted here, since it may hold a password.
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except (AttributeError, TypeError, ValueError):
+        is_web = False
+    if not is_web or not url.isprintable():
+        raise InputError("url must be like http://127.0.0.1:8000/v1")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise InputError(f"url must hold no key and no query; use api_key= or {KEY_VARIABLE}")
+    if not parts.path.rstrip("/").endswith("/v1"):
+        raise InputError(f"url must end in /v1, as in {parts.scheme}://{parts.netloc}/v1")
+    return url.rstrip("/")
+
+
+class Connection:
+    """One server. The client library retries on time-outs, 429 and 5xx, with growing waits."""
+
+    def __init__(self, url: str, api_key: str | None, *, timeout: float, retries: int) -> None:
+        self.url, self._timeout = _checked_url(url), timeout
+        key = os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key
+        if not isinstance(key, str) or not (key.isascii() and key.strip().isprintable()):
+            raise InputError("the API key must be printable ASCII text")
+        self._key = key.strip()
+        with needs_extra("server"):
+            import openai
+        self._client = openai.OpenAI(
+            base_url=self.url,
+            api_key=self._key or "none",
+            timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            max_retries=retries,
+        )
+
+    def error(self, problem: str, kind: type[ServerError] = ServerError) -> ServerError:
+        """Return the error for this server."""
+        return kind(self._hidden(f"the server at {self.url} {problem}"))
+
+    def _hidden(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self._key else text
+
+    def get(self, path: str) -> dict[str, Any]:
+        """Return the JSON at a path under /v1."""
+        return self._request(self._client.get, path)
+
+    def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the JSON reply from a path under /v1."""
+        return self._request(self._client.post, path, body=body)
+
+    def post_at_root(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the JSON reply from a path beside /v1."""
+        return self.post(self.url.removesuffix("/v1") + path, body)
+
+    def _request(self, send: Any, path: str, **options: Any) -> dict[str, Any]:
+        import openai
+
+        # Raised outside the handlers, so that no cause with the request's headers is attached.
+        try:
+            reply = send(path, cast_to=object, **options)
+        except openai.APITimeoutError:
+            failure = self.error(f"gave no answer within {self._timeout:g} s; raise timeout=")
+        except openai.APIConnectionError as error:
+            failure = self.error(f"cannot be reached ({error.__cause__ or error})")
+        except (openai.AuthenticationError, openai.PermissionDeniedError):
+            failure = self.error(f"wants another API key; give api_key=, or set {KEY_VARIABLE}")
+        except openai.APIStatusError as error:
+            said = error.body.get("message", error.body) if isinstance(error.body, dict) else None
+            reason = " ".join(self._hidden(str(said or error.body)).split())[:_LONGEST_REASON]
+            is_busy = error.status_code in (429, 502, 503, 504)
+            kind = ServerError if is_busy else RejectedError
+            failure = self.error(f"answered with status {error.status_code}: {reason}", kind)
+        except ValueError:
+            failure = self.error("answered with damaged JSON", RejectedError)
+        else:
+            if isinstance(reply, dict):
+                return reply
+            failure = self.error("answered with something other than JSON", RejectedError)
+        raise failure
+
+
+def log_prob_of(value: Any) -> float:
+    """Return a server's log-probability. JSON has no −inf, so servers send −9999 or less."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value <= 1e-3:
+        raise ValueError(f"{value!r} is no log-probability")
+    return -math.inf if value <= -9999 else min(float(value), 0.0)
