@@ -10,8 +10,7 @@ from iclbounds.studies import chain_guarantee, compare_chains, stepwise_guarante
 
 pytest.importorskip("torch")
 
-from iclbounds.adapters import LanguageModel
-from iclbounds.adapters.results import TokenScores
+from iclbounds.adapters import LanguageModel, TokenScores
 
 
 class Scripted:

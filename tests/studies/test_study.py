@@ -11,11 +11,7 @@ import pytest
 
 import iclbounds as ib
 from iclbounds import studies
-
-pytest.importorskip("torch")
-
-from iclbounds.adapters.huggingface._gradient import InstructionGradient
-from iclbounds.adapters.results import TokenScores
+from iclbounds.adapters import InstructionGradient, TokenScores
 
 TASK = [(f"x{i}", f"y{i}") for i in range(40)]
 WORDINGS = {"correct": ["right", "also right"], "incorrect": ["wrong", "also wrong"]}

@@ -8,7 +8,7 @@ import pytest
 
 import iclbounds as ib
 from iclbounds import studies
-from iclbounds.studies.plan import Job
+from iclbounds.studies.engine.jobs import Job
 from tests.studies.test_study import SMALL, TASK, WORDINGS, Scripted
 
 RELEASED = Path(__file__).parent / "released"

@@ -96,7 +96,7 @@ class FunctionModel(Adapter):
         """Return the log-probabilities, and whether each is greedy if the function says."""
         found: Any = self._score(list(pairs)) if pairs else []
         greedy = None
-        if isinstance(found, Iterable) and getattr(found, "ndim", 1):
+        if isinstance(found, Iterable) and getattr(found, "shape", None) != ():
             found = list(found)
             if found and all(map(_has_greedy_flag, found)):
                 found, greedy = [each for each, _ in found], np.array([flag for _, flag in found])

@@ -58,6 +58,12 @@ class Encoded:
         return Encoded(self.context + answer, (), self.step_starts[:1])
 
 
+def common_length(a: tuple[int, ...], b: tuple[int, ...]) -> int:
+    """Return how many tokens two texts start with alike."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
+
+
 class _SpansJoinError(InputError):
     """One token holds the end of the context and the start of the answer."""
 

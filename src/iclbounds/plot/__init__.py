@@ -3,5 +3,6 @@
 from iclbounds.plot.audits import plot_audit
 from iclbounds.plot.predictor import plot_drift, plot_formats
 from iclbounds.plot.steps import plot_steps
+from iclbounds.plot.study_figures import plot_curves
 
-__all__ = ["plot_audit", "plot_drift", "plot_formats", "plot_steps"]
+__all__ = ["plot_audit", "plot_curves", "plot_drift", "plot_formats", "plot_steps"]

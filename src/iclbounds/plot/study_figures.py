@@ -1,12 +1,16 @@
-"""The figures of a study's report, drawn from its tables."""
+"""Curves against the number of demonstrations, and the figures of a study's report."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
 from iclbounds.plot.figures import (
     BLUE,
     GREEN,
@@ -63,6 +67,45 @@ def _format_line(axes: Any, format: int, n_demos: Any, values: Any) -> None:
         color=PALETTE[(format - 1) // 2] if format else GREY,
         label=f"format {format}" if format else "no instruction",
     )
+
+
+class _Curve(Protocol):
+    @property
+    def n_demos(self) -> tuple[int, ...]: ...
+    @property
+    def mean(self) -> Floats: ...
+    @property
+    def bounds(self) -> Bound: ...
+
+
+def plot_curves(curves: _Curve | Mapping[Any, _Curve]) -> Figure:
+    """Draw curves against the number of demonstrations, each shaded up to its bound.
+
+    Parameters
+    ----------
+    curves : Curve, or a dict of them by name
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from iclbounds.plot import plot_curves
+    >>> from iclbounds.studies import Curve
+    >>> len(plot_curves(Curve([0, 4], [[1, 0], [1, 0.5]] * 50, delta=0.05)).axes)
+    1
+    """
+    named = curves if isinstance(curves, Mapping) else {"measured": curves}
+    if not named or not all(hasattr(each, "under_from") for each in named.values()):
+        raise InputError("curves must be a Curve, or a dict of them")
+    sizes = [{"n_demos": n} for curve in named.values() for n in curve.n_demos]
+    figure, (axes,) = _panels(1, sizes)
+    for (name, curve), colour in zip(named.items(), itertools.cycle(PALETTE)):
+        columns = {"n_demos": curve.n_demos, "mean": curve.mean, "bound": curve.bounds.value}
+        _curve(axes, columns, colour, literal(str(name)))
+    axes.set(ylim=(0, None), ylabel="mean, shaded up to its bound")
+    return with_legend(figure)
 
 
 def plot_loss(rows: Rows) -> Figure:

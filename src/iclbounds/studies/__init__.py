@@ -1,13 +1,19 @@
 """A language model measured on your own task or chain, with guarantees."""
 
+from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee
 from iclbounds.studies.chain_studies import chain_guarantee, compare_chains, stepwise_guarantee
-from iclbounds.studies.decay import fit_decay
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.decay import DecayFit, fit_decay
 from iclbounds.studies.report.page import write_report
 from iclbounds.studies.run import run_study
 from iclbounds.studies.storage import read_study, write_study, write_tables
 from iclbounds.studies.study import Study
 
 __all__ = [
+    "ChainComparison",
+    "ChainGuarantee",
+    "Curve",
+    "DecayFit",
     "Study",
     "chain_guarantee",
     "compare_chains",

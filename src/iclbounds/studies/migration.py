@@ -5,19 +5,19 @@ That format has no fingerprint, and version 0.1.0 scored some layouts and models
 
 import reprlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from iclbounds.core.prompt import Prompt
+from iclbounds.adapters.inspection import inspector_of
+from iclbounds.adapters.scorer import Scorer
 from iclbounds.studies import version1
-from iclbounds.studies._measure import measure
-from iclbounds.studies.engine import probe
 from iclbounds.studies.engine.checkpoint import Stored
-from iclbounds.studies.plan import Job, Plan, Row
-
-if TYPE_CHECKING:
-    from iclbounds.adapters import LanguageModel
+from iclbounds.studies.engine.jobs import Job, Row
+from iclbounds.studies.engine.probe import gaps_in_rounding
+from iclbounds.studies.engine.work import Work
+from iclbounds.studies.engine.workers import measure
+from iclbounds.studies.plan import Plan
 
 _START_AGAIN = "Delete this file to start again, or choose another checkpoint"
 _SPOTS_A_TABLE = {"samples": 8, "orderings": 1, "gradients": 1, "tokens": 1}
@@ -42,31 +42,23 @@ def refuse_other_draw(plan: Plan, jobs: Sequence[Job], stored: Stored) -> None:
         )
 
 
-def kept_jobs(jobs: Sequence[Job], stored: Stored) -> dict[int, list[Row]]:
+def whole_jobs(jobs: Sequence[Job], finished: dict[int, list[Row]]) -> dict[int, list[Row]]:
     """Return the finished jobs, without those that version 1 stored too little of."""
 
     def is_whole(job: Job, rows: list[Row]) -> bool:
         lacks_bytes = job.table == "tokens" and any("\ufffd" in str(row["token"]) for row in rows)
         return job.table != "paths" and not lacks_bytes  # a path lacks the model's own slope
 
-    finished = stored.finished.items()
-    return {i: rows for i, rows in finished if stored.version > 1 or is_whole(jobs[i], rows)}
+    return {index: rows for index, rows in finished.items() if is_whole(jobs[index], rows)}
 
 
-def refuse_other_tokens(
-    lm: "LanguageModel", jobs: Sequence[Job], stored: Stored, probed: Sequence[Prompt]
-) -> None:
+def refuse_other_tokens(scorer: Scorer, work: Work, stored: Stored) -> None:
     """Refuse finished work whose prompts are now tokenised in another way."""
-    inspector = probe.inspector_of(lm)
-    if inspector is None:
-        return
-    for prompt in [*probed, *(p for index in stored.finished for p in jobs[index].scored())]:
-        old, new = inspector.version1_tokens(prompt), inspector.encode(prompt).tokens
-        if old != new:
-            at = next(i for i in range(len(new) + 1) if old[i : i + 1] != new[i : i + 1])
-            was, now = (
-                lm.tokenizer.convert_ids_to_tokens(list(t[at : at + 4])) for t in (old, new)
-            )
+    inspector = inspector_of(scorer)
+    scored = [prompt for index in stored.finished for prompt in work.jobs[index].scored()]
+    for prompt in [*work.probe_prompts, *scored]:
+        if change := inspector.version1_change(prompt):
+            was, now = change
             raise stored.refusal(
                 "version 0.1.0 started it, and scored other tokens than the text holds, so its "
                 "results cannot be mixed with new ones. A stop is now tokenised as inside a text, "
@@ -86,22 +78,21 @@ def _spots(jobs: Sequence[Job], stored: Stored) -> list[int]:
     return spots
 
 
-def refuse_other_scores(lm: "LanguageModel", jobs: Sequence[Job], stored: Stored) -> None:
+def refuse_other_scores(scorer: Scorer, work: Work, stored: Stored) -> None:
     """Do a few finished jobs again, and refuse results that rounding does not explain."""
-    if probe.inspector_of(lm) is None or not (spots := _spots(jobs, stored)):
+    is_local = inspector_of(scorer).tokens_a_pass is not None
+    if not is_local or not (spots := _spots(work.jobs, stored)):
         return
     prompts, before, now = [], [], []
     for index in spots:
-        job = jobs[index]
-        for place, (old, new) in enumerate(
-            zip(stored.finished[index], measure(lm, job), strict=False)
-        ):
-            prompts.append(
-                job.prompts[0].first(new["n_demos"]) if job.n_demos else job.prompts[place]
-            )
+        job = work.jobs[index]
+        (rows,) = measure(scorer, work.measurements[job.table], [job])
+        for place, (old, new) in enumerate(zip(stored.finished[index], rows, strict=False)):
+            is_swept = bool(job.n_demos)
+            prompts.append(job.prompts[0].first(new["n_demos"]) if is_swept else job.prompts[place])
             before.append(old["log_prob"])
             now.append(new["log_prob"])
-    gaps = probe.gaps_in_rounding(lm, prompts, before, now)
+    gaps = gaps_in_rounding(scorer, prompts, before, now)
     is_shifted = len(gaps) >= _MANY_ROWS and np.sqrt(np.mean(gaps**2)) > _TYPICAL_GAP
     if gaps.max() > 1 or is_shifted:
         worst = int(gaps.argmax())

@@ -1,33 +1,25 @@
-"""Runs a study: plans it, hands out its jobs, and gathers them."""
+"""Runs a study of a task."""
 
 import numbers
-import os
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import closing
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.progress import progress_bar
 from iclbounds.files.atomic import FileName
-from iclbounds.studies import migration, task_checks, version1
-from iclbounds.studies.engine.checkpoint import Checkpoint, open_checkpoint
-from iclbounds.studies.engine.preflight import preflight
-from iclbounds.studies.engine.probe import Probe
-from iclbounds.studies.engine.workers import HeldModel, ModelSource, run_job
-from iclbounds.studies.plan import Job, Pair, Plan, Row
+from iclbounds.studies import task_checks, version1
+from iclbounds.studies.engine.loop import run_work
+from iclbounds.studies.engine.workers import Model, ModelSource
+from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.study import Study
+from iclbounds.studies.task_work import TaskWork
 
-if TYPE_CHECKING:
-    from iclbounds.adapters import LanguageModel
+_USUAL_GRADIENTS, _USUAL_PATHS = 10, 5
 
 
 def run_study(
-    model: "LanguageModel | FileName",
+    model: Model,
     task: Sequence[Pair],
     *,
     correct: str | Sequence[str] = (),
@@ -35,10 +27,10 @@ def run_study(
     n_demos: Sequence[int] | None = None,
     n_prompts: int = 200,
     n_other: int = 10,
-    n_gradients: int = 10,
+    n_gradients: int | None = None,
     candidates: Mapping[str, Sequence[Pair]] | None = None,
     n_orderings: int = 2,
-    n_paths: int = 5,
+    n_paths: int | None = None,
     delta: float = 0.05,
     tolerance: float = 0.1,
     rng: Any = 0,
@@ -55,7 +47,7 @@ def run_study(
 
     Parameters
     ----------
-    model : LanguageModel, or a name or folder
+    model : Scorer, or the name or folder of a LanguageModel
     task : sequence of (input, output) pairs
         As from `iclbounds.read_task`. Their order does not matter.
     correct, incorrect : str or sequence of str, optional
@@ -64,14 +56,16 @@ def run_study(
         By default 0, 1, 2, 4, 8 and 16, as far as the task has rows.
     n_prompts : int, default 200
         For no instruction, for formats 1 and 2, and for each candidate.
-    n_other, n_gradients : int, default 10
-        Prompts for each of formats 3 to 6, and for each format's gradients. 0 leaves them out.
+    n_other : int, default 10
+        Prompts for each of formats 3 to 6. 0 leaves them out.
+    n_gradients : int, optional
+        Prompts for each format's gradients. By default 10, or none if the model gives none.
     candidates : dict, optional
         Sets of demonstrations by name, to compare on queries that are in none of them.
     n_orderings : int, default 2
         Random orderings of a candidate for each query.
-    n_paths : int, default 5
-        Paths for each candidate's slope.
+    n_paths : int, optional
+        Paths for each candidate's slope. By default 5, or none if the model gives none.
     delta : float, default 0.05
         The probability that any bound of one curve fails, and that any candidate is misjudged.
     tolerance : float, default 0.1
@@ -84,8 +78,8 @@ def run_study(
         Keeps finished work, for one study at a time. A run with the same model and settings
         resumes from it, at any `delta` and `tolerance`; others are refused.
     executor : concurrent.futures.Executor, optional
-        Runs the jobs. Each worker process loads the model once, by its name or folder, and is
-        refused if its weights differ from the others'.
+        Runs the jobs. Each worker process loads a LanguageModel once, by its name or folder, and
+        is refused if its weights differ from the others'. Any other scorer is pickled.
     progress : bool, default False
 
     Returns
@@ -110,10 +104,12 @@ def run_study(
         n_demos=task_checks.checked_sizes(n_demos, pairs),
         n_prompts=checks.count("n_prompts", n_prompts, 1),
         n_other=checks.count("n_other", n_other),
-        n_gradients=checks.count("n_gradients", n_gradients),
+        n_gradients=checks.count(
+            "n_gradients", _USUAL_GRADIENTS if n_gradients is None else n_gradients
+        ),
         candidates=task_checks.checked_candidates(candidates, pairs),
         n_orderings=checks.count("n_orderings", n_orderings, 1),
-        n_paths=checks.count("n_paths", n_paths),
+        n_paths=checks.count("n_paths", _USUAL_PATHS if n_paths is None else n_paths),
         rng=version1.root_seed(checks.generator(rng)),
     )
     task_checks.refuse_oversize(plan)
@@ -123,82 +119,16 @@ def run_study(
         "delta": checks.real("delta", delta, checks.OPEN_UNIT),
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
-    source = _source(model, model_options, executor)
-    jobs = version1.draw_jobs(plan, task_checks.identity)
-    settings = version1.settings(plan, jobs)
-    seed = int(rng) if isinstance(rng, numbers.Integral) else None
-    with open_checkpoint(checkpoint) as saved, closing(source):
-        probe = _start(saved, {"settings": settings, "seed": seed}, source, plan, jobs, executor)
-        waiting = {i: job for i, job in enumerate(jobs) if i not in saved.finished}
-        with (
-            progress_bar(len(waiting), "job", progress) as bar,
-            closing(_results(partial(run_job, source, probe), waiting, executor)) as results,
-        ):
-            for index, measured in results:
-                saved.add(index, measured)
-                bar.update()
-    tables: dict[str, list[Row]] = defaultdict(list)
-    for index, job in enumerate(jobs):
-        tables[job.table] += saved.finished[index]
-    return Study(settings, probe.found["metadata"], dict(tables), **limits)
-
-
-def _source(model: Any, options: Mapping[str, Any] | None, executor: Any) -> ModelSource:
-    if executor is not None:
-        checks.instance("executor", executor, Executor)
-    if options is not None:
-        checks.instance("model_options", options, Mapping)
-    if isinstance(model, str | os.PathLike):
-        return ModelSource(os.fspath(model), dict(options or {}))
-    if not hasattr(model, "sweep"):
-        raise InputError(
-            f"model must be a LanguageModel, a name or a folder, got {type(model).__name__}"
-        )
-    if options:
-        raise InputError("model_options is for a name or folder, and model is already loaded")
-    if executor is not None and not isinstance(executor, ThreadPoolExecutor):
-        raise InputError(
-            "with an executor of other processes, model must be a name or a folder from "
-            "save_pretrained, so that each worker loads it once; got a LanguageModel"
-        )
-    return ModelSource(HeldModel(model), {})
-
-
-def _start(
-    saved: Checkpoint,
-    header: dict[str, Any],
-    source: ModelSource,
-    plan: Plan,
-    jobs: list[Job],
-    executor: Executor | None,
-) -> Probe:
-    """Check the study against the model and the checkpoint, which changes only if all is well."""
-    stored, kept = saved.stored, {}
-    if stored is not None:
-        migration.refuse_other_draw(plan, jobs, stored)
-        stored.refuse_other_settings(header["settings"], header["seed"])
-        stored.refuse_misplaced(jobs)
-        kept = migration.kept_jobs(jobs, stored)
-    check = partial(preflight, source, plan, jobs, stored)
-    start = check() if executor is None else executor.submit(check).result()
-    if executor is not None:  # a worker's own warnings reach nobody
-        for message in start.warnings:
-            warnings.warn(message, stacklevel=3)
-    saved.start(header | {"probe": start.probe.found}, kept | start.finished)
-    return start.probe
-
-
-def _results(
-    work: Callable[[Job], list[Row]], jobs: Mapping[int, Job], executor: Executor | None
-) -> Generator[tuple[int, list[Row]], None, None]:
-    """Yield each job's index and rows, as they finish."""
-    if executor is None:
-        yield from ((index, work(job)) for index, job in jobs.items())
-        return
-    futures = {executor.submit(work, job): index for index, job in jobs.items()}
-    try:
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    finally:
-        for future in futures:
-            future.cancel()
+    source = ModelSource.of(model, model_options, executor)
+    options = {"n_gradients": n_gradients, "n_paths": n_paths}
+    work = TaskWork(
+        plan,
+        seed=int(rng) if isinstance(rng, numbers.Integral) else None,
+        asked=[name for name, value in options.items() if value is not None],
+    )
+    outcome = run_work(work, source, checkpoint=checkpoint, executor=executor, progress=progress)
+    settings = dict(work.settings)
+    if outcome.left_out:
+        counts = [work.measurements[table].option for table in outcome.left_out]
+        settings |= {name: 0 for name in counts if name} | {"left_out": outcome.left_out}
+    return Study(settings, outcome.metadata, outcome.tables, **limits)

@@ -10,21 +10,9 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName, as_path, check_writable, make_folder, write_atomically
-from iclbounds.studies.plan import Row
+from iclbounds.studies.engine.jobs import Row
+from iclbounds.studies.measurements import MEASUREMENTS
 from iclbounds.studies.study import FORMAT_VERSION, Study
-
-_MEASURED = ("samples", "gradients", "tokens", "orderings", "paths")
-#: How each table's header starts, which tells it from a user's own file of the same name.
-_FIRST_COLUMNS = {
-    "loss": "format,n_demos,n_prompts,",
-    "sensitivity": "formats,n_demos,n_prompts,",
-    "fits": "curve,scale,scale_low,",
-    "mean_gradients": "format,n_demos,n_prompts,",
-    "candidates": "candidate,n_demos,mean,",
-    "comparisons": "first,second,difference,",
-    **dict.fromkeys(("samples", "gradients", "tokens"), "format,prompt,query,"),
-    **dict.fromkeys(("orderings", "paths"), "candidate,prompt,query,"),
-}
 
 
 def write_study(study: Study, file: FileName) -> None:
@@ -83,7 +71,8 @@ def read_study(file: FileName) -> Study:
         versioned.check_envelope(document, "study", FORMAT_VERSION, *keys)
         settings, metadata, tables, delta, tolerance = (document[key] for key in keys)
         try:
-            measured = {name: rows for name, rows in tables.items() if name in _MEASURED}
+            known = {measurement.table for measurement in MEASUREMENTS}
+            measured = {name: rows for name, rows in tables.items() if name in known}
             study = Study(settings, metadata, measured, delta, tolerance)
             if len(study.loss[0].samples) != settings["n_prompts"] or not study.answers:
                 raise ValueError("some of its samples are missing")
@@ -123,8 +112,12 @@ def write_tables(study: Study, folder: FileName) -> None:
     """
     checks.instance("study", study, Study)
     make_folder(folder)
-    files = {name: as_path(folder) / f"{name}.csv" for name in _FIRST_COLUMNS}
-    earlier = [file for name, file in files.items() if _is_table(file, name)]
+    headers = {name: start for each in MEASUREMENTS for name, start in each.first_columns.items()}
+    headers |= {
+        name: ",".join(rows[0]) for name, rows in study.tables.items() if name not in headers
+    }
+    files = {name: as_path(folder) / f"{name}.csv" for name in headers}
+    earlier = [file for name, file in files.items() if _starts_with(file, headers[name])]
     for name in study.tables:
         check_writable(files[name])
         if files[name].exists() and files[name].stat().st_size and files[name] not in earlier:
@@ -141,11 +134,11 @@ def write_tables(study: Study, folder: FileName) -> None:
         write_atomically(file, content)
 
 
-def _is_table(file: Path, name: str) -> bool:
+def _starts_with(file: Path, header: str) -> bool:
     if not file.is_file() or not os.access(file, os.R_OK):
         return False
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.readline(200).replace('"', "").startswith(_FIRST_COLUMNS[name])
+        return stream.readline(200).replace('"', "").startswith(header)
 
 
 def _as_csv(rows: list[Row]) -> bytes:

@@ -13,7 +13,8 @@ import numpy as np
 from iclbounds.core.checks import Ints
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies.plan import NO_INSTRUCTION, Job, Pair, Plan
+from iclbounds.studies.engine.jobs import Job
+from iclbounds.studies.plan import NO_INSTRUCTION, Pair, Plan
 
 #: Says what makes two inputs the same query.
 Identity = Callable[[Any], str]

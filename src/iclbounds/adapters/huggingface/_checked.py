@@ -135,7 +135,8 @@ class CheckedPasses:
         for members in regimes.values():
             alike = [prompts[i] for i in members]
             work = functools.partial(self._trees, alike, [group_of[i] for i in members])
-            scores.update(zip(members, self.attempt(work) or self.plain(alike), strict=True))
+            shared = self.attempt(work)
+            scores.update(zip(members, shared or self.plain(alike), strict=True))
         return [scores[i] for i in range(len(prompts))]
 
     def _trees(self, prompts: Sequence[Encoded], group_of: Sequence[int]) -> list[Scores] | None:

@@ -249,7 +249,7 @@ class Network:
             yield batch
 
     def score(self, rows: Sequence[Row]) -> list[Scores]:
-        """Score each row's targets in one pass, within `measuring`, with one wait for the device."""
+        """Score each row's targets in one pass, within `measuring`, and wait for it once."""
         sizes = [len(row.targets) for row in rows]
         targets = self.tensor(np.concatenate([row.targets for row in rows])).split(sizes)
         columns = []

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.adapters.tokens import Encoded
+from iclbounds.adapters.tokens import Encoded, common_length
 from iclbounds.core.checks import Floats, Ints
 
 ZERO_EMBEDDING = -1
@@ -132,11 +132,6 @@ def spare_slots(prefix: int, batch_tokens: int) -> int:
     return min(batch_tokens, 4 * prefix + 32)
 
 
-def _common_length(a: tuple[int, ...], b: tuple[int, ...]) -> int:
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
-
-
 def prefix_trees(prompts: Sequence[Encoded], batch_tokens: int) -> Iterator[tuple[Row, list[int]]]:
     """Yield rows that hold all the prompts, each with the indices of those that it holds."""
     order = sorted(range(len(prompts)), key=lambda i: prompts[i].tokens[:-1])
@@ -147,7 +142,7 @@ def prefix_trees(prompts: Sequence[Encoded], batch_tokens: int) -> Iterator[tupl
     size = 0
     for index in order:
         inputs = prompts[index].tokens[:-1]
-        size += len(inputs) - _common_length(previous, inputs)
+        size += len(inputs) - common_length(previous, inputs)
         if size > limit:
             yield _tree([prompts[i] for i in members]), members
             members, size = [], len(inputs)
@@ -166,7 +161,7 @@ def _tree(prompts: Sequence[Encoded]) -> Row:
     previous: tuple[int, ...] = ()
     for prompt in prompts:
         inputs = prompt.tokens[:-1]
-        shared = _common_length(previous, inputs)
+        shared = common_length(previous, inputs)
         branch[shared:] = range(len(tokens), len(tokens) + len(inputs) - shared)
         tokens += inputs[shared:]
         positions += range(shared, len(inputs))

@@ -39,7 +39,7 @@ class Completions:
         self.model = next(iter(cards)) if model is None else model
         card = cards.get(self.model, {})
         self.context_length: int | None = card.get("max_model_len")
-        self._owner = card.get("owned_by")
+        self._owner = str(card.get("owned_by"))
 
     def _cards(self, *, is_needed: bool) -> dict[str, dict[str, Any]]:
         try:

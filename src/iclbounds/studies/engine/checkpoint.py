@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +13,20 @@ import numpy as np
 from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName, check_writable, write_atomically
-from iclbounds.studies import version1
 from iclbounds.studies.engine._lock import locked
-from iclbounds.studies.engine.probe import first_change
-from iclbounds.studies.plan import Job, Row
+from iclbounds.studies.engine.jobs import Row
 
 FORMAT_VERSION = 2
 
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
-_USUAL_SEEDS = range(10_000)
 
 
 def _line(value: Any) -> bytes:
     return json.dumps(value, allow_nan=False).encode() + b"\n"
+
+
+def _job_lines(finished: dict[int, list[Row]]) -> bytes:
+    return b"".join(_line({"job": job, "rows": rows}) for job, rows in finished.items())
 
 
 @dataclass(frozen=True)
@@ -43,39 +44,6 @@ class Stored:
         """Return the error that refuses a resume."""
         return InputError(f"{self.file}: {reason}. {way_out}")
 
-    def refuse_other_settings(self, settings: dict[str, Any], seed: int | None) -> None:
-        """Refuse settings that would give other jobs."""
-        if self.settings["rng"] != settings["rng"]:
-            was, now = self._seed_name(), "another generator" if seed is None else seed
-            change: str | None = f"the seed (rng=, or --seed) was {was} and is now {now}"
-        else:
-            change = first_change(self.settings, settings)
-        if change:
-            raise self.refusal(f"it was started with other settings: {change}")
-
-    def refuse_misplaced(self, jobs: Sequence[Job]) -> None:
-        """Refuse rows that are not those of the job whose number they carry."""
-        for index, rows in self.finished.items():
-            if not (0 <= index < len(jobs) and rows and _belong_to(jobs[index], rows)):
-                raise self.refusal(
-                    f"the line of job {index} is damaged", "Remove it to do that job again"
-                )
-
-    def _seed_name(self) -> object:
-        if self.seed is not None:
-            return self.seed
-        # Version 1 kept only the first number that the seed gave.
-        for seed in _USUAL_SEEDS:
-            if version1.root_seed(np.random.default_rng(seed)) == self.settings["rng"]:
-                return seed
-        return "one that the file does not name"
-
-
-def _belong_to(job: Job, rows: list[Row]) -> bool:
-    is_labelled = all(rows[0].get(column) == value for column, value in job.labels[0].items())
-    count = len(rows) if job.table == "tokens" else len(job.n_demos or job.labels)
-    return is_labelled and len(rows) == count
-
 
 def _read(file: Path) -> Stored:
     data = decoding.read_bytes(file, limited=False)
@@ -86,8 +54,9 @@ def _read(file: Path) -> Stored:
     versioned.check_envelope(header, "checkpoint", FORMAT_VERSION, "settings", "probe")
     settings, probe = header["settings"], header["probe"]
     if not (
-        _holds(settings, rng=int, prompts_digest=str)
+        _holds(settings, prompts_digest=str)
         and _holds(probe, metadata=dict, log_probs=list)
+        and isinstance(probe.get("tokens"), dict | None)
         and [*map(_is_number, probe["log_probs"])] == [True, True]
     ):
         raise InputError("its first line is damaged; delete this file to start again")
@@ -106,7 +75,7 @@ def _read(file: Path) -> Stored:
 
 
 def _is_row(row: Any) -> bool:
-    return isinstance(row, dict) and _is_number(row.get("log_prob", row.get("slope")))
+    return isinstance(row, dict)
 
 
 def _is_number(value: Any) -> bool:
@@ -114,7 +83,10 @@ def _is_number(value: Any) -> bool:
 
 
 def _agree(rows: list[Row], others: list[Row]) -> bool:
-    a, b = ([float(row.get("log_prob", 0)) for row in each] for each in (rows, others))
+    a, b = (
+        [float(value) for row in each for value in row.values() if _is_number(value)]
+        for each in (rows, others)
+    )
     return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=1e-3)
 
 
@@ -137,17 +109,16 @@ class Checkpoint:
         """Write the file anew in today's format, whole or not at all."""
         self.finished = dict(finished)
         if self._file is not None:
-            lines = [versioned.envelope("checkpoint", FORMAT_VERSION, header)]
-            lines += [{"job": job, "rows": rows} for job, rows in finished.items()]
-            write_atomically(self._file, b"".join(map(_line, lines)))
+            first = _line(versioned.envelope("checkpoint", FORMAT_VERSION, header))
+            write_atomically(self._file, first + _job_lines(finished))
 
-    def add(self, job: int, rows: list[Row]) -> None:
-        """Keep a finished job."""
-        self.finished[job] = rows
+    def add(self, finished: dict[int, list[Row]]) -> None:
+        """Keep finished jobs."""
+        self.finished |= finished
         if self._file is not None:
             try:
                 with self._file.open("ab") as stream:
-                    stream.write(_line({"job": job, "rows": rows}))
+                    stream.write(_job_lines(finished))
                     stream.flush()
                     os.fsync(stream.fileno())
             except OSError as error:

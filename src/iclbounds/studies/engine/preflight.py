@@ -1,76 +1,131 @@
 """Finds, before a study's first job, whatever would stop it or spoil it later."""
 
+import hashlib
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
+from iclbounds.adapters.inspection import Inspector, inspector_of
+from iclbounds.adapters.scorer import Scorer
+from iclbounds.adapters.tokens import Encoded, common_length
 from iclbounds.core.errors import InputError
-from iclbounds.studies import _fit, migration, version1
-from iclbounds.studies._measure import measure
-from iclbounds.studies.engine import probe
+from iclbounds.studies.engine.batches import plan_batches
 from iclbounds.studies.engine.checkpoint import Stored
-from iclbounds.studies.engine.workers import ModelSource
-from iclbounds.studies.plan import Job, Plan, Row
-
-if TYPE_CHECKING:
-    from iclbounds.adapters import LanguageModel
-
-#: Tables that some architectures cannot give.
-_OPTIONAL = ("gradients", "paths")
+from iclbounds.studies.engine.jobs import Measurement, Row
+from iclbounds.studies.engine.probe import (
+    Probe,
+    changed_model,
+    changed_setting,
+    first_change,
+    take_probe,
+)
+from iclbounds.studies.engine.work import Work
+from iclbounds.studies.engine.workers import ModelSource, measure
 
 
 class Start(NamedTuple):
-    """The model's identity, the jobs done as a trial, and what tokenising warned of."""
+    """What the engine needs to know of the model, wherever that is loaded."""
 
-    probe: probe.Probe
+    probe: Probe
+    batches: list[list[int]]
+    #: The jobs that were done as a trial.
     finished: dict[int, list[Row]]
+    #: For each table that the scorer cannot give, why.
+    left_out: dict[str, str]
     warnings: list[str]
 
 
-def preflight(source: ModelSource, plan: Plan, jobs: Sequence[Job], stored: Stored | None) -> Start:
-    """Check that every prompt fits, and that the model is the checkpoint's and can do each job."""
+def preflight(
+    source: ModelSource, work: Work, stored: Stored | None, done: Container[str]
+) -> Start:
+    """Check the model against the jobs and the checkpoint. Tables in `done` need no trial."""
     with source.holding() as held:
-        lm, inspector = held.lm, probe.inspector_of(held.lm)
+        scorer, left_out = held.scorer, {}
+        used = [work.measurements[table] for table in dict.fromkeys(j.table for j in work.jobs)]
+        for measurement in used:
+            if not isinstance(scorer, measurement.needs):
+                left_out[measurement.table] = _leave_out(work, measurement, _lack(measurement))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            tokens = _fit.tokens_digest(inspector, plan, jobs) if inspector else None
-        held.accept()
-        probe = probe.take_probe(lm, version1.probe_prompts(jobs))
-        probe.found["tokens"] = tokens
+            digests, widths = _tokenise(inspector_of(scorer), work, left_out)
+        probe = take_probe(scorer, work.probe_prompts)
+        probe.found["tokens"] = digests or None
+        held.accept(probe)
         if stored is not None:
-            _refuse_resume(lm, jobs, stored, probe)
-        trials = _trial_jobs(lm, jobs) if inspector and stored is None else {}
+            _refuse_resume(scorer, work, stored, probe)
+        finished = {}
+        for measurement in used:
+            table = measurement.table
+            if measurement.option and table not in left_out and table not in done:
+                index = next(i for i, job in enumerate(work.jobs) if job.table == table)
+                try:
+                    (finished[index],) = measure(scorer, measurement, [work.jobs[index]])
+                except InputError as error:
+                    left_out[table] = _leave_out(work, measurement, str(error))
         held.refuse_other(probe)
-    return Start(probe, trials, list(dict.fromkeys(str(each.message) for each in caught)))
+        batches = plan_batches(scorer, work, widths)
+    messages = list(dict.fromkeys(str(each.message) for each in caught))
+    return Start(probe, batches, finished, left_out, messages)
 
 
-def _refuse_resume(
-    lm: "LanguageModel", jobs: Sequence[Job], stored: Stored, probe: probe.Probe
-) -> None:
-    if change := probe.changed_setting(stored.probe, probe.found):
+def _lack(measurement: Measurement) -> str:
+    methods = [name for name in vars(measurement.needs) if not name.startswith("_")]
+    return f"the model has no method {' or '.join(methods)}"
+
+
+def _leave_out(work: Work, measurement: Measurement, reason: str) -> str:
+    """Return the reason if the table may be left out, and refuse it if it was asked for."""
+    if measurement.table in work.optional:
+        return reason
+    message = f"{measurement.table} cannot be measured: {reason}"
+    if option := measurement.option:
+        message += f". With {option}=0, or --{option.replace('_', '-')} 0, they are left out"
+    raise InputError(message) from None
+
+
+def _tokenise(
+    inspector: Inspector, work: Work, left_out: Container[str]
+) -> tuple[dict[str, str], dict[int, int]]:
+    """Return a hash of each table's tokens, which checkpoints store, and each job's width."""
+    hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+    widths = dict.fromkeys(range(len(work.jobs)), 1)
+    for index, job in enumerate(work.jobs):
+        if job.table in left_out:
+            continue
+        known = []
+        try:
+            for prompt in job.scored():
+                if encoded := inspector.encode(prompt):
+                    known.append(encoded)
+            work.measurements[job.table].check(inspector, job)
+        except InputError as error:
+            raise InputError(f"{work.culprit(inspector, prompt)}: {error}") from None
+        for encoded in known:
+            hashes[job.table].update(f"{list(encoded.context)}{list(encoded.answer)}".encode())
+        widths[index] = max(1, _tree_size(known))
+    return {table: each.hexdigest()[:16] for table, each in hashes.items()}, widths
+
+
+def _tree_size(prompts: Sequence[Encoded]) -> int:
+    """Return how many tokens the model reads, with each shared prefix counted once."""
+    size = 0
+    previous: tuple[int, ...] = ()
+    for tokens in sorted(prompt.tokens[:-1] for prompt in prompts):
+        size += len(tokens) - common_length(previous, tokens)
+        previous = tokens
+    return size
+
+
+def _refuse_resume(scorer: Scorer, work: Work, stored: Stored, probe: Probe) -> None:
+    if change := changed_setting(stored.probe, probe.found):
         raise stored.refusal(f"it was started with other settings: {change}")
-    if stored.version == 1:
-        migration.refuse_other_tokens(lm, jobs, stored, probe.prompts)
-    if change := probe.changed_model(lm, stored.probe, probe):
+    work.refuse_stale(scorer, stored)
+    if change := changed_model(scorer, stored.probe, probe):
         name = stored.probe["metadata"].get("model")
         raise stored.refusal(f"it was started with another model ({name}): {change}")
-    if stored.version == 1:
-        migration.refuse_other_scores(lm, jobs, stored)
-    elif stored.probe.get("tokens") != probe.found["tokens"]:
+    before, now = stored.probe.get("tokens") or {}, probe.found["tokens"] or {}
+    if stored.version > 1 and (bool(before) != bool(now) or first_change(before, now)):
         raise stored.refusal(
             "its prompts had other tokens, from another tokenizer or chat template"
         )
-
-
-def _trial_jobs(lm: "LanguageModel", jobs: Sequence[Job]) -> dict[int, list[Row]]:
-    finished = {}
-    for table in _OPTIONAL:
-        index = next((i for i, job in enumerate(jobs) if job.table == table), None)
-        if index is not None:
-            try:
-                finished[index] = measure(lm, jobs[index])
-            except InputError as error:
-                raise InputError(
-                    f"{error}. With n_{table}=0, or --n-{table} 0, the study leaves {table} out"
-                ) from None
-    return finished

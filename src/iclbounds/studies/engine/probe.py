@@ -1,19 +1,18 @@
 """Says which model a study runs on, and how another one differs from it."""
 
 from collections.abc import Container, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.adapters import defaults
+from iclbounds.adapters.inspection import inspector_of
+from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.checks import Floats
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies.plan import Row
-
-if TYPE_CHECKING:
-    from iclbounds.adapters import LanguageModel
-    from iclbounds.adapters.huggingface._inspector import Inspector
+from iclbounds.studies.engine.jobs import Row
 
 # A study may move to another machine or folder, where these differ and the model does not.
 _FREE_TO_CHANGE = ("model", "device", "versions")
@@ -27,20 +26,13 @@ class Probe(NamedTuple):
     found: Row
 
 
-def inspector_of(lm: "LanguageModel") -> "Inspector | None":
-    """Return the model's inspector. An object that only scores like a model has none."""
-    return getattr(lm, "inspector", None)
-
-
-def take_probe(lm: "LanguageModel", prompts: tuple[Prompt, ...]) -> Probe:
-    """Return what identifies `lm`."""
-    inspector = inspector_of(lm)
-    found = {
-        "metadata": lm.metadata,
-        "log_probs": lm.log_prob(prompts),
-        "weights": inspector.fingerprint() if inspector else None,
-    }
-    return Probe(prompts, strict(found))
+def take_probe(scorer: Scorer, prompts: tuple[Prompt, ...]) -> Probe:
+    """Return what identifies the scorer; with no prompts, only its metadata."""
+    found: Row = {"metadata": defaults.metadata(scorer)}
+    if prompts:
+        found["log_probs"] = strict(defaults.log_probs(scorer, prompts))
+        found["weights"] = inspector_of(scorer).fingerprint()
+    return Probe(prompts, found)
 
 
 def first_change(
@@ -54,15 +46,15 @@ def first_change(
 
 
 def gaps_in_rounding(
-    lm: "LanguageModel", prompts: Sequence[Prompt], before: ArrayLike, now: ArrayLike
+    scorer: Scorer, prompts: Sequence[Prompt], before: ArrayLike, now: ArrayLike
 ) -> Floats:
     """Return how far each log-probability has moved, where 1 is the most that rounding does."""
     old, new = np.array(before, dtype=float), np.array(now, dtype=float)
     gaps = np.abs(np.nan_to_num(old) - np.nan_to_num(new))  # −inf in both
     # What two devices differ by in float32, whatever the noise on this one.
     allowed = 1e-3 + 1e-4 * np.abs(np.nan_to_num(new, neginf=0.0))
-    if (gaps > allowed / 4).any() and (inspector := inspector_of(lm)):
-        allowed = np.maximum(allowed, inspector.rounding(prompts))
+    if (gaps > allowed / 4).any():
+        allowed = np.maximum(allowed, inspector_of(scorer).rounding(prompts))
     return np.minimum(gaps, 1e6) / allowed
 
 
@@ -73,11 +65,11 @@ def changed_setting(before: Row, now: Row) -> str | None:
     return first_change(before["metadata"], now["metadata"], free)
 
 
-def changed_model(lm: "LanguageModel", before: Row, now: Probe) -> str | None:
-    """Return what shows that `lm`, which gave `now`, is not the model that gave `before`."""
+def changed_model(scorer: Scorer, before: Row, now: Probe) -> str | None:
+    """Return what shows that the scorer, which gave `now`, is not the model that gave `before`."""
     if change := first_change(before, {"weights": now.found["weights"]}):
         return f"the fingerprint of the {change}"
     old, new = before["log_probs"], now.found["log_probs"]
-    if gaps_in_rounding(lm, now.prompts, old, new).max() > 1:
+    if gaps_in_rounding(scorer, now.prompts, old, new).max() > 1:
         return f"the same prompts had the log-probabilities {old}, and now {new}"
     return None

@@ -1,0 +1,16 @@
+"""What a study of a task measures, one file each, in the order of the report."""
+
+from iclbounds.studies.measurements.candidates import Candidates
+from iclbounds.studies.measurements.gradients import Gradients
+from iclbounds.studies.measurements.loss import Loss
+from iclbounds.studies.measurements.measurement import TaskMeasurement
+from iclbounds.studies.measurements.path_slopes import PathSlopes
+from iclbounds.studies.measurements.token_scores import TokenLogProbs
+
+MEASUREMENTS: list[TaskMeasurement] = [
+    Loss(),
+    Candidates(),
+    PathSlopes(),
+    Gradients(),
+    TokenLogProbs(),
+]

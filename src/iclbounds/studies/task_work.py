@@ -1,0 +1,103 @@
+"""A study of a task, as work for the engine."""
+
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from iclbounds.adapters.inspection import Inspector
+from iclbounds.adapters.scorer import Scorer
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+from iclbounds.studies import migration, task_checks, version1
+from iclbounds.studies.engine.checkpoint import Stored
+from iclbounds.studies.engine.jobs import Row
+from iclbounds.studies.engine.work import Work
+from iclbounds.studies.measurements import MEASUREMENTS
+from iclbounds.studies.plan import Pair, Plan
+
+_USUAL_SEEDS = range(10_000)
+
+
+class TaskWork(Work):
+    """The jobs of every registered measurement. `asked` names the options that the user set."""
+
+    def __init__(self, plan: Plan, seed: int | None, asked: Iterable[str]) -> None:
+        self._plan, self._seed = plan, seed
+        frozen = version1.draw_jobs(plan, task_checks.identity)
+        self._n_frozen, wanted = len(frozen), set(asked)
+        super().__init__(
+            [*frozen, *(job for each in MEASUREMENTS for job in each.jobs(plan))],
+            MEASUREMENTS,
+            version1.settings(plan, frozen),
+            version1.probe_prompts(frozen),
+            optional=[
+                each.table
+                for each in MEASUREMENTS
+                if each.needs is not Scorer and each.option not in wanted
+            ],
+        )
+
+    def header(self) -> dict[str, Any]:
+        return super().header() | {"seed": self._seed}
+
+    def kept(self, stored: Stored) -> dict[int, list[Row]]:
+        migration.refuse_other_draw(self._plan, self.jobs[: self._n_frozen], stored)
+        if stored.settings.get("rng", self._plan.rng) != self._plan.rng:
+            now = "another generator" if self._seed is None else self._seed
+            raise stored.refusal(
+                f"it was started with other settings: the seed (rng=, or --seed) was "
+                f"{_seed_name(stored)} and is now {now}"
+            )
+        finished = super().kept(stored)
+        return finished if stored.version > 1 else migration.whole_jobs(self.jobs, finished)
+
+    def refuse_stale(self, scorer: Scorer, stored: Stored) -> None:
+        if stored.version == 1:
+            migration.refuse_other_tokens(scorer, self, stored)
+            migration.refuse_other_scores(scorer, self, stored)
+
+    def culprit(self, inspector: Inspector, prompt: Prompt) -> str:
+        pairs, lengths = [(prompt.query, prompt.answer), *prompt.demos], []
+        for pair in pairs:
+            if (length := _length(inspector, Prompt([], *pair))) is None:
+                return f"{self._row_name(pair)} cannot be scored"
+            lengths.append(length)
+        has_instructions = prompt != Prompt(prompt.demos, prompt.query, prompt.answer)
+        if has_instructions and _length(inspector, prompt.first(0)) is None:
+            instruction = prompt.instruction or prompt.first(0).instructions
+            return f"the instruction {reprlib.repr(instruction)} cannot be scored"
+        parts = "demonstrations and instructions" if has_instructions else "demonstrations"
+        message = f"a prompt with {len(prompt.demos)} {parts} cannot be scored"
+        if max(lengths):
+            longest = self._row_name(pairs[lengths.index(max(lengths))])
+            message += f". Its longest row, of {max(lengths)} tokens, is {longest}"
+        return message
+
+    def _row_name(self, pair: Pair) -> str:
+        tables = {f"candidate {name!r}": demos for name, demos in self._plan.candidates.items()}
+        for name, rows in {"the task": self._plan.task, **tables}.items():
+            if pair in rows:
+                index = rows.index(pair)
+                return f"row {index + 1} of {name} (index {index}, {reprlib.repr(pair)})"
+        return f"the pair {reprlib.repr(pair)}"
+
+
+def _length(inspector: Inspector, prompt: Prompt) -> int | None:
+    """Return the prompt's tokens: 0 if they are unknown, and None if it cannot be scored."""
+    try:
+        encoded = inspector.encode(prompt)
+    except InputError:
+        return None
+    return len(encoded.tokens) if encoded else 0
+
+
+def _seed_name(stored: Stored) -> object:
+    if stored.seed is not None:
+        return stored.seed
+    # Version 1 kept only the first number that the seed gave.
+    for seed in _USUAL_SEEDS:
+        if version1.root_seed(np.random.default_rng(seed)) == stored.settings["rng"]:
+            return seed
+    return "one that the file does not name"
