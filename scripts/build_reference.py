@@ -8,25 +8,15 @@ from pathlib import Path
 from typing import Any
 
 MODULES = ("", ".adapters", ".studies", ".plot", ".verify", ".verify.strategies")
-#: Types that functions return. Their members are public; their constructors and modules are not.
+#: Types that functions return. Their members are public, and their constructors are not.
 RESULTS = {
-    "paths.audit": "Audit",
-    "paths.proof": "Proof ProofStep",
-    "approx.monte_carlo": "MonteCarloResult",
-    "cot.rollout": "Rollout",
-    "bayes.constants": "Constants",
-    "bayes.simulation": "Simulation",
-    "adapters.results": "TokenScores PaddingEffect",
-    "adapters.huggingface._gradient": "InstructionGradient",
-    "studies.curves": "Curve",
-    "studies.decay": "DecayFit",
-    "studies.chain_studies": "ChainGuarantee ChainComparison",
-    "verify.checking": "Report",
-    "verify.claim": "Result",
-    "verify.enclosure": "Enclosure",
-    "verify._objects": "LipschitzFunction Polynomial LinearRollout AttentionHead",
+    *("Audit", "Proof", "ProofStep", "MonteCarloResult", "Rollout", "Constants", "Simulation"),
+    *("TokenScores", "PaddingEffect", "InstructionGradient", "StepErrors"),
+    *("DecayFit", "ChainGuarantee", "ChainComparison"),
+    *("Report", "Result", "Enclosure", "SymbolicClaim"),
+    *("LipschitzFunction", "Polynomial", "LinearRollout", "AttentionHead"),
 }
-_MADE_BY_THE_LIBRARY = {"Bound", "Posterior", "Study", *" ".join(RESULTS.values()).split()}
+_MADE_BY_THE_LIBRARY = {"Bound", "Posterior", "Study", "Scorer", *RESULTS}
 _TABLES = ("Parameters", "Attributes")
 
 
@@ -45,23 +35,23 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
     """Yield a class's public members, and None for a field, which its own docstring describes."""
     fields = [*inspect.get_annotations(kind), *getattr(kind, "__members__", ())]
     yield from ((name, None) for name in fields if not name.startswith("_"))
-    for name, member in vars(kind).items():
+    ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("iclbounds")]
+    for name, member in {name: each for base in ours for name, each in vars(base).items()}.items():
         is_public = not name.startswith("_") or name == "__call__"
         if is_public and name not in fields and hasattr(member, "__get__"):
             yield name, getattr(kind, name) if isinstance(member, classmethod) else member
 
 
 def public_items() -> Iterator[tuple[str, str, Any]]:
-    """Yield (section, name, item) for each public name and each member of a public class."""
-    for suffix, results in [*((suffix, "") for suffix in MODULES), *RESULTS.items()]:
-        module = importlib.import_module(f"iclbounds{'.' * bool(results)}{suffix}")
-        section = "Results" if results else module.__name__
-        for name in results.split() or module.__all__:
+    """Yield (module, name, item) for each public name and each member of a public class."""
+    for suffix in MODULES:
+        module = importlib.import_module(f"iclbounds{suffix}")
+        for name in module.__all__:
             item = getattr(module, name)
             if callable(item):
-                yield section, name, item
+                yield module.__name__, name, item
             if inspect.isclass(item):
-                yield from ((section, f"{name}.{m}", each) for m, each in _members(item))
+                yield from ((module.__name__, f"{name}.{m}", each) for m, each in _members(item))
 
 
 def _markdown(docstring: str) -> Iterator[str]:

@@ -7,7 +7,8 @@ Equation numbers refer to "Demonstrations, CoT, and Prompting: A Theoretical Ana
 from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
-from iclbounds.approx.monte_carlo import bernstein_monte_carlo
+from iclbounds.approx.monte_carlo import MonteCarloResult, bernstein_monte_carlo
+from iclbounds.bayes.constants import Constants
 from iclbounds.bayes.convergence import (
     gradient_bound,
     odds_bound,
@@ -16,7 +17,12 @@ from iclbounds.bayes.convergence import (
     sensitivity_bound,
 )
 from iclbounds.bayes.formats import PromptFormat
-from iclbounds.bayes.guarantees import burn_in, demos_needed, finite_sample_bound
+from iclbounds.bayes.guarantees import (
+    NoConvergenceError,
+    burn_in,
+    demos_needed,
+    finite_sample_bound,
+)
 from iclbounds.bayes.instructions import InstructionDensity
 from iclbounds.bayes.mixed import (
     instruction_ball_bound,
@@ -26,33 +32,44 @@ from iclbounds.bayes.mixed import (
 )
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.posterior import Posterior
+from iclbounds.bayes.simulation import Simulation
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, MissingExtraError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 from iclbounds.cot.recursion import cot_bound, cot_drift
-from iclbounds.cot.rollout import rollout
+from iclbounds.cot.rollout import Rollout, rollout
 from iclbounds.files.path_files import read_path, write_path
 from iclbounds.files.tasks import read_chains, read_task
-from iclbounds.paths.audit import audit
+from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.padding import max_padding, padding_bound
+from iclbounds.paths.proof import Proof, ProofStep
 from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.sampling import sample_path
 from iclbounds.paths.theorem import generalization_bound, informal_bound, lipschitz_bound
 
 __all__ = [
+    "Audit",
     "Bernstein",
     "Bound",
     "Caveat",
+    "Constants",
     "Estimate",
     "InputError",
     "InstructionDensity",
+    "MissingExtraError",
+    "MonteCarloResult",
+    "NoConvergenceError",
     "PathSamples",
     "Posterior",
     "Prompt",
     "PromptFormat",
+    "Proof",
+    "ProofStep",
+    "Rollout",
+    "Simulation",
     "TaskModel",
     "__version__",
     "audit",

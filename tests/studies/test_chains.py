@@ -6,7 +6,7 @@ from scipy import stats
 
 import iclbounds as ib
 from iclbounds.plot import plot_steps
-from iclbounds.studies import chain_guarantee, compare_chains, stepwise_guarantee
+from iclbounds.studies import chain_guarantee, compare_chains, stepwise_guarantee, write_report
 
 pytest.importorskip("torch")
 
@@ -158,3 +158,14 @@ def test_the_free_running_chain_is_wrong_exactly_when_a_step_is():
     assert 0 < sum(wrong) < len(wrong)
     finals = [text.split("; ")[-1] != p.answer[-1] for text, p in zip(texts, prompts, strict=True)]
     assert result.answer_errors.tolist() == finals
+
+
+def test_a_chain_and_a_comparison_have_reports(tmp_path):
+    chains = {"<b>mine</b>": problems(2, ((1,), 7))}
+    comparison = compare_chains(Scripted(), chains, direct=problems(1, ((0,), 60)))
+    for result in (comparison.chains["<b>mine</b>"], comparison):
+        write_report(result, tmp_path / "r.html")
+        page = (tmp_path / "r.html").read_text()
+        assert "wrong on 3.5% of 200 problems" in page
+        assert page.count("data:image/png") == 1
+    assert "“&lt;b&gt;mine&lt;/b&gt;” is better than the direct answer" in page

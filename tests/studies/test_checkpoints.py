@@ -175,7 +175,10 @@ def test_weights_that_change_during_a_study_stop_it(tmp_path):
 
     with pytest.raises(ib.InputError, match="the model changed during the study"):
         studies.run_study(
-            Trained(tiny_model("llama"), tokenizer()), CAPITALS, **FEW, checkpoint=tmp_path / "c"
+            Trained(tiny_model("llama"), tokenizer(), batch_tokens=1),
+            CAPITALS,
+            **FEW,
+            checkpoint=tmp_path / "c",
         )
     assert len((tmp_path / "c").read_text().splitlines()) == 2
 
@@ -243,6 +246,9 @@ def test_a_model_without_paths_says_so_before_a_checkpoint_is_written(tmp_path):
     lm = tiny(zoo.build("Mamba", torch.float32))
     given = {"task": [("Japan", "a"), ("xyzzy plugh", "b")], "candidates": {"a": [("Japan", "a")]}}
     with pytest.raises(ib.InputError, match=r"recurrent.*n_paths=0"):
-        studies.run_study(lm, **given, n_prompts=2, checkpoint=tmp_path / "c")
+        studies.run_study(lm, **given, n_prompts=2, n_paths=5, checkpoint=tmp_path / "c")
+    by_default = studies.run_study(lm, **given, n_prompts=2)
+    assert "The table of paths is left out: " in str(by_default)
+    assert ("paths" in by_default.tables, by_default.settings["n_paths"]) == (False, 0)
     study = studies.run_study(lm, **given, n_prompts=2, n_paths=0, checkpoint=tmp_path / "c")
     assert len(study.tables["orderings"]) == 4

@@ -53,7 +53,7 @@ def test_the_settings_the_probe_and_each_jobs_place_are_the_released_ones(tmp_pa
     )
     assert header["settings"] | {"delta": 0.05, "tolerance": 0.1} == old_header["settings"]
     assert header["probe"]["log_probs"] == pytest.approx(old_header["probe"]["log_probs"])
-    for job, old in zip(jobs, old_jobs, strict=True):
+    for job, old in zip(sorted(jobs, key=lambda job: job["job"]), old_jobs, strict=True):
         assert job["job"] == old["job"]
         for row, old_row in zip(job["rows"], old["rows"], strict=True):
             assert {column: row[column] for column in old_row} == pytest.approx(old_row)

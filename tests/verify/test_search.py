@@ -15,7 +15,7 @@ import iclbounds as ib
 from iclbounds import verify
 from iclbounds.cli import main
 from iclbounds.verify import strategies
-from iclbounds.verify.catalogue._standings import STANDINGS
+from iclbounds.verify.catalogue.standings import STANDINGS
 
 ATTAINED = [
     "remez-sharp",

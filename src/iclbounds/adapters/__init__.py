@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from iclbounds.adapters.function import FunctionModel
 from iclbounds.adapters.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
 from iclbounds.adapters.scorer import Scorer
+from iclbounds.adapters.server.connection import ServerError
 from iclbounds.adapters.server.served_model import ServedModel
 from iclbounds.core.errors import needs_extra
 
@@ -18,6 +19,7 @@ __all__ = [
     "PaddingEffect",
     "Scorer",
     "ServedModel",
+    "ServerError",
     "StepErrors",
     "TokenScores",
 ]

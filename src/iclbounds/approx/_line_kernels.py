@@ -179,7 +179,7 @@ def evaluate(table: Floats, low: bool, finish: Floats, x: Floats, out: Floats) -
         low_degree(table, x, out)
     else:
         high_degree(table, x, out)
-    scale, least, greatest, at_zero, at_one = finish[0], finish[1], finish[2], finish[3], finish[4]
+    scale, least, greatest, at_zero, at_one = finish
     for i in range(x.size):
         value = min(max(out[i] * scale, least), greatest)
         out[i] = at_zero if x[i] == 0 else at_one if x[i] == 1 else value

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,7 +132,7 @@ class Bernstein:
 
         return Tensor(self._values)
 
-    def __call__(self, x: ArrayLike, *, workers: int | None = None) -> Any:
+    def __call__(self, x: ArrayLike, *, workers: int | None = None) -> float | checks.Floats:
         """Evaluate the polynomial.
 
         Parameters
@@ -177,7 +177,7 @@ class Bernstein:
             if axis.ndim != 1:
                 raise InputError(f"axes[{i}] must be one-dimensional, got shape {axis.shape}")
         if self.dim == 1:
-            return self(grid[0])
+            return np.asarray(self(grid[0]))
         size = math.prod(axis.size for axis in grid)
         _refuse_large_grid("the result", math.log10(max(size, 1)), "evaluate it in parts")
         return self._tensor.on_grid([np.array(axis) for axis in grid])

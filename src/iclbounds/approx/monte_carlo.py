@@ -17,8 +17,8 @@ _MOST_DRAWS = 10**9
 class MonteCarloResult(NamedTuple):
     """A mean of random draws, and its standard error."""
 
-    value: Any
-    standard_error: Any
+    value: float | checks.Floats
+    standard_error: float | checks.Floats
 
 
 def _mean_and_error(blocks: Iterable[checks.Floats]) -> tuple[float, float]:

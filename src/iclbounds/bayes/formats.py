@@ -63,8 +63,11 @@ def format_of(tables: Tables, truth: int, prompt: Prompt) -> PromptFormat:
         tables.are_correct(instructions[start : start + 1024], truth).all()
         for start in range(0, len(instructions), 1024)
     )
-    first = 5 if prompt.instructions is not None else 3 if prompt.repeat else 1
-    return PromptFormat(first if correct else first + 1)
+    if prompt.instructions is not None:
+        return PromptFormat(5 if correct else 6)
+    if prompt.repeat:
+        return PromptFormat(3 if correct else 4)
+    return PromptFormat(1 if correct else 2)
 
 
 def mixture_for(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.bayes._tables import Mixture, Tables
-from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.model import TaskModel, tables_of
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
@@ -24,7 +24,7 @@ class NoConvergenceError(InputError):
 
 def _unpack(model: TaskModel, true_task: Any) -> tuple[Tables, int, list[int]]:
     checks.instance("model", model, TaskModel)
-    tables, truth = model._with(true_task)
+    tables, truth = tables_of(model, true_task)
     return tables, truth, [task for task in range(len(tables.prior)) if task != truth]
 
 

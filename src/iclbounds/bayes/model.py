@@ -361,6 +361,11 @@ class TaskModel:
         return "<TaskModel: {} tasks, {} inputs, {} outputs>".format(*self.outputs.shape)
 
 
+def tables_of(model: TaskModel, true_task: Any) -> tuple[Tables, int]:
+    """Return a model's checked tables, and the place of the true task."""
+    return model._with(true_task)
+
+
 def _instruction_model(
     instructions: Any, labels: Iterable[Any] | None, n_tasks: int
 ) -> InstructionTable | InstructionDensity | None:

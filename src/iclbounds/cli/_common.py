@@ -46,40 +46,6 @@ def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"encoding": arguments.encoding, "quoted": arguments.quoted}
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that choose a model and how prompts are written for it."""
-    group = parser.add_argument_group("the model")
-    add = group.add_argument
-    add("--model", required=True, metavar="NAME", help="a name on huggingface.co, or a folder")
-    add("--revision", help="its branch, tag or commit")
-    add("--device", help="default: CUDA or MPS if present, else the CPU")
-    add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
-    add("--dtype", default="float32", help="default: %(default)s")
-    add("--template", default="{x} -> {y}", help="one demonstration (default: '%(default)s')")
-    add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
-    add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
-    add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
-    add("--chat", action="store_true", help="use the model's chat template")
-    add(
-        "--chat-turns",
-        dest="chat",
-        action="store_const",
-        const="turns",
-        help="the same, with a turn for each demonstration",
-    )
-    add("--batch-tokens", type=int, default=2048, metavar="N", help="default: %(default)s")
-
-
-def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the keywords of `LanguageModel.load`."""
-    names = ("revision", "device", "device_map", "dtype", "bos", "chat", "batch_tokens")
-    options = {name: getattr(arguments, name) for name in names}
-    for name in ("template", "separator", "stop"):
-        if (text := getattr(arguments, name)) is not None:
-            options[name] = text.replace(r"\n", "\n").replace(r"\t", "\t")
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def refuse_same_file(**files: FileName | None) -> None:
     """Refuse two arguments that name one file, since writing one would lose the other."""
     seen: dict[object, str] = {}

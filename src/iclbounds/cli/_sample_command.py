@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from iclbounds.cli import _common
+from iclbounds.cli import _common, _model_options
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheme", choices=("aligned", "zero_padding"), default="aligned", help="default: aligned")
     _common.add_coverage_option(parser, "a table of several")
     _common.add_plot_option(parser)
-    _common.add_model_options(parser)
+    _model_options.add_options(parser, servers=False)
 
 
 def _prompt(option: str, items: Sequence[str]) -> Prompt:
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from iclbounds.adapters import LanguageModel
 
-    options = _common.model_options(arguments)
+    options = _model_options.local_options(arguments)
     lm = LanguageModel.load(arguments.model, **options)
     options.pop("revision", None)  # it names a commit of the first model
     reference = LanguageModel.load(arguments.reference, **options) if arguments.reference else None

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
-from iclbounds.cli import _common
+from iclbounds.cli import _common, _model_options
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.printing import printable
 from iclbounds.files.atomic import as_path, check_writable, make_folder
@@ -20,9 +20,9 @@ SUMMARY = "measure a model on your task, and report how many demonstrations it n
 _NUMBERS = {
     "n_prompts": (int, "for no instruction, formats 1 and 2, and each candidate (default: 200)"),
     "n_other": (int, "prompts for each of formats 3 to 6 (default: 10)"),
-    "n_gradients": (int, "prompts for each format's gradients (default: 10)"),
+    "n_gradients": (int, "prompts for each format's gradients (default: 10, if the model can)"),
     "n_orderings": (int, "orderings of a candidate for each query (default: 2)"),
-    "n_paths": (int, "paths for each candidate's slope (default: 5)"),
+    "n_paths": (int, "paths for each candidate's slope (default: 5, if the model can)"),
     "delta": (float, "the probability that a curve's bounds fail (default: 0.05)"),
     "tolerance": (float, "the loss or sensitivity that counts as small (default: 0.1)"),
 }
@@ -73,7 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keeps finished work (default: NAME.checkpoint.jsonl, removed at the end)",
     )
     add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed cluster")
-    _common.add_model_options(parser)
+    _model_options.add_options(parser, servers=True)
 
 
 @contextmanager
@@ -121,16 +121,17 @@ def run(arguments: argparse.Namespace) -> int:
         make_folder(arguments.csv)
 
     numbers = {name: getattr(arguments, name) for name in _NUMBERS}
+    model, model_options = _model_options.chosen_model(arguments)
     with _executor(arguments.scheduler) as executor:
         study = studies.run_study(
-            arguments.model,
+            model,
             task,
             correct=arguments.correct,
             incorrect=arguments.incorrect,
             n_demos=arguments.n_demos,
             candidates=candidates,
             rng=arguments.seed,
-            model_options=_common.model_options(arguments),
+            model_options=model_options,
             checkpoint=checkpoint,
             executor=executor,
             progress=True,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iclbounds.core import checks, logs
 from iclbounds.core.errors import InputError
@@ -124,17 +125,17 @@ class Bound:
         return np.shape(self.log)
 
     @property
-    def log10(self) -> Any:
+    def log10(self) -> float | checks.Floats:
         """The log to base 10."""
         return self.log / logs.LOG_10
 
     @property
-    def value(self) -> Any:
+    def value(self) -> float | checks.Floats:
         """The bound itself: inf past float64, and never clipped to the ceiling."""
         return checks.plain(logs.exp(self.log))
 
     @property
-    def vacuous(self) -> Any:
+    def vacuous(self) -> bool | NDArray[np.bool_]:
         """Whether the bound fails to beat its ceiling."""
         trivial = logs.log(self.ceiling)
         margin = _ROUNDING * np.clip(np.abs(trivial), 1, 1000)
@@ -254,7 +255,7 @@ class Bound:
     def __float__(self) -> float:
         if self.shape:
             raise TypeError(f"a Bound of shape {self.shape} is not one number; use .value")
-        return self.value
+        return float(self.value)
 
     def __format__(self, spec: str) -> str:
         return format(float(self), spec) if spec else str(self)

@@ -33,7 +33,7 @@ class Estimate(NDArrayOperatorsMixin):
         self._value = checks.frozen(checks.reals("an Estimate's value", value))
 
     @property
-    def value(self) -> Any:
+    def value(self) -> float | checks.Floats:
         """The measured number or array, without its mark."""
         return checks.plain(self._value)
 

@@ -1,7 +1,6 @@
 """Lemma D.1: how far padding tokens move the output of one attention head."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,7 +82,9 @@ def _exact_count(tolerance: float, value_norm: float, gap: float) -> int:
         return int(mp.floor(tolerance * mp.exp(gap) / (2 * mp.mpf(value_norm) - tolerance)))
 
 
-def max_padding(*, tolerance: ArrayLike, value_norm: ArrayLike, logit_gap: ArrayLike) -> Any:
+def max_padding(
+    *, tolerance: ArrayLike, value_norm: ArrayLike, logit_gap: ArrayLike
+) -> float | checks.Floats:
     """Return the most padding tokens that Eq. 55 allows: ⌊ε·exp(Δ)/(2·C_V − ε)⌋.
 
     Parameters

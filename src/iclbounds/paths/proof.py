@@ -35,7 +35,7 @@ class ProofStep:
     @property
     def orders_lost(self) -> float | None:
         """log10(bound / real), or None when `real` is 0 or unresolved."""
-        return self.bound.log10 - math.log10(self.real) if self.real else None
+        return float(self.bound.log10) - math.log10(self.real) if self.real else None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""
@@ -75,11 +75,13 @@ def run_proof(samples: PathSamples, coverage: float, degree: int) -> Proof:
     surrogate = Bernstein.from_function(loss, degree)
     even = np.linspace(0, 1, _GRID_POINTS)
     t = np.concatenate([even, even * coverage, samples.t])
-    values = surrogate(t)
+    values = np.asarray(surrogate(t))
     error = float(np.abs(values - loss(t)).max())
     peak, covered = float(values.max()), float(values[t <= coverage].max())
     floor = _RESOLUTION * float(surrogate.values.max())
-    growth = 1.0 if peak == covered else peak / covered if covered > floor else None
+    growth: float | None = 1.0
+    if peak != covered:
+        growth = peak / covered if covered > floor else None
     return Proof(
         degree,
         surrogate,

@@ -69,7 +69,7 @@ def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     marker = "." if len(samples) <= 129 else ""
     axes.plot(samples.t, samples.loss, marker=marker, color=BLUE, label="measured loss")
     axes.plot(t, proof.surrogate(t), "--", color=ORANGE, label="Bernstein surrogate")
-    edge = [audit.pretrain_loss.value, audit.bounds["lipschitz"].value]
+    edge = [float(audit.pretrain_loss), float(audit.bounds["lipschitz"])]
     axes.plot([audit.coverage, 1], edge, ":", color=GREEN, linewidth=2, label="Lipschitz bound")
     highest = samples.loss.max()
     top = min(max(edge[1], highest), 3 * highest, audit.bounds["lipschitz"].ceiling) or 1.0
@@ -106,7 +106,7 @@ def _draw_bounds(axes: Axes, audit: Audit) -> None:
     left = min(ends.min(), 0) - 0.5
     names = [*BOUND_LABELS.values(), "measured"]
     bars = axes.barh(names, ends - left, left=left, color=colours, height=0.65)
-    texts = [log_rounded_up(bound.log) + " vacuous" * bound.vacuous for bound in bounds]
+    texts = [log_rounded_up(bound.log) + (" vacuous" if bound.vacuous else "") for bound in bounds]
     texts.append(f"{audit.measured:.4g}")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
     axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)

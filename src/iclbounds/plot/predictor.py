@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from iclbounds.bayes.convergence import posterior_bound
 from iclbounds.bayes.formats import PromptFormat, mixture_for
 from iclbounds.bayes.guarantees import NoConvergenceError, finite_sample_bound
-from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.model import TaskModel, tables_of
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
@@ -63,7 +63,7 @@ def plot_formats(
     generator = checks.generator(rng)
     figure, grid = new_figure(2, 3, (11, 6), sharex=True, sharey=True)
     for format, axes in zip(PromptFormat, grid.T.flat, strict=True):
-        mixture = mixture_for(*model._with(true_task), format, given.get(format))
+        mixture = mixture_for(*tables_of(model, true_task), format, given.get(format))
         probs = dict(zip(mixture.instructions, mixture.probs, strict=True))
         error = model.simulate(
             format,
@@ -112,14 +112,14 @@ def _draw_guarantee(
     except NoConvergenceError:
         axes.text(0.5, 0.45, "no N suffices", transform=axes.transAxes, ha="center", color=GREEN)
         return
-    worst = np.max([bound.value for bound in bounds], axis=0)
+    worst = np.array([bound.value for bound in bounds]).max(axis=0)
     axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {delta:g}")
 
 
 def _draw_eq117(
     axes: Axes, model: TaskModel, true_task: Any, n: Any, instructions: list[Any]
 ) -> None:
-    tables, truth = model._with(true_task)
+    tables, truth = tables_of(model, true_task)
     if (
         np.isinf(np.delete(tables.kl(truth), truth)).all()
         or np.isneginf(tables.instruction_logs(instructions)[truth]).any()
@@ -196,7 +196,7 @@ def plot_drift(
     for i, height in enumerate(heights):
         model = make_model(float(height))
         checks.instance("the result of make_model", model, TaskModel)
-        tables, truth = model._with(true_task)
+        tables, truth = tables_of(model, true_task)
         correct = mixture_for(tables, truth, PromptFormat.VARYING_CORRECT, None)
         for j, share in enumerate(shares):
             probs = dict(zip(correct.instructions, (1 - share) * correct.probs, strict=True))

@@ -138,7 +138,7 @@ class ChainComparison:
     def __repr__(self) -> str:
         def cells(chain: ChainGuarantee) -> list[str]:
             rates = chain.answer_errors.mean(), chain.error
-            return [*(f"{rate:.3g}" for rate in rates), rounded_up(chain.bound.value)]
+            return [*(f"{rate:.3g}" for rate in rates), rounded_up(float(chain.bound))]
 
         rows = [
             ["", "answer wrong", "chain wrong", "guarantee", "against direct", "weakest step"],
@@ -168,7 +168,7 @@ def summary(chain: ChainGuarantee) -> list[str]:
         f"The chain was wrong on {whole}{100 * chain.error:.3g}% of {len(chain.step_errors)} "
         f"problems, and its final answer on {final}{100 * chain.answer_errors.mean():.3g}%.",
         f"With {confidence(chain.delta)} confidence its error is at most "
-        f"{rounded_up(chain.bound.value, 4)}.",
+        f"{rounded_up(float(chain.bound), 4)}.",
     ]
     if not chain.steps_are_exact:
         sentences.append(

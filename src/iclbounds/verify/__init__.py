@@ -2,9 +2,20 @@
 
 from iclbounds.verify import strategies
 from iclbounds.verify.catalogue import claims
-from iclbounds.verify.checking import check
-from iclbounds.verify.claim import Claim
-from iclbounds.verify.enclosure import enclose
+from iclbounds.verify.checking import Report, check
+from iclbounds.verify.claim import Claim, Result, SymbolicClaim
+from iclbounds.verify.enclosure import Enclosure, enclose
 from iclbounds.verify.symbolic import expression
 
-__all__ = ["Claim", "check", "claims", "enclose", "expression", "strategies"]
+__all__ = [
+    "Claim",
+    "Enclosure",
+    "Report",
+    "Result",
+    "SymbolicClaim",
+    "check",
+    "claims",
+    "enclose",
+    "expression",
+    "strategies",
+]

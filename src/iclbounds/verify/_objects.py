@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from mpmath import mp
 
 Intervals = Sequence[tuple[Any, Any]]
+
+#: A float, or an mpmath number while a claim is checked in many digits.
+Number: TypeAlias = "float | mp.mpf"
 
 
 class LipschitzFunction(NamedTuple):
@@ -19,17 +22,17 @@ class LipschitzFunction(NamedTuple):
     def _pieces(self) -> Any:
         return itertools.pairwise(zip(self.knots, self.values, strict=True))
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Any) -> Number:
         """Return the value at one point."""
         (a, start), (b, end) = next(piece for piece in self._pieces() if t <= piece[1][0])
         return (start * (b - t) + end * (t - a)) / (b - a)
 
     @property
-    def lipschitz(self) -> Any:
+    def lipschitz(self) -> Number:
         """The least Lipschitz constant."""
         return max(abs(end - start) / (b - a) for (a, start), (b, end) in self._pieces())
 
-    def maximum(self, intervals: Intervals = ((0, 1),)) -> Any:
+    def maximum(self, intervals: Intervals = ((0, 1),)) -> Number:
         """Return the largest value on a union of intervals."""
         return max(self(t) for a, b in intervals for t in (a, b, *self.knots) if a <= t <= b)
 
@@ -44,7 +47,7 @@ class Polynomial(NamedTuple):
         """The degree, or more if the last coefficient is 0."""
         return len(self.coefficients) - 1
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any) -> Number:
         """Return the value at one point."""
         return sum(c * x**k for k, c in enumerate(self.coefficients))
 
@@ -52,7 +55,7 @@ class Polynomial(NamedTuple):
         """Return the derivative."""
         return Polynomial(tuple(k * c for k, c in enumerate(self.coefficients))[1:])
 
-    def maximum(self, intervals: Intervals = ((-1, 1),)) -> Any:
+    def maximum(self, intervals: Intervals = ((-1, 1),)) -> Number:
         """Return the largest absolute value on a union of intervals.
 
         The turning points are found in float64, since the value is flat there.
@@ -107,11 +110,11 @@ class AttentionHead(NamedTuple):
     pad_values: tuple[tuple[Any, ...], ...]
 
     @property
-    def value_norm(self) -> Any:
+    def value_norm(self) -> Number:
         """The largest norm of a value."""
         return max(mp.norm(list(value)) for value in self.values + self.pad_values)
 
-    def change(self) -> Any:
+    def change(self) -> Number:
         """Return how far the pads move the output (Eq. 56)."""
         columns = zip(*self.values, *self.pad_values, strict=True)
         own = len(self.scores)

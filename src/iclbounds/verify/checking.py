@@ -11,7 +11,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.core.table import format_table
 from iclbounds.verify import _search, _sides, _trial, catalogue
-from iclbounds.verify.catalogue._standings import STANDINGS
+from iclbounds.verify.catalogue.standings import STANDINGS
 from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, as_data
 
 _MEANING = (

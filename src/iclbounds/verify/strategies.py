@@ -11,12 +11,16 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from iclbounds.bayes.formats import as_format, mixture_for, prompt_in
-from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.model import TaskModel, tables_of
 from iclbounds.core import checks
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, Polynomial
 
 __all__ = [
+    "AttentionHead",
+    "LinearRollout",
+    "LipschitzFunction",
+    "Polynomial",
     "attention_heads",
     "interval_unions",
     "lipschitz_functions",
@@ -161,7 +165,7 @@ def prompts(
     '-'
     """
     checks.instance("model", model, TaskModel)
-    tables, truth = model._with(true_task)
+    tables, truth = tables_of(model, true_task)
     kind = as_format(format)
     instruction = st.sampled_from(mixture_for(tables, truth, kind, None).instructions)
     possible = np.argwhere(model.inputs[truth, :, None] * model.outputs[truth])

@@ -202,7 +202,7 @@ def _symbol(name: str) -> Any:
     return sp.Symbol(_LETTERS[name], **kind)
 
 
-def expression(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def expression(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> sp.Expr:
     """Return the formula of a closed-form bound as a sympy expression.
 
     Parameters

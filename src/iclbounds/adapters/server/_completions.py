@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from iclbounds.adapters.server._connection import Connection, RejectedError, log_prob_of
+from iclbounds.adapters.server.connection import Connection, RejectedError, log_prob_of
 from iclbounds.core.errors import InputError
 
 #: A prompt as token ids, or as text for a server that takes nothing else.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from iclbounds.adapters.server._completions import Completions, Input, Position
-from iclbounds.adapters.server._connection import RejectedError
+from iclbounds.adapters.server.connection import RejectedError
 
 _FORCE = 100  # the largest bias that OpenAI's interface allows
 _LIST_SIZES = (256, 10**7)

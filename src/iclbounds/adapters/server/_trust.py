@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from iclbounds.adapters.server._completions import Completions, Input, Position, Token
-from iclbounds.adapters.server._connection import RejectedError
 from iclbounds.adapters.server._routes import Echo, ForcedTokens, Route
+from iclbounds.adapters.server.connection import RejectedError
 
 _TEXTS = ("The capital of France is", "Monday, Tuesday, 7 + 15 = twenty", "She opened the old")
 _LISTED = 5

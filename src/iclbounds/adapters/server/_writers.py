@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from iclbounds.adapters.layout import Source
 from iclbounds.adapters.server._completions import Completions, Input
-from iclbounds.adapters.server._connection import RejectedError
 from iclbounds.adapters.server._trust import Tokenise, refuse_other_tokenizer
+from iclbounds.adapters.server.connection import RejectedError
 from iclbounds.adapters.text_pairs import TextLayout
 from iclbounds.adapters.tokens import Encoded, Encoder
 from iclbounds.core.errors import InputError

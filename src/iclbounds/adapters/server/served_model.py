@@ -15,8 +15,8 @@ from iclbounds.adapters.layout import Layout
 from iclbounds.adapters.results import TokenScores
 from iclbounds.adapters.server import _trust
 from iclbounds.adapters.server._completions import Completions, Input, Position
-from iclbounds.adapters.server._connection import Connection
 from iclbounds.adapters.server._writers import ByOurTokenizer, ByTheServer, InputPair
+from iclbounds.adapters.server.connection import Connection
 from iclbounds.adapters.text_pairs import TextLayout
 from iclbounds.adapters.tokenizer_files import as_tokenizer
 from iclbounds.adapters.tokens import Encoded, Encoder

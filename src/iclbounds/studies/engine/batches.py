@@ -15,7 +15,8 @@ def plan_batches(scorer: Scorer, work: Work, widths: Mapping[int, int]) -> list[
     by_table = defaultdict(list)
     for index, job in enumerate(work.jobs):
         by_table[job.table].append(index)
-    room, batches = inspector_of(scorer).tokens_a_pass, []
+    room = inspector_of(scorer).tokens_a_pass
+    batches: list[list[int]] = []
     for table, places in by_table.items():
         count = work.measurements[table].jobs_a_call(scorer)
         if count is None and room is not None:

@@ -160,7 +160,7 @@ def _with_intervals(row: Row) -> Row:
 
 def _standing(curve: Curve, tolerance: float) -> str:
     start, last = curve.under_from(tolerance), curve.n_demos[-1]
-    figures = f"{curve.mean[-1]:.3g}, and at most {rounded_up(curve.bounds[-1].value)}"
+    figures = f"{curve.mean[-1]:.3g}, and at most {rounded_up(float(curve.bounds[-1]))}"
     if start is not None:
         return f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {figures}."
     sentence = f"is not shown to be under {tolerance:g}. At N = {last} it is {figures}"

@@ -37,7 +37,7 @@ class TokenLogProbs(TaskMeasurement):
 
         yield Section(
             "One answer, token by token",
-            "As in Appendix H.3, for the first prompt. Each token follows the correct earlier ones.",
+            "As in Appendix H.3, for the first prompt. Each token follows the right ones.",
             study.tables[self.table],
             plot_tokens,
         )

@@ -39,7 +39,7 @@ def _steps_section(chains: Mapping[str, ChainGuarantee]) -> Section:
     ]
     return Section(
         "Which step goes wrong?",
-        "Each step follows the correct earlier ones. The bounds of one chain's steps hold together.",
+        "Each step follows the correct earlier ones. One chain's bounds hold together.",
         rows,
         lambda _: plot_steps(chains),
     )
@@ -63,7 +63,7 @@ def chain_sections(result: ChainGuarantee | ChainComparison) -> Iterator[Section
     ]
     yield Section(
         "Does the chain beat the direct answer?",
-        "The interval is for the chain's final error minus the direct answer's, problem by problem.",
+        "The chain's final error minus the direct answer's, problem by problem, from low to high.",
         rows,
     )
     yield _steps_section(result.chains)

@@ -69,11 +69,13 @@ def _eq154(tasks: list[_Task], n: int, r: Any, rate: Any) -> Bound:
 
 def _largest_odds(tasks: list[tuple[Any, ...]], radius: Any) -> Any:
     """Return the largest A_t(i) for |i| ≤ radius; a task is (prior, query, instruction, score)."""
-    return max(
-        mp.fprod(rival[:3]) * mp.exp((rival[3] - tasks[0][3]) * i) / mp.fprod(tasks[0][:3])
-        for rival in tasks[1:]
-        for i in (-radius, radius)
-    )
+
+    def weight(task: tuple[Any, ...], i: Any) -> Any:
+        *factors, score = task
+        return mp.fprod(factors) * mp.exp(score * i)
+
+    truth, *rivals = tasks
+    return max(weight(rival, i) / weight(truth, i) for rival in rivals for i in (-radius, radius))
 
 
 def _odds(name: str, source: str, form: str, *, sharp: bool) -> Claim:

@@ -57,7 +57,7 @@ def _too_few(p: float, q: float, delta: float, seed: int) -> Any:
 
 def _above_the_bound(p: float, q: float, delta: float, seed: int, n: int) -> Any:
     bound = finite_sample_bound(_coins(p, q), true_task=0, n_demos=n, delta=delta)
-    return _exceeds(p, q, seed, n, bound.value, _HORIZON)
+    return _exceeds(p, q, seed, n, float(bound), _HORIZON)
 
 
 def _against_the_drift(
@@ -81,7 +81,7 @@ def _mean_missed(p: float, low: float, n: int, delta: float, seed: int, binary: 
         np.random.default_rng(seed).binomial(n, p, _TRIALS), return_inverse=True
     )
     samples = np.where(np.arange(n)[::-1] < ones[:, None], 1.0, low)
-    return mean_bound(samples, delta=delta, binary=binary).value[trial] < p + (1 - p) * low
+    return float(mean_bound(samples, delta=delta, binary=binary)[trial]) < p + (1 - p) * low
 
 
 def _quantile_missed(p: float, n: int, delta: float, seed: int) -> Any:

@@ -1,0 +1,84 @@
+"""The options that choose a model, and how prompts are written for it."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from iclbounds.core.errors import InputError
+
+if TYPE_CHECKING:
+    from iclbounds.adapters import Scorer
+
+_LOCAL = ("revision", "device", "device_map", "dtype", "batch_tokens")
+_SERVED = ("tokenizer", "concurrency", "timeout")
+_TEXTS = ("template", "separator", "stop", "system")
+
+
+def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
+    """Add the options, with those for a server if the command can use one."""
+    group = parser.add_argument_group("the model")
+    add = group.add_argument
+    add(
+        "--model",
+        required=not servers,
+        metavar="NAME",
+        help="a name on huggingface.co, or a folder",
+    )
+    if servers:
+        add("--url", help="an OpenAI-compatible server, ending in /v1; --model is its name there")
+        add("--tokenizer", metavar="NAME", help="the served model's (default: the server's own)")
+        add("--concurrency", type=int, metavar="N", help="requests at a time (default: 8)")
+        add("--timeout", type=float, metavar="SECONDS", help="for one request (default: 120)")
+    add("--revision", help="its branch, tag or commit")
+    add("--device", help="default: CUDA or MPS if present, else the CPU")
+    add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
+    add("--dtype", help="default: float32")
+    add("--template", default="{x} -> {y}", help="one demonstration (default: '%(default)s')")
+    add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
+    add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
+    add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
+    add("--chat", action="store_true", help="use the model's chat template")
+    add(
+        "--chat-turns",
+        dest="chat",
+        action="store_const",
+        const="turns",
+        help="the same, with a turn for each demonstration",
+    )
+    add("--system", metavar="TEXT", help="the chat's system message")
+    add("--batch-tokens", type=int, metavar="N", help="in one pass (default: as suits the device)")
+
+
+def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _layout(arguments: argparse.Namespace) -> dict[str, Any]:
+    texts = {
+        name: text.replace(r"\n", "\n").replace(r"\t", "\t")
+        for name, text in _given(arguments, _TEXTS).items()
+    }
+    return texts | _given(arguments, ("bos", "chat"))
+
+
+def _refuse_given(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
+    if given := [f"--{name.replace('_', '-')}" for name in _given(arguments, names)]:
+        raise InputError(f"{' and '.join(given)} can be used only {reason}")
+
+
+def local_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords of `LanguageModel.load`."""
+    return _layout(arguments) | _given(arguments, _LOCAL)
+
+
+def chosen_model(arguments: argparse.Namespace) -> tuple["Scorer | str", dict[str, Any]]:
+    """Return a study's `model` and `model_options`: a server, or a name and its keywords."""
+    if arguments.url is None:
+        _refuse_given(arguments, _SERVED, "with --url")
+        if arguments.model is None:
+            raise InputError("give --model NAME, or --url for a server")
+        return arguments.model, local_options(arguments)
+    from iclbounds.adapters import ServedModel
+
+    _refuse_given(arguments, (*_LOCAL, "scheduler"), "without --url")
+    options = _layout(arguments) | _given(arguments, _SERVED)
+    return ServedModel(arguments.url, model=arguments.model, **options), {}

@@ -1,0 +1,251 @@
+"""`ServedModel` on the echo route, and on servers that misbehave. The truth is a plain pass."""
+
+import pickle
+import threading
+import time
+import traceback
+
+import pytest
+
+import iclbounds as ib
+from iclbounds import studies
+from iclbounds.adapters import LanguageModel, ServedModel, ServerError
+from iclbounds.cli import main
+from tests.servers import free_port
+from tests.stand_in_server import StandIn, serving
+from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, plain_log_prob, tiny_model, tokenizer
+
+pytest.importorskip("openai")
+
+PROMPTS = [ANCHOR, TEST, ib.Prompt([], "cat", "猫")]
+FEW = {"n_prompts": 20, "n_demos": [0, 2]}
+KEY = "sk-secret-123"
+
+
+def truth():
+    model = tiny_model("llama")
+    return [plain_log_prob(model, tokenizer(), *as_text(prompt)) for prompt in PROMPTS]
+
+
+class TextOnly(StandIn):
+    """Has no /tokenize, and likes two whole words, as a trained model does."""
+
+    has_tokenize = False
+
+    def __init__(self):
+        super().__init__()
+        words = [self.ids(word)[0] for word in (" Lima", " Rome")]
+
+        def prefer(_module, _inputs, logits):
+            logits[..., words] += 6
+
+        self.model.lm_head.register_forward_hook(prefer)
+
+
+@pytest.mark.parametrize("kind", [StandIn, TextOnly])
+@pytest.mark.parametrize("ours", [True, False])
+def test_the_echo_route_equals_plain_passes(kind, ours):
+    server = kind()
+    expected = [plain_log_prob(server.model, tokenizer(), *as_text(each)) for each in PROMPTS]
+    lm = LanguageModel(server.model, tokenizer())
+    with serving(server) as url:
+        served = ServedModel(url, tokenizer=tokenizer() if ours else None)
+        assert served.metadata["route"] == "echo"
+        assert served.log_prob(PROMPTS) == pytest.approx(expected, abs=1e-4)
+        assert served.sweep(ANCHOR) == pytest.approx(lm.sweep(ANCHOR), abs=1e-4)
+        assert served.generate(ANCHOR, max_tokens=5) == lm.generate(ANCHOR, max_tokens=5)
+        assert served.token_scores(TEST).greedy.tolist() == lm.token_scores(TEST).greedy.tolist()
+
+
+def altered(change):
+    class Altered(StandIn):
+        def completion(self, prompt, body):
+            reply = super().completion(prompt, body)
+            change(reply["choices"][0], body)
+            return reply
+
+    return Altered()
+
+
+def shift_the_echo(choice, body):
+    if body.get("echo"):
+        values = choice["logprobs"]["token_logprobs"]
+        values[1:] = [value - 2 for value in values[1:]]
+
+
+def drop_the_echo(choice, _body):
+    choice["logprobs"] = {name: column[-1:] for name, column in choice["logprobs"].items()}
+
+
+def give_logits(choice, _body):
+    choice["logprobs"]["token_logprobs"][-1] = 3.0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (shift_the_echo, "cannot be trusted.*which it generates with"),
+        (drop_the_echo, "cannot be trusted.*did not echo"),
+        (lambda choice, _: choice.update(logprobs=None), "gives no log-probabilities"),
+        (give_logits, "3.0 is no log-probability"),
+    ],
+)
+def test_a_route_is_checked_before_it_is_trusted(change, message):
+    with serving(altered(change)) as url, pytest.raises(ServerError, match=message):
+        ServedModel(url, tokenizer=tokenizer())
+
+
+def test_minus_9999_is_minus_infinity():
+    def rule_out_the_stop(choice, body):
+        if body.get("echo") and choice["logprobs"]["tokens"][-2] == "\n":
+            choice["logprobs"]["token_logprobs"][-2] = -9999.0
+
+    with serving(altered(rule_out_the_stop)) as url:
+        assert ServedModel(url).log_prob(ANCHOR) == float("-inf")
+
+
+@pytest.mark.parametrize("kind", [StandIn, TextOnly])
+@pytest.mark.parametrize("kept", [slice(-45, None), slice(45)])
+def test_a_cut_prompt_is_refused(kind, kept):
+    class Cutting(kind):
+        def completion(self, prompt, body):
+            return super().completion(prompt[kept], body)
+
+    with serving(Cutting()) as url:
+        served = ServedModel(url)
+        with pytest.raises(ServerError, match=r"cut (a|the) prompt"):
+            served.log_prob(ib.Prompt(CAPITALS * 5, "Peru", "Lima"))
+
+
+def test_a_row_past_the_servers_context_is_named_before_the_first_job():
+    with serving(StandIn()) as url, pytest.raises(ib.InputError, match=r"row 5 .* length is 256"):
+        studies.run_study(ServedModel(url, tokenizer=tokenizer()), [*CAPITALS, ("猫" * 90, "x")])
+
+
+def test_a_busy_server_is_asked_again():
+    class Busy(StandIn):
+        statuses = iter([429, 500, 503, 200] * 1000)
+
+        def reply(self, path, body):
+            status = next(self.statuses)
+            return super().reply(path, body) if status == 200 else (status, {"error": "busy"})
+
+    with serving(Busy()) as url:
+        assert ServedModel(url, concurrency=1).log_prob(PROMPTS) == pytest.approx(truth(), abs=1e-4)
+
+
+def test_requests_run_in_parallel():
+    class Meeting(StandIn):
+        barrier = None
+
+        def reply(self, path, body):
+            if self.barrier:
+                self.barrier.wait(timeout=20)
+            return super().reply(path, body)
+
+    with serving(server := Meeting()) as url:
+        served = ServedModel(url, tokenizer=tokenizer(), retries=0)
+        server.barrier = threading.Barrier(len(PROMPTS))
+        assert served.log_prob(PROMPTS) == pytest.approx(truth(), abs=1e-4)
+
+
+def test_a_server_that_is_silent_or_down():
+    class Silent(StandIn):
+        def reply(self, path, body):
+            time.sleep(1)
+            return 500, {}
+
+    with serving(Silent()) as url, pytest.raises(ServerError, match=r"no answer within 0\.1 s"):
+        ServedModel(url, timeout=0.1, retries=0)
+    with pytest.raises(ServerError, match="cannot be reached"):
+        ServedModel(f"http://127.0.0.1:{free_port()}/v1", retries=0)
+
+
+class Failing(StandIn):
+    left = float("inf")
+
+    def reply(self, path, body):
+        self.left -= 1
+        return super().reply(path, body) if self.left > 0 else (503, {"error": f"{KEY} is off"})
+
+
+def test_a_study_outlives_its_server_and_the_key_is_nowhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    file = tmp_path / "c.jsonl"
+    with serving(server := Failing()) as url:
+        served = ServedModel(url, tokenizer=tokenizer())
+        server.left = 30
+        with pytest.raises(ServerError, match="status 503") as failure:
+            studies.run_study(served, CAPITALS, **FEW, checkpoint=file)
+    assert len(file.read_text().splitlines()) == 1 + 8
+    with serving(StandIn()) as other_url:
+        again = ServedModel(other_url, tokenizer=tokenizer())
+        study = studies.run_study(again, CAPITALS, **FEW, checkpoint=file)
+        assert study == studies.run_study(again, CAPITALS, **FEW)
+    assert server.keys == {f"Bearer {KEY}"}
+    printed = traceback.format_exception(failure.value)
+    assert KEY not in f"{printed}{file.read_text()}{study.to_dict()}{served!r}{vars(served)}"
+    with pytest.raises(ib.InputError, match="never stored"):
+        pickle.dumps(served)
+
+
+def test_other_weights_under_the_same_name_stop_a_study(tmp_path):
+    class Restarted(Failing):
+        def reply(self, path, body):
+            self.left -= 1
+            if self.left == 0:
+                self.model = tiny_model("llama", seed=1).eval()
+            return StandIn.reply(self, path, body)
+
+    with serving(server := Restarted()) as url:
+        served = ServedModel(url, tokenizer=tokenizer())
+        server.left = 30
+        with pytest.raises(ib.InputError, match="changed during the study"):
+            studies.run_study(served, CAPITALS, **FEW, checkpoint=tmp_path / "c")
+        with pytest.raises(ib.InputError, match="another model"):
+            studies.run_study(served, CAPITALS, **FEW, checkpoint=tmp_path / "c")
+
+
+def test_a_chain_gets_the_local_models_result():
+    chains = [ib.Prompt([("a", ("b", "c"))], x, (y, "Rome")) for x, y in CAPITALS]
+    with serving(server := StandIn()) as url:
+        found = studies.chain_guarantee(ServedModel(url), chains)
+    expected = studies.chain_guarantee(LanguageModel(server.model, tokenizer()), chains)
+    assert str(found) == str(expected)
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "message"),
+    [
+        ("127.0.0.1:1", {}, "must be like"),
+        (None, {}, "must be like"),
+        ("http://127.0.0.1:1", {}, "must end in /v1"),
+        (f"http://me:{KEY}@127.0.0.1:1/v1", {}, "no key"),
+        ("http://127.0.0.1:1/v1", {"api_key": f"{KEY}\n{KEY}"}, "printable"),
+        ("http://127.0.0.1:1/v1", {"chat": True}, "no tokenizer"),
+        ("http://127.0.0.1:1/v1", {"system": "Be brief."}, "no tokenizer"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_request(url, options, message):
+    with pytest.raises(ib.InputError, match=message) as refusal:
+        ServedModel(url, **options)
+    assert KEY not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "give --model"),
+        (["--model=m", "--tokenizer=t"], "only with --url"),
+        (["--url=URL", "--dtype=float16"], "only without --url"),
+        (["--url=URL", "--model=other"], "holds ['tiny']"),
+        (["--url=URL", "--correct=a", "--n-gradients=2"], "--n-gradients 0"),
+    ],
+)
+def test_the_commands_refusals(flags, message, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text("input,output\na,b\nc,d\n")
+    with serving(StandIn()) as url:
+        assert main(["study", "t.csv", *(flag.replace("URL", url) for flag in flags)]) == 2
+    assert message in capsys.readouterr().err
+    assert [file.name for file in tmp_path.iterdir()] == ["t.csv"]

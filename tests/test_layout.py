@@ -1,0 +1,74 @@
+"""The package's structure: no circle, nothing private across packages, one name to a module."""
+
+import ast
+import graphlib
+import importlib
+import inspect
+import runpy
+import typing
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FILES = {
+    ".".join(file.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__"): file
+    for file in (ROOT / "src/iclbounds").rglob("*.py")
+}
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("iclbounds"):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_import_circle_even_for_types():
+    def module_of(name):
+        return name if name in FILES else name.rpartition(".")[0]
+
+    graph = {name: set(map(module_of, imported(file))) - {name} for name, file in FILES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_a_private_name_stays_in_its_package():
+    strays = []
+    for module, file in FILES.items():
+        for name in imported(file):
+            owner, is_private, _ = name.replace(".__", ".").partition("._")
+            if is_private and not f"{module}.".startswith(f"{owner}."):
+                strays.append((module, name))
+    assert strays == []
+
+
+def test_a_name_is_one_modules():
+    names = Counter(file.stem.lstrip("_") for file in FILES.values() if file.stem != "__init__")
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_engine_knows_no_measurement():
+    engine = [file for name, file in FILES.items() if name.startswith("iclbounds.studies.engine")]
+    used = {name for file in engine for name in imported(file) if ".studies." in name}
+    assert [name for name in used if ".studies.engine" not in name] == []
+
+
+def test_whatever_a_public_function_returns_has_a_type_that_can_be_imported():
+    pytest.importorskip("torch")
+    script = runpy.run_path(str(ROOT / "scripts/build_reference.py"))
+    public = {name for _, name, _ in script["public_items"]()}
+    faults = []
+    for module, name, item in script["public_items"]():
+        function = getattr(item, "fget", None) or getattr(item, "func", item)
+        if not (inspect.isfunction(function) or inspect.ismethod(function)):
+            continue
+        returned = function.__annotations__["return"]
+        offered = public if "." in name else vars(importlib.import_module(module))
+        for kind in (returned, *typing.get_args(returned)):
+            is_ours = inspect.isclass(kind) and kind.__module__.startswith("iclbounds")
+            is_shared = is_ours and kind.__name__ in importlib.import_module("iclbounds").__all__
+            if returned is typing.Any or (
+                is_ours and not is_shared and kind.__name__ not in offered
+            ):
+                faults.append((name, kind))
+    assert faults == []
