@@ -10,8 +10,9 @@ import pytest
 import iclbounds as ib
 from iclbounds import studies
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.huggingface import devices
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer

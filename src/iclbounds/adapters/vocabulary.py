@@ -5,12 +5,13 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
-
-from tokenizers import Tokenizer
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from iclbounds.adapters.layout import Piece, Source, joined
 from iclbounds.core.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 _PRIVATE_USE = 0x100000
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
@@ -110,12 +111,14 @@ class Vocabulary:
         return {name: chr(_PRIVATE_USE + i) * len(name) for i, name in enumerate(names)}
 
     @functools.cached_property
-    def _renamed(self) -> Tokenizer:
+    def _renamed(self) -> "Tokenizer":
         """A copy of the tokenizer that knows its control tokens only by their aliases.
 
         `split_special_tokens` will not do: it splits the template's own tokens too, and a
         unigram model still finds them in its vocabulary.
         """
+        from tokenizers import Tokenizer
+
         aliases = self._aliases
         spec = json.loads(self.tokenizer.backend_tokenizer.to_str())
         spec["truncation"] = spec["padding"] = None

@@ -26,7 +26,12 @@ def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
     if servers:
         add("--url", help="an OpenAI-compatible server, ending in /v1; --model is its name there")
         add("--tokenizer", metavar="NAME", help="the served model's (default: the server's own)")
-        add("--concurrency", type=int, metavar="N", help="requests at a time (default: 8)")
+        add(
+            "--concurrency",
+            type=int,
+            metavar="N",
+            help="requests at a time (default: 8, or its slots)",
+        )
         add("--timeout", type=float, metavar="SECONDS", help="for one request (default: 120)")
     add("--revision", help="its branch, tag or commit")
     add("--device", help="default: CUDA or MPS if present, else the CPU")

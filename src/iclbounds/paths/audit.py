@@ -149,10 +149,9 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
 
 
 def _marked(bound: Bound) -> str:
+    mark = "not vacuous" if bound.ceiling < np.inf else "no ceiling"
     if bound.vacuous:
         mark = "vacuous"
-    else:
-        mark = "not vacuous" if bound.ceiling < np.inf else "no ceiling"
     return f"{log_rounded_up(bound.log)} ({mark})"
 
 

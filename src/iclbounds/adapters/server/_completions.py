@@ -70,7 +70,15 @@ class Completions:
             "add_special": with_first,  # llama.cpp's
         }
         with self._reading("tokens"):
-            return [int(each) for each in self.connection.post_at_root("/tokenize", body)["tokens"]]
+            reply = self.connection.post(self.connection.beside_v1("/tokenize"), body)
+            return [int(each) for each in reply["tokens"]]
+
+    def slots(self) -> int | None:
+        """Return how many prompts llama-server keeps. More at a time push each other out."""
+        if self._owner == "llamacpp":
+            with contextlib.suppress(RejectedError), self._reading("its slots"):
+                return int(self.connection.get(self.connection.beside_v1("/props"))["total_slots"])
+        return None
 
     def _complete(self, prompt: Input, **options: Any) -> dict[str, Any]:
         """Return the one choice of a greedy completion, if the server read the whole prompt."""

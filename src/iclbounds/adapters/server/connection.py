@@ -14,7 +14,7 @@ _CONNECT_SECONDS = 10
 
 
 class ServerError(InputError):
-    """A server cannot be reached, or gives what cannot be trusted."""
+    """A server cannot be reached, or gives what cannot be trusted. It is an `InputError`."""
 
 
 class RejectedError(ServerError):
@@ -70,9 +70,9 @@ class Connection:
         """Return the JSON reply from a path under /v1."""
         return self._request(self._client.post, path, body=body)
 
-    def post_at_root(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the JSON reply from a path beside /v1."""
-        return self.post(self.url.removesuffix("/v1") + path, body)
+    def beside_v1(self, path: str) -> str:
+        """Return the URL of a server's own endpoint, which `get` and `post` take as a path."""
+        return self.url.removesuffix("/v1") + path
 
     def _request(self, send: Any, path: str, **options: Any) -> dict[str, Any]:
         import openai

@@ -26,6 +26,8 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 
+_USUAL_CONCURRENCY = 8
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Writer = ByOurTokenizer | ByTheServer
@@ -51,8 +53,8 @@ class ServedModel(Adapter):
         By default the variable OPENAI_API_KEY. It is never stored or printed.
     template, separator, step_separator, stop, bos, chat, system
         As in `LanguageModel`.
-    concurrency : int, default 8
-        The most requests at a time.
+    concurrency : int, optional
+        The most requests at a time. By default 8, or as many as llama-server has slots.
     timeout : float, default 120
         The seconds to wait for one reply.
     retries : int, default 4
@@ -80,7 +82,7 @@ class ServedModel(Adapter):
         bos: bool | None = None,
         chat: bool | str = False,
         system: str | None = None,
-        concurrency: int = 8,
+        concurrency: int | None = None,
         timeout: float = 120,
         retries: int = 4,
     ) -> None:
@@ -90,10 +92,12 @@ class ServedModel(Adapter):
         text = TextLayout(layout, chat=chat, system=system) if tokenizer is None else None
         if model is not None:
             checks.instance("model", model, str)
-        self._concurrency = checks.count("concurrency", concurrency, 1, 1024)
+        if concurrency is not None:
+            concurrency = checks.count("concurrency", concurrency, 1, 1024)
         patience = checks.real("timeout", timeout, checks.POSITIVE)
         tries = checks.count("retries", retries)
         self._server = Completions(Connection(url, api_key, timeout=patience, retries=tries), model)
+        self._concurrency = concurrency or self._server.slots() or _USUAL_CONCURRENCY
         if text is not None:
             self._writer: _Writer = ByTheServer(self._server, text, bos)
         else:
