@@ -19,7 +19,11 @@ STORED = FOLDER / "stored"
 def public_lines():
     script = runpy.run_path(str(FOLDER.parent / "scripts/build_reference.py"))
     for module, name, item in script["public_items"]():
-        yield f"{module}.{name}{script['signature'](item)}"
+        is_result = name.partition(".")[0] in {"Curve", *script["RESULTS"]}
+        if is_result:
+            yield f"Results.{name}{script['signature'](item) if '.' in name else ''}"
+        if not is_result or "." not in name:
+            yield f"{module}.{name}{script['signature'](item)}"
     for name, command in _parser()._subparsers._group_actions[0].choices.items():
         for action in command._actions:
             yield f"iclbounds {name} {' '.join(action.option_strings) or action.metavar}"

@@ -13,6 +13,7 @@ from iclbounds import studies
 pytest.importorskip("torch")
 
 import torch
+
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.huggingface import devices
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
