@@ -81,7 +81,7 @@ def _mean_missed(p: float, low: float, n: int, delta: float, seed: int, binary: 
         np.random.default_rng(seed).binomial(n, p, _TRIALS), return_inverse=True
     )
     samples = np.where(np.arange(n)[::-1] < ones[:, None], 1.0, low)
-    return float(mean_bound(samples, delta=delta, binary=binary)[trial]) < p + (1 - p) * low
+    return mean_bound(samples, delta=delta, binary=binary)[trial].value < p + (1 - p) * low
 
 
 def _quantile_missed(p: float, n: int, delta: float, seed: int) -> Any:
