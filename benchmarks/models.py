@@ -1,5 +1,6 @@
 """Paths and sweeps against one plain forward pass a point, on SmolLM2-135M and one core."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -51,6 +52,22 @@ def compare_sweep(lm, target):
     )
 
 
+def compare_cube(lm, target):
+    """The peer runs a plain prompt for each point of the grid, and is checked at one corner."""
+    prompt = ib.Prompt(PAIRS[:4], *PAIRS[4], instruction="Answer:", repeat=True)
+    f = lm.instruction_cube(prompt, "Copy it:")
+    grid = list(itertools.product((0, 0.5, 1), repeat=5))
+    compare(
+        "Instruction cube, 3⁵ points",
+        "a plain pass a point",
+        lambda: f(grid)[:1],
+        lambda: [-np.expm1(plain_log_prob(lm, prompt)) for _ in grid][:1],
+        tolerance=1e-4,
+        target=target,
+        rounds=1,
+    )
+
+
 def run():
     warnings.filterwarnings("ignore", "the anchor")
     lm, threads = LanguageModel.load(MODEL, device="cpu"), torch.get_num_threads()
@@ -58,5 +75,6 @@ def run():
     header("SmolLM2-135M, time a call", *COMPARISON)
     compare_path(lm, "33-point path, 16 shared demonstrations", SHARED, 12)
     compare_sweep(lm, 10)
+    compare_cube(lm, 3)
     compare_path(lm, "33-point path, unrelated prompts", UNRELATED, 1.5)
     torch.set_num_threads(threads)

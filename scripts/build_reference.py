@@ -12,6 +12,7 @@ MODULES = ("", ".adapters", ".studies", ".plot", ".verify", ".verify.strategies"
 RESULTS = {
     *("Audit", "Proof", "ProofStep", "MonteCarloResult", "Rollout", "Constants", "Simulation"),
     *("TokenScores", "PaddingEffect", "InstructionGradient", "StepErrors"),
+    *("AnchorAudit", "ChainAudit", "CubeAudit", "Calibration", "PredictorComparison"),
     *("DecayFit", "ChainGuarantee", "ChainComparison"),
     *("Report", "Result", "Enclosure", "SymbolicClaim"),
     *("LipschitzFunction", "Polynomial", "LinearRollout", "AttentionHead"),

@@ -16,6 +16,7 @@ from iclbounds.bayes.convergence import (
     prediction_bound,
     sensitivity_bound,
 )
+from iclbounds.bayes.cube import CubeAudit, audit_cube
 from iclbounds.bayes.formats import PromptFormat
 from iclbounds.bayes.guarantees import (
     NoConvergenceError,
@@ -33,6 +34,7 @@ from iclbounds.bayes.mixed import (
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.posterior import Posterior
 from iclbounds.bayes.simulation import Simulation
+from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
 from iclbounds.core.errors import InputError, MissingExtraError
@@ -41,8 +43,10 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.cot.rollout import Rollout, rollout
+from iclbounds.cot.sampled_chain import ChainAudit, audit_chain, chain_bound
 from iclbounds.files.path_files import read_path, write_path
 from iclbounds.files.tasks import read_chains, read_task
+from iclbounds.paths.anchors import AnchorAudit, audit_anchors
 from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.paths.proof import Proof, ProofStep
@@ -51,11 +55,14 @@ from iclbounds.paths.sampling import sample_path
 from iclbounds.paths.theorem import generalization_bound, informal_bound, lipschitz_bound
 
 __all__ = [
+    "AnchorAudit",
     "Audit",
     "Bernstein",
     "Bound",
     "Caveat",
+    "ChainAudit",
     "Constants",
+    "CubeAudit",
     "Estimate",
     "InputError",
     "InstructionDensity",
@@ -73,10 +80,15 @@ __all__ = [
     "TaskModel",
     "__version__",
     "audit",
+    "audit_anchors",
+    "audit_chain",
+    "audit_cube",
     "bernstein_error",
     "bernstein_monte_carlo",
     "burn_in",
+    "chain_bound",
     "chebyshev_factor",
+    "conformal_bound",
     "cot_bound",
     "cot_drift",
     "demos_needed",

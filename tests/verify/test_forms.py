@@ -45,6 +45,7 @@ CASES = [
     (ib.generalization_bound, PATH),
     (ib.generalization_bound, {**PATH, "degree": COUNT, "sharp": FLAG}),
     (ib.lipschitz_bound, PATH),
+    (ib.chain_bound, {"step_losses": several(AMOUNT)}),
     (
         ib.informal_bound,
         {"lipschitz": AMOUNT, "shift": SIZE.map(lambda x: 1 + x), "pretrain_loss": AMOUNT},

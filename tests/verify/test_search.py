@@ -28,6 +28,9 @@ ATTAINED = [
     "drift",
     "padding-sharp",
     "gradient-sharp",
+    "chain-product",
+    "cube-lipschitz",
+    "conformal",
     "bernstein-cube",
     "appending",
     "greedy-chain",
@@ -98,7 +101,10 @@ def test_a_wrong_rate_is_refuted(name):
     assert verify.check(dataclasses.replace(original, right=too_fast))[name].verdict == "refuted"
 
 
-@pytest.mark.parametrize("name", ["burn-in", "demos-needed", "finite-sample", "mean", "quantile"])
+@pytest.mark.parametrize(
+    "name",
+    ["order-gap", "cube-sharp", "burn-in", "demos-needed", "finite-sample", "mean", "quantile"],
+)
 def test_the_statistical_checks_can_fail(name):
     assert verify.check(scaled(name, 0.05))[name].verdict == "refuted"
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from iclbounds.cli import (
     _audit_command,
+    _bayes_command,
     _demo_command,
     _sample_command,
     _study_command,
@@ -28,7 +29,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"iclbounds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_demo_command, _sample_command, _audit_command, _study_command, _verify_command):
+    for module in (
+        _demo_command,
+        _sample_command,
+        _audit_command,
+        _study_command,
+        _bayes_command,
+        _verify_command,
+    ):
         name = module.NAME
         command = commands.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False

@@ -3,8 +3,11 @@
 import argparse
 
 from iclbounds.cli import _common
+from iclbounds.core.errors import InputError
 from iclbounds.files.path_files import read_path
+from iclbounds.paths.anchors import audit_anchors
 from iclbounds.paths.audit import ESTIMATE_NOTE, describe_audits
+from iclbounds.paths.samples import PathSamples
 
 NAME = "audit"
 SUMMARY = "set the loss on a saved path beside every bound of Theorem 2.3"
@@ -12,7 +15,12 @@ SUMMARY = "set the loss on a saved path beside every bound of Theorem 2.3"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("file", metavar="FILE", help="from `iclbounds sample`, or a t,loss table")
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="from `iclbounds sample`, or a t,loss table; several are anchors for one test prompt",
+    )
     _common.add_coverage_option(parser, "a table of several")
     parser.add_argument("--ceiling", type=float, help="the largest value that the loss can take")
     parser.add_argument("--t-column", metavar="NAME", help="the column of t, if not t or x")
@@ -23,17 +31,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _common.add_plot_option(parser)
 
 
+def _audit_anchors(paths: dict[str, PathSamples], arguments: argparse.Namespace) -> int:
+    coverages = _common.COVERAGES if arguments.coverage is None else [arguments.coverage]
+    results = [audit_anchors(paths, coverage=e, ceiling=arguments.ceiling) for e in coverages]
+    if arguments.json:
+        _common.print_json({"audits": results} if arguments.coverage is None else results[0])
+    else:
+        tables = [str(each).removesuffix(ESTIMATE_NOTE) for each in results]
+        print("".join(tables) + ESTIMATE_NOTE)
+    _common.save_plot("plot_anchors", results[0], arguments.plot)
+    return 0
+
+
 def run(arguments: argparse.Namespace) -> int:
-    """Audit the file."""
-    _common.refuse_same_file(samples=arguments.file, plot=arguments.plot)
+    """Audit the file, or several as the anchors of one test prompt."""
+    for file in arguments.files:
+        _common.refuse_same_file(samples=file, plot=arguments.plot)
     _common.check_plot(arguments.plot)
+    if len(arguments.files) > 1 and arguments.plot and arguments.coverage is None:
+        raise InputError("a figure of several anchors needs one --coverage")
     columns = {"t_column": arguments.t_column, "loss_column": arguments.loss_column}
-    samples = read_path(arguments.file, **columns, **_common.text_options(arguments))
+    reading = columns | _common.text_options(arguments)
+    paths = {file: read_path(file, **reading) for file in arguments.files}
+    if len(arguments.files) > 1:
+        return _audit_anchors(paths, arguments)
+    (samples,) = paths.values()
     titled = _common.audits_at(samples, arguments.coverage, arguments.ceiling)
     audits = list(titled.values())
     if arguments.json:
         _common.print_json({"audits": audits} if arguments.coverage is None else audits[0])
     else:
         print(f"{_common.describe_source(samples)}{describe_audits(audits)}\n\n{ESTIMATE_NOTE}")
-    _common.save_audit_plot(titled, arguments.plot)
+    _common.save_plot("plot_audit", titled, arguments.plot)
     return 0

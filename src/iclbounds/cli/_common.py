@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from iclbounds.core.errors import InputError
@@ -41,6 +40,18 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_column_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that name a task's columns."""
+    add = parser.add_argument
+    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, text, ...)")
+    add("--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)")
+
+
+def column_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return those options as a reader's keywords."""
+    return {"input_column": arguments.input_column, "output_column": arguments.output_column}
+
+
 def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return those options as a reader's keywords."""
     return {"encoding": arguments.encoding, "quoted": arguments.quoted}
@@ -62,13 +73,13 @@ def check_plot(file: str | None) -> None:
         check_figure_name(file)
 
 
-def save_audit_plot(audits: Mapping[str, Audit], file: str | None) -> None:
-    """Draw the audits, if a file was asked for."""
+def save_plot(function: str, result: object, file: str | None) -> None:
+    """Draw a result by the function of `iclbounds.plot` with this name, if a file was asked for."""
     if file is not None:
-        from iclbounds.plot.audits import plot_audit
+        from iclbounds import plot
         from iclbounds.plot.figures import save
 
-        save(plot_audit(audits), file)
+        save(getattr(plot, function)(result), file)
         notify(f"Figure saved to {file}")
 
 

@@ -102,5 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
         for name, title in _PATHS.items():
             print(_describe(title, audits[name]), end="\n\n")
         print(f"{ESTIMATE_NOTE}\n\n{_describe_formats()}", flush=True)
-    _common.save_audit_plot({_PATHS[name]: result for name, result in audits.items()}, figure)
+    _common.save_plot(
+        "plot_audit", {_PATHS[name]: result for name, result in audits.items()}, figure
+    )
     return 0

@@ -8,6 +8,8 @@ from iclbounds.core.errors import InputError
 if TYPE_CHECKING:
     from iclbounds.adapters import Scorer
 
+USUAL_TEMPLATE = "{x} -> {y}"
+
 _LOCAL = ("revision", "device", "device_map", "dtype", "batch_tokens")
 _SERVED = ("tokenizer", "concurrency", "timeout")
 _TEXTS = ("template", "separator", "stop", "system")
@@ -37,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
     add("--device", help="default: CUDA or MPS if present, else the CPU")
     add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
     add("--dtype", help="default: float32")
-    add("--template", default="{x} -> {y}", help="one demonstration (default: '%(default)s')")
+    add("--template", default=USUAL_TEMPLATE, help="one demonstration (default: '%(default)s')")
     add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
     add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
     add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
@@ -54,7 +56,7 @@ def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
 
 
 def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def _layout(arguments: argparse.Namespace) -> dict[str, Any]:

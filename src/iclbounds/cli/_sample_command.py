@@ -93,5 +93,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         tables = describe_audits(list(audits.values()))
         print(f"{_common.describe_source(samples)}{tables}\n\n{ESTIMATE_NOTE}")
-    _common.save_audit_plot(audits, arguments.plot)
+    _common.save_plot("plot_audit", audits, arguments.plot)
     return 0

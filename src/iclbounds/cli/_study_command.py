@@ -32,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("task", metavar="TASK_FILE", help="inputs and outputs: CSV, TSV, JSON, Excel, Parquet")
-    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, text, ...)")
-    add("--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)")
+    _common.add_column_options(parser)
     _common.add_text_options(parser)
     for kind in ("correct", "incorrect"):
         add(
@@ -97,8 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the study, and save its results and its report."""
     from iclbounds import studies
 
-    columns = {"input_column": arguments.input_column, "output_column": arguments.output_column}
-    reading = {**columns, **_common.text_options(arguments)}
+    reading = _common.column_options(arguments) | _common.text_options(arguments)
     task = read_task(arguments.task, **reading)
     stems = [Path(file).stem for file in arguments.candidate]
     names = stems if len(set(stems)) == len(stems) else arguments.candidate

@@ -131,31 +131,32 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     at_edge = np.interp(e, samples.t, samples.loss)
     pretrain_loss = Estimate(max(samples.loss[samples.t <= e].max(), at_edge))
     slope = samples.slope
-    given: dict[str, Any] = {
-        "lipschitz": slope,
-        "coverage": e,
-        "pretrain_loss": pretrain_loss,
-        "ceiling": top,
-    }
-    bounds = {
-        "paper": generalization_bound(**given),
-        "paper_best": generalization_bound(**given, degree=1),
-        "sharp": generalization_bound(**given, sharp=True),
-        "lipschitz": lipschitz_bound(**given),
-    }
+    bounds = theorem_bounds(lipschitz=slope, coverage=e, pretrain_loss=pretrain_loss, ceiling=top)
     degree = int(min(paper_degree(np.float64(slope.value)), MAX_SURROGATE_DEGREE))
     proofs = tuple(run_proof(samples, e, n) for n in sorted({1, degree}))
     return Audit(float(samples.loss[-1]), slope, pretrain_loss, bounds, proofs, e, samples)
 
 
-def _marked(bound: Bound) -> str:
+def theorem_bounds(**given: Any) -> dict[str, Bound]:
+    """Return each form of Theorem 2.3, from the arguments of `lipschitz_bound`."""
+    return {
+        "paper": generalization_bound(**given),
+        "paper_best": generalization_bound(**given, degree=1),
+        "sharp": generalization_bound(**given, sharp=True),
+        "lipschitz": lipschitz_bound(**given),
+    }
+
+
+def marked(bound: Bound) -> str:
+    """Return a bound, rounded up, with whether it is vacuous."""
     mark = "not vacuous" if bound.ceiling < np.inf else "no ceiling"
     if bound.vacuous:
         mark = "vacuous"
     return f"{log_rounded_up(bound.log)} ({mark})"
 
 
-def _step_cells(step: ProofStep) -> list[str]:
+def step_cells(step: ProofStep) -> list[str]:
+    """Return a step's real value, its bound, and the orders of magnitude between them."""
     return [
         "unresolved" if step.real is None else f"{step.real:.4g}",
         log_rounded_up(step.bound.log),
@@ -183,10 +184,10 @@ def describe_audits(audits: Sequence[Audit]) -> str:
     proofs = [["coverage", "degree", "error", "Lemma 2.2", "lost", "growth", "Remez", "lost"]]
     for each in audits:
         coverage = f"{each.coverage:g}"
-        marked = [_marked(each.bounds[key]) for key in BOUND_LABELS]
-        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *marked])
+        cells = [marked(each.bounds[key]) for key in BOUND_LABELS]
+        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *cells])
         proofs += [
-            [coverage, str(proof.degree), *_step_cells(proof.error), *_step_cells(proof.growth)]
+            [coverage, str(proof.degree), *step_cells(proof.error), *step_cells(proof.growth)]
             for proof in each.proofs
         ]
     lines = [

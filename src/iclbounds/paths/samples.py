@@ -1,7 +1,7 @@
 """The loss measured at points of a path."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -177,3 +177,18 @@ class PathSamples:
         return (
             f"<PathSamples: {len(self)} points, loss {self._loss[0]:.4g} to {self._loss[-1]:.4g}>"
         )
+
+
+def named_paths(
+    paths: Iterable[PathSamples] | Mapping[Any, PathSamples], kind: str
+) -> tuple[tuple[str, ...], tuple[PathSamples, ...]]:
+    """Return the names and the samples of one or more paths; a sequence is numbered."""
+    if isinstance(paths, str) or not isinstance(paths, Iterable):
+        raise InputError(f"paths must be a sequence of PathSamples, got {type(paths).__name__}")
+    if not isinstance(paths, Mapping):
+        paths = {f"{kind} {index}": path for index, path in enumerate(paths)}
+    if not paths:
+        raise InputError("paths must hold at least one PathSamples, got none")
+    for path in paths.values():
+        checks.instance("each of paths", path, PathSamples)
+    return tuple(map(str, paths)), tuple(paths.values())

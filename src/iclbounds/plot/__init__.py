@@ -4,5 +4,16 @@ from iclbounds.plot.audits import plot_audit
 from iclbounds.plot.predictor import plot_drift, plot_formats
 from iclbounds.plot.steps import plot_steps
 from iclbounds.plot.study_figures import plot_curves
+from iclbounds.plot.theorems import plot_anchors, plot_chain, plot_cube, plot_predictor
 
-__all__ = ["plot_audit", "plot_curves", "plot_drift", "plot_formats", "plot_steps"]
+__all__ = [
+    "plot_anchors",
+    "plot_audit",
+    "plot_chain",
+    "plot_cube",
+    "plot_curves",
+    "plot_drift",
+    "plot_formats",
+    "plot_predictor",
+    "plot_steps",
+]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import log_rounded_up
 from iclbounds.paths.audit import BOUND_LABELS, Audit
@@ -57,7 +58,8 @@ def plot_audit(audits: Audit | Mapping[str, Audit]) -> Figure:
     for (title, audit), (above, below) in zip(titled.items(), grid.T, strict=True):
         checks.instance("each of audits", audit, Audit)
         _draw_path(above, audit, str(title))
-        _draw_bounds(below, audit)
+        bounds = {label: audit.bounds[key] for key, label in BOUND_LABELS.items()}
+        draw_bounds(below, bounds, audit.measured, "the loss at t = 1")
     grid[0, 0].set_ylabel("loss")
     return with_legend(figure, 4 if len(titled) > 1 else 2)
 
@@ -97,20 +99,20 @@ def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
     right.set_ylabel("probability")
 
 
-def _draw_bounds(axes: Axes, audit: Audit) -> None:
+def draw_bounds(axes: Axes, labelled: Mapping[str, Bound], measured: float, of: str) -> None:
     """Draw bars on a scale that is linear in log10 near 1 and compresses 10^1000."""
-    bounds = [audit.bounds[key] for key in BOUND_LABELS]
-    log_values = [*(bound.log for bound in bounds), float(logs.log(audit.measured))]
+    bounds = list(labelled.values())
+    log_values = [*(bound.log for bound in bounds), float(logs.log(measured))]
     colours = [*(RED if bound.vacuous else GREEN for bound in bounds), BLUE]
     ends = np.arcsinh(np.clip(np.array(log_values) / logs.LOG_10, -20, 1e300))
     left = min(ends.min(), 0) - 0.5
-    names = [*BOUND_LABELS.values(), "measured"]
+    names = [*labelled, "measured"]
     bars = axes.barh(names, ends - left, left=left, color=colours, height=0.65)
     texts = [log_rounded_up(bound.log) + (" vacuous" if bound.vacuous else "") for bound in bounds]
-    texts.append(f"{audit.measured:.4g}")
+    texts.append(f"{measured:.4g}")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
     axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)
-    ceiling, caption = bounds[0].ceiling, "estimated bounds on the loss at t = 1"
+    ceiling, caption = bounds[0].ceiling, f"estimated bounds on {of}"
     if ceiling < np.inf:
         axes.axvline(np.arcsinh(np.log10(ceiling)), color=GREY, linestyle="--", linewidth=1)
         caption += f"\ndashed: the trivial bound, {ceiling:g}"

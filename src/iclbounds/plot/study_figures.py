@@ -38,15 +38,18 @@ def _series(rows: Rows, by: str) -> dict[Any, dict[str, Any]]:
     return groups
 
 
-def _panels(count: int, rows: Rows) -> tuple[Figure, Any]:
-    """Return panels against N, on an axis that is logarithmic from N = 1 on."""
-    figure, grid = new_figure(1, count, (max(5.5, 3.3 * count), 3.3))
-    sizes = sorted({row["n_demos"] for row in rows})
+def log_demos_axis(axes: Any, sizes: Sequence[int]) -> None:
+    """Put N on an axis that is logarithmic from N = 1 on."""
     ticks = sizes if len(sizes) <= _MOST_TICKS else [0, *(2 ** np.arange(sizes[-1].bit_length()))]
+    axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set_xlabel("demonstrations N")
+
+
+def _panels(count: int, rows: Rows) -> tuple[Figure, Any]:
+    figure, grid = new_figure(1, count, (max(5.5, 3.3 * count), 3.3))
     for axes in grid.flat:
-        axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
-        axes.set_xticks(ticks, map(str, ticks))
-        axes.set_xlabel("demonstrations N")
+        log_demos_axis(axes, sorted({row["n_demos"] for row in rows}))
     return figure, grid[0]
 
 

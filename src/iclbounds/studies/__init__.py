@@ -1,22 +1,29 @@
 """A language model measured on your own task or chain, with guarantees."""
 
+from iclbounds.studies.calibration import Calibration, calibrate
 from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee
 from iclbounds.studies.chain_studies import chain_guarantee, compare_chains, stepwise_guarantee
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit, fit_decay
+from iclbounds.studies.predictor_results import PredictorComparison
+from iclbounds.studies.predictor_study import compare_to_predictor
 from iclbounds.studies.report.page import write_report
 from iclbounds.studies.run import run_study
 from iclbounds.studies.storage import read_study, write_study, write_tables
 from iclbounds.studies.study import Study
 
 __all__ = [
+    "Calibration",
     "ChainComparison",
     "ChainGuarantee",
     "Curve",
     "DecayFit",
+    "PredictorComparison",
     "Study",
+    "calibrate",
     "chain_guarantee",
     "compare_chains",
+    "compare_to_predictor",
     "fit_decay",
     "read_study",
     "run_study",

@@ -13,7 +13,7 @@ from iclbounds.core.prompt import as_items, as_pairs
 from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.version1 import format_tables
 
-_USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
+USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
 _LONGEST_TEXT = 10**6
 _MOST_PROMPTS = 10**6
 _MOST_PAIRS = 10**8
@@ -71,7 +71,7 @@ def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair]) -> list[int]:
     """Return the numbers of demonstrations in rising order; for None, the usual ones."""
     most = len(task) - max(Counter(identity(x) for x, _ in task).values())
     if n_demos is None:
-        return [n for n in _USUAL_N_DEMOS if n <= most]
+        return [n for n in USUAL_N_DEMOS if n <= most]
     sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
     if not sizes or sizes[-1] > most:
         raise InputError(
@@ -102,9 +102,13 @@ def refuse_oversize(plan: Plan) -> None:
     for_a_set = plan.n_prompts * plan.n_orderings + 2 * min(plan.n_paths, plan.n_prompts)
     prompts = for_formats + for_a_set * len(plan.candidates)
     demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))
+    refuse_too_many(prompts, demos, "n_prompts, n_other, n_gradients, n_orderings or n_demos")
+
+
+def refuse_too_many(prompts: int, demos: int, to_lower: str) -> None:
+    """Refuse a study past the stated limits."""
     if prompts > _MOST_PROMPTS or demos > _MOST_PAIRS:
         raise InputError(
             f"the study has {prompts:,} prompts with {demos:,} demonstrations in all, and the "
-            f"limits are {_MOST_PROMPTS:,} and {_MOST_PAIRS:,}; lower n_prompts, n_other, "
-            "n_gradients, n_orderings or n_demos"
+            f"limits are {_MOST_PROMPTS:,} and {_MOST_PAIRS:,}; lower {to_lower}"
         )

@@ -148,6 +148,7 @@ _FORMS: dict[str, Callable[[Any], Any]] = {
     "generalization_bound": _generalization_bound,
     "lipschitz_bound": lambda a: a.pretrain_loss + a.lipschitz * (1 - a.coverage),
     "informal_bound": lambda a: a.constant * a.shift ** (a.lipschitz**2) * a.pretrain_loss,
+    "chain_bound": lambda a: 1 - sp.Mul(*(1 - sp.Min(1, loss) for loss in a.step_losses)),
     "cot_drift": _cot_drift,
     "cot_bound": lambda a: a.final_loss + a.oracle_lipschitz * _cot_drift(a),
     "padding_bound": _padding_bound,

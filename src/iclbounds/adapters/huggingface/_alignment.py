@@ -14,7 +14,7 @@ from iclbounds.core.errors import InputError
 _GAP = -1
 
 
-def _pair(ends: tuple[Encoded, Encoded]) -> Ints:
+def paired_slots(ends: tuple[Encoded, Encoded]) -> Ints:
     """Return each slot's index in each context, field by field, with gaps after a field's tokens.
 
     The first tokens always pair, because fading the token that attention rests on is nearly a
@@ -43,7 +43,7 @@ class AlignedPath:
                 "one answer's tokens are the start of the other's, so their probabilities "
                 "overlap; use a separator that the tokenizer keeps and no answer holds"
             )
-        index = _pair(self.ends)
+        index = paired_slots(self.ends)
         present = index != _GAP
         tokens = np.array(
             [np.take(end.context, i) for end, i in zip(self.ends, index, strict=True)]

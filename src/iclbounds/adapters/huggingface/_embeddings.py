@@ -82,7 +82,7 @@ def blending(tables: Tables, batch: Batch, edit: Edit | None) -> Iterator[None]:
     def blend_positions(_arguments: Any, output: torch.Tensor) -> torch.Tensor:
         table = tables.positions
         index = torch.as_tensor(batch.positions + getattr(table, "offset", 0), device=output.device)
-        return blend(table.weight[index], batch.t).to(output.dtype)
+        return blend(table.weight[index], batch.position_t).to(output.dtype)
 
     hooks: list[tuple[Any, Callable[..., Any]]] = []
     if batch.blends_tokens:

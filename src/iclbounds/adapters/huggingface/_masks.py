@@ -24,14 +24,21 @@ def attention_masks(
     positions = torch.as_tensor(batch.positions, device=device)
     query, key = positions[..., None], positions[:, :, None]
 
-    def mask(kind: str, size: int | None) -> torch.Tensor:
+    def blend(ends: torch.Tensor, share: torch.Tensor) -> torch.Tensor:
+        return (1 - share) * ends[0] + share * ends[1]
+
+    def weights(kind: str, size: int | None) -> torch.Tensor:
         if size is None:
-            seen, share = present, t[:, None, :]
-        elif kind == "chunked_attention":
-            seen, share = present & (query // size == key // size), t[..., None]
-        else:
-            seen, share = present & (query - size < key), t[..., None]
-        weight = ((1 - share) * seen[0] + share * seen[1]) * in_tree
+            return blend(present, t[:, None, :])
+        is_chunked = kind == "chunked_attention"
+        near = query // size == key // size if is_chunked else query - size < key
+        if not batch.moves_apart:
+            return blend(present & near, t[..., None])
+        moved = torch.as_tensor(batch.position_t, dtype=wide, device=device)
+        return blend(present, t[:, None, :]) * blend(near, moved[..., None])
+
+    def mask(kind: str, size: int | None) -> torch.Tensor:
+        weight = weights(kind, size) * in_tree
         weight.diagonal(dim1=1, dim2=2).fill_(1)
         return weight.log_().clamp_(min=torch.finfo(dtype).min).to(dtype)[:, None]
 

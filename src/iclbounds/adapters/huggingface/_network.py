@@ -145,7 +145,9 @@ class Network:
         positions = self.tensor(batch.positions)
         if batch.moves and self.tables.positions is None:
             wide = torch.promote_types(self.dtype, torch.float32)
-            position_ids = _embeddings.blend(positions[..., None].to(wide), batch.t)[..., 0]
+            position_ids = _embeddings.blend(positions[..., None].to(wide), batch.position_t)[
+                ..., 0
+            ]
         else:
             position_ids = positions[0]
         masks = attention_masks(batch, self.architecture.local_layers, self.dtype, self.device)

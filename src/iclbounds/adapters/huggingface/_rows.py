@@ -48,7 +48,8 @@ class Row:
     """A tree of slots in depth-first order, and the predictions to read from it.
 
     Slot j is seen by the slots from j up to `reach[j]`, its descendants. Slot `reads[i]` is
-    asked for the probability of the token `targets[i]`.
+    asked for the probability of the token `targets[i]`. Positions blend by `position_t`, where that
+    is not `t`.
     """
 
     slots: Slots
@@ -56,6 +57,7 @@ class Row:
     reach: Ints
     reads: Ints
     targets: Ints
+    position_t: Floats | None = None
 
     @classmethod
     def chain(cls, slots: Slots, targets: Sequence[int] | Ints, t: float = 0.0) -> "Row":
@@ -96,6 +98,8 @@ class Batch:
         self.positions = _padded([row.slots.positions for row in rows], 0)
         self.present = _padded([row.slots.present for row in rows], True)
         self.t = _padded([row.t for row in rows], 0)
+        self.position_t = _padded([r.t if r.position_t is None else r.position_t for r in rows], 0)
+        self.moves_apart = any(row.position_t is not None for row in rows)
         self.reach = _padded([row.reach for row in rows], 0)
         self.needs_mask = any(row.needs_mask for row in rows)
         self.moves = bool((self.positions[0] != self.positions[1]).any())

@@ -16,6 +16,7 @@ from iclbounds.adapters.huggingface._alignment import AlignedPath
 from iclbounds.adapters.huggingface._checked import CheckedPasses
 from iclbounds.adapters.huggingface._inspector import LocalInspector
 from iclbounds.adapters.huggingface._network import Network, Scores
+from iclbounds.adapters.huggingface.instruction_cube import Cube
 from iclbounds.adapters.layout import Layout
 from iclbounds.adapters.results import InstructionGradient, PaddingEffect, TokenScores
 from iclbounds.adapters.tokens import Encoded, Encoder
@@ -357,6 +358,27 @@ class LanguageModel(Adapter):
             max_points=max_points,
             progress=progress,
         )
+
+    def instruction_cube(
+        self, prompt: Prompt, other: str | Sequence[str] | Prompt
+    ) -> Callable[[ArrayLike], float | Floats]:
+        """Return the loss 1 − q as a function of blended instructions, for `iclbounds.audit_cube`.
+
+        The function takes u of shape (..., N + 1). u_j blends instruction j from the prompt's own
+        (0) to the other wording (1), so the corners are the real prompts of format 6 (Eq. 24).
+        Wordings may differ in length. Points that start alike share that part of a pass.
+
+        Parameters
+        ----------
+        prompt : Prompt
+            With an answer, and an instruction at each demonstration and at the query.
+        other : str, sequence of N + 1 str, or Prompt
+
+        Returns
+        -------
+        callable
+        """
+        return Cube(self._passes, self.inspector, prompt, other)
 
     def _aligned(
         self, anchor: Prompt, test: Prompt, scheme: str = "aligned", step: int | None = None

@@ -14,6 +14,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
     from iclbounds.verify.catalogue import (
         _algebra,
         _approximation,
+        _audit_claims,
         _chain_claims,
         _format_claims,
         _instruction_claims,
@@ -28,6 +29,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _format_claims,
         _instruction_claims,
         _probabilities,
+        _audit_claims,
         _algebra,
     )
     return tuple(claim for part in parts for claim in part.CLAIMS)

@@ -1,0 +1,127 @@
+"""`iclbounds bayes`."""
+
+import argparse
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from iclbounds.bayes.model import TaskModel
+from iclbounds.cli import _common, _model_options
+from iclbounds.core.errors import InputError
+from iclbounds.files.tasks import read_task
+
+NAME = "bayes"
+SUMMARY = "measure how far a model is from the exact Bayesian predictor, in the six formats"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add(
+        "tasks",
+        nargs="*",
+        metavar="TASK_FILE",
+        help="the true task, then its rivals on the same inputs; with none, the paper's arithmetic",
+    )
+    _common.add_column_options(parser)
+    _common.add_text_options(parser)
+    add(
+        "--instruction",
+        action="append",
+        default=[],
+        metavar="TASK=TEXT",
+        help="a wording of the task whose file is named TASK; give one or more for each task",
+    )
+    add("--noise", type=float, default=0.2, metavar="P", help="of wrong outputs (default: 0.2)")
+    add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
+    add("--n-prompts", type=int, default=200, metavar="N", help="for each format (default: 200)")
+    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add("--checkpoint", metavar="FILE", help="keeps finished work")
+    _common.add_plot_option(parser)
+    _model_options.add_options(parser, servers=True)
+
+
+def _as_function(file: str, pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
+    table: dict[Any, Any] = {}
+    for x, y in pairs:
+        if table.setdefault(x, y) != y:
+            raise InputError(f"{file}: the input {x!r} has two outputs, {table[x]!r} and {y!r}")
+    return table
+
+
+def _wordings(items: Sequence[str], tasks: Mapping[str, Any]) -> dict[str, list[str]] | None:
+    found = defaultdict(list)
+    for item in items:
+        name, _, text = item.partition("=")
+        if name not in tasks or not text.strip():
+            raise InputError(
+                f"--instruction must read TASK=TEXT, with one of {list(tasks)}; got {item!r}"
+            )
+        found[name].append(text)
+    if found and (missing := [name for name in tasks if name not in found]):
+        raise InputError(
+            f"each task needs an --instruction if one has, and {missing[0]!r} has none"
+        )
+    return dict(found) or None
+
+
+def _task_model(arguments: argparse.Namespace) -> TaskModel:
+    """Return the model whose first task is the true one."""
+    if not arguments.tasks:
+        if arguments.instruction:
+            raise InputError("--instruction needs task files; the arithmetic has its own wordings")
+        return TaskModel.arithmetic(noise=arguments.noise)
+    reading = _common.column_options(arguments) | _common.text_options(arguments)
+    tasks = {Path(f).stem: _as_function(f, read_task(f, **reading)) for f in arguments.tasks}
+    if len(tasks) < max(2, len(arguments.tasks)):
+        raise InputError("give the true task and at least one rival, in files with different names")
+    truth, *rivals = tasks.values()
+    inputs = sorted(x for x in truth if all(x in rival for rival in rivals))
+    if not inputs:
+        raise InputError("the tasks must share some inputs, and these share none")
+    if len(inputs) < len(truth):
+        warnings.warn(
+            f"only {len(inputs)} of the true task's {len(truth)} inputs are in every file, "
+            "and only those are used",
+            stacklevel=1,
+        )
+    return TaskModel.from_functions(
+        {name: table.__getitem__ for name, table in tasks.items()},
+        inputs=inputs,
+        noise=arguments.noise,
+        instructions=_wordings(arguments.instruction, tasks),
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Compare the model with the predictor."""
+    from iclbounds.studies import compare_to_predictor
+
+    for file in arguments.tasks or [None]:
+        _common.refuse_same_file(task=file, plot=arguments.plot, checkpoint=arguments.checkpoint)
+    _common.check_plot(arguments.plot)
+    task_model = _task_model(arguments)
+    if not arguments.tasks and arguments.template == _model_options.USUAL_TEMPLATE:
+        arguments.template = "{x[0]}, {x[1]} -> {y}"
+    model, model_options = _model_options.chosen_model(arguments)
+    result = compare_to_predictor(
+        model,
+        task_model,
+        true_task=task_model.task_labels[0],
+        n_demos=arguments.n_demos,
+        n_prompts=arguments.n_prompts,
+        delta=arguments.delta,
+        rng=arguments.seed,
+        model_options=model_options,
+        checkpoint=arguments.checkpoint,
+        progress=True,
+    )
+    if arguments.json:
+        _common.print_json(result)
+    else:
+        print(result)
+    _common.save_plot("plot_predictor", result, arguments.plot)
+    return 0

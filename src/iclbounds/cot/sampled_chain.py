@@ -1,0 +1,184 @@
+"""Theorem 3.1 for a chain that is sampled from a model, where no constant needs guessing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound
+from iclbounds.core.errors import InputError
+from iclbounds.core.formula import Formula, Upper
+from iclbounds.core.strict_json import strict
+from iclbounds.core.table import format_table
+from iclbounds.cot.recursion import cot_drift
+from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, marked
+from iclbounds.paths.samples import PathSamples, named_paths
+
+_ROUNDING = 1e-6
+
+
+def chain_bound(step_losses: Upper) -> Bound:
+    """Bound the probability that a sampled chain is wrong somewhere, by 1 − Π(1 − ℓ_k).
+
+    With ℓ_k the probability of a wrong step k after the correct earlier ones, this is exact. It
+    is at most Σ ℓ_k, which is Eq. 80 over all K steps with α = β = 1, in total variation and with
+    model and oracle exchanged. It says nothing of greedy decoding.
+
+    Parameters
+    ----------
+    step_losses : sequence or array_like
+        Numbers along an array's last axis, or a list with a number, Estimate or Bound for each
+        step. One above 1 counts as 1.
+
+    Returns
+    -------
+    Bound
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> print(ib.chain_bound([0.1, 0.5]))
+    0.55
+    """
+    formula = Formula()
+    losses = formula.upper("step_losses", step_losses, axes=1)
+    if not losses.shape or not losses.shape[-1]:
+        raise InputError("step_losses must be a sequence with a loss for each of one or more steps")
+    # As a sum over the first wrong step, nothing cancels and no small loss underflows.
+    log_right = np.cumsum(logs.log(1 - np.minimum(losses.value, 1)), axis=-1)
+    log_reached = np.concatenate([np.zeros_like(log_right[..., :1]), log_right[..., :-1]], axis=-1)
+    log = np.minimum(0, logs.log_total(np.minimum(losses.log, 0) + log_reached))
+    return formula.bound(
+        {"chain": np.where(np.isneginf(log_right[..., -1]), 0.0, log)},
+        source="Product bound on a sampled chain",
+        latex=r"1 - \prod_k (1 - \min(1, \ell_k))",
+        derived_ceiling=1.0,
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class ChainAudit:
+    """The result of `audit_chain`. Print it for a table.
+
+    Attributes
+    ----------
+    audits : tuple of Audit
+        One for each step.
+    measured : float
+        The probability that the sampled chain is wrong somewhere, at the test prompt.
+    bounds : dict of Bound
+        Keyed as in `Audit`: `chain_bound` of the steps' bounds.
+    sums : dict of Bound
+        The same steps in the paper's form, Eq. 80 with α = β = 1.
+    direct : Audit or None
+        That of the direct answer, if its path was given.
+    """
+
+    audits: tuple[Audit, ...]
+    measured: float
+    bounds: Mapping[str, Bound]
+    sums: Mapping[str, Bound]
+    direct: Audit | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as strict JSON."""
+        return strict(vars(self))
+
+    def __repr__(self) -> str:
+        def cells(bounds: Mapping[str, Bound]) -> list[str]:
+            return [marked(bounds[key]) for key in BOUND_LABELS]
+
+        def row(name: str, each: Audit) -> list[str]:
+            slope = f"{each.lipschitz:.4g}" + ("" if each.converged else " (not converged)")
+            own = "" if each.model_slope is None else f"{each.model_slope:.4g}"
+            return [name, f"{each.measured:.4g}", slope, own, *cells(each.bounds)]
+
+        rows = [["", "loss", "slope", "model's slope", *BOUND_LABELS.values()]]
+        rows += [row(f"step {k}", each) for k, each in enumerate(self.audits)]
+        rows.append(["sum, Eq. 80", f"{self.measured:.4g}", "", "", *cells(self.sums)])
+        rows.append(["product", f"{self.measured:.4g}", "", "", *cells(self.bounds)])
+        lines = []
+        if self.direct is not None:
+            rows.append(row("direct answer", self.direct))
+            flatter = sum(float(a.lipschitz) < float(self.direct.lipschitz) for a in self.audits)
+            lines.append(
+                f"Steps that are flatter than the direct answer: {flatter} of {len(self.audits)}."
+            )
+        heading = (
+            f"The sampled chain is wrong somewhere with probability {self.measured:.4g}.\n"
+            f"Bounds at the assumed coverage {self.audits[0].coverage:g}:"
+        )
+        return "\n".join([heading, format_table(rows), *lines, "", ESTIMATE_NOTE])
+
+
+def _refuse_other_loss(name: str, path: PathSamples) -> None:
+    loss = path.metadata.get("loss", "total_variation")
+    is_known = loss == "total_variation" or path.q1 is not None
+    ends_well = path.q1 is None or abs(path.loss[-1] - (1 - path.q1[-1])) <= _ROUNDING
+    if not (is_known and ends_well and path.loss.max() <= 1):
+        raise InputError(
+            f"the path of {name} must stay in [0, 1] and end in 1 − q; its loss is {loss!r}"
+        )
+
+
+def _refuse_other_steps(paths: Sequence[PathSamples]) -> None:
+    """Refuse paths whose own records show that they are not the steps of one chain."""
+    records = [path.metadata for path in paths]
+    if not all(isinstance(record.get("test"), dict) and "step" in record for record in records):
+        return
+    if any(record["test"] != records[0]["test"] for record in records):
+        raise InputError("the paths of a chain must all end at one test prompt")
+    answer, steps = records[0]["test"].get("answer"), [record["step"] for record in records]
+    expected = list(range(len(answer) if isinstance(answer, list) else 1))
+    if steps not in (expected, [None]):
+        raise InputError(f"the paths must be those of the steps {expected}, in order; got {steps}")
+
+
+def audit_chain(
+    paths: Iterable[PathSamples], *, coverage: float, direct: PathSamples | None = None
+) -> ChainAudit:
+    """Evaluate Theorem 3.1 on a path for each step of a chain.
+
+    Each step's loss gets the bounds of Theorem 2.3, and `chain_bound` joins them.
+
+    Parameters
+    ----------
+    paths : sequence of PathSamples
+        One for each step, ending in 1 − q, as from ``lm.path(anchor, test, step=k)``.
+    coverage : float
+        As in `audit`.
+    direct : PathSamples, optional
+        The path of the same problem answered in one step. The paper expects it to be steeper.
+
+    Returns
+    -------
+    ChainAudit
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> steps = [ib.PathSamples([0, 1], [0, 0.1]), ib.PathSamples([0, 0.5, 1], [0, 0.1, 0.5])]
+    >>> round(ib.audit_chain(steps, coverage=0.5).measured, 3)
+    0.55
+    """
+    names, samples = named_paths(paths, "step")
+    for name, path in zip(names, samples, strict=True):
+        _refuse_other_loss(name, path)
+    _refuse_other_steps(samples)
+    if direct is not None:
+        checks.instance("direct", direct, PathSamples)
+        _refuse_other_loss("the direct answer", direct)
+    audits = tuple(audit(path, coverage=coverage, ceiling=1.0) for path in samples)
+    by_key = {key: [each.bounds[key] for each in audits] for key in BOUND_LABELS}
+    return ChainAudit(
+        audits,
+        float(chain_bound([each.measured for each in audits])),
+        {key: chain_bound(steps) for key, steps in by_key.items()},
+        {
+            key: replace(cot_drift(steps, carry=1, injection=1), ceiling=1.0)
+            for key, steps in by_key.items()
+        },
+        None if direct is None else audit(direct, coverage=coverage, ceiling=1.0),
+    )

@@ -1,0 +1,136 @@
+"""Theorem 2.3 for one test prompt against many known ones."""
+
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core.bound import Bound, tightest
+from iclbounds.core.errors import InputError
+from iclbounds.core.estimate import Estimate
+from iclbounds.core.strict_json import strict
+from iclbounds.core.table import format_table
+from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, marked, theorem_bounds
+from iclbounds.paths.samples import PathSamples, named_paths
+
+_LEAST_ROUNDING = 1e-3
+_NOISE_MARGIN = 5
+
+
+@dataclass(frozen=True, repr=False)
+class AnchorAudit:
+    """The result of `audit_anchors`. Print it for a table.
+
+    Attributes
+    ----------
+    audits : tuple of Audit
+        One for each anchor.
+    names : tuple of str
+    measured : float
+        The loss at the test prompt.
+    bounds : dict of Bound
+        Keyed as in `Audit`, each the least of the anchors' own.
+    pooled : dict of Bound
+        The theorem as it is worded: the least slope of any anchor, with the largest pretraining
+        loss of all. It is never below `bounds`.
+    best : int
+        The index of the anchor with the least Lipschitz bound.
+    """
+
+    audits: tuple[Audit, ...]
+    names: tuple[str, ...]
+    measured: float
+    bounds: Mapping[str, Bound]
+    pooled: Mapping[str, Bound]
+    best: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as strict JSON."""
+        return strict(vars(self))
+
+    def __repr__(self) -> str:
+        def cells(bounds: Mapping[str, Bound]) -> list[str]:
+            return [marked(bounds[key]) for key in BOUND_LABELS]
+
+        rows = [["anchor", "slope", "pretrain loss", *BOUND_LABELS.values()]]
+        for name, each in zip(self.names, self.audits, strict=True):
+            slope = f"{each.lipschitz:.4g}" + ("" if each.converged else " (not converged)")
+            rows.append([name, slope, f"{each.pretrain_loss:.4g}", *cells(each.bounds)])
+        rows.append(["the least", "", "", *cells(self.bounds)])
+        rows.append(["as worded", "", "", *cells(self.pooled)])
+        return (
+            f"Measured loss at the test prompt: {self.measured:.4g}\n"
+            f"Bounds on that loss from each anchor, at the assumed coverage "
+            f"{self.audits[0].coverage:g}:\n{format_table(rows)}\n"
+            f"The best anchor is {self.names[self.best]!r}. As worded, the theorem takes the least "
+            f"slope with the largest\npretraining loss.\n\n{ESTIMATE_NOTE}"
+        )
+
+
+def _refuse_other_ends(names: Sequence[str], paths: Sequence[PathSamples]) -> None:
+    """Refuse paths that do not all bound one quantity."""
+    records = [path.metadata for path in paths]
+    for key in ("test", "step", "loss", "model"):
+        found = [
+            (n, record[key]) for n, record in zip(names, records, strict=True) if key in record
+        ]
+        for name, value in found[1:]:
+            if value != found[0][1]:
+                raise InputError(
+                    f"the paths must have the same {key}, and {found[0][0]!r} has "
+                    f"{reprlib.repr(found[0][1])} where {name!r} has {reprlib.repr(value)}"
+                )
+    ends = np.array([path.loss[-1] for path in paths])
+    noise = max(record.get("noise") or 0 for record in records)
+    if np.ptp(ends) > max(_LEAST_ROUNDING * max(1, ends.max()), _NOISE_MARGIN * noise):
+        low, high = int(ends.argmin()), int(ends.argmax())
+        raise InputError(
+            f"the paths must end at one test prompt, and {names[low]!r} ends in the loss "
+            f"{ends[low]:.4g} where {names[high]!r} ends in {ends[high]:.4g}"
+        )
+
+
+def audit_anchors(
+    paths: Iterable[PathSamples] | Mapping[Any, PathSamples],
+    *,
+    coverage: float,
+    ceiling: float | None = None,
+) -> AnchorAudit:
+    """Evaluate Theorem 2.3 (Eqs. 42 and 43) for one test prompt, from each of several anchors.
+
+    Each anchor's own bound holds, so the least of them does.
+
+    Parameters
+    ----------
+    paths : sequence of PathSamples, or a dict of them by name
+        Each from its own anchor to the same test prompt.
+    coverage, ceiling
+        As in `audit`.
+
+    Returns
+    -------
+    AnchorAudit
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> far, near = ib.PathSamples([0, 1], [0.0, 0.5]), ib.PathSamples([0, 0.5, 1], [0.4, 0.5, 0.5])
+    >>> result = ib.audit_anchors([far, near], coverage=0.5)
+    >>> result.best, round(result.bounds["lipschitz"].value, 3)
+    (0, 0.5)
+    """
+    names, samples = named_paths(paths, "anchor")
+    _refuse_other_ends(names, samples)
+    top = max(path.ceiling for path in samples) if ceiling is None else ceiling
+    audits = tuple(audit(path, coverage=coverage, ceiling=top) for path in samples)
+    best = int(np.argmin([each.bounds["lipschitz"].log for each in audits]))
+    pooled = theorem_bounds(
+        lipschitz=Estimate(min(float(each.lipschitz) for each in audits)),
+        coverage=coverage,
+        pretrain_loss=Estimate(max(float(each.pretrain_loss) for each in audits)),
+        ceiling=top,
+    )
+    least = {key: tightest(*(each.bounds[key] for each in audits)) for key in BOUND_LABELS}
+    return AnchorAudit(audits, names, audits[best].measured, least, pooled, best)

@@ -1,0 +1,137 @@
+"""A model beside the exact Bayesian predictor: Theorem 4.3 and Corollary 4.5, measured."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
+from iclbounds.core.printing import confidence, log_rounded_up, rounded_down, rounded_up
+from iclbounds.core.strict_json import strict
+from iclbounds.core.table import format_table
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.engine.jobs import Row
+
+_HEADINGS = {
+    "format": "format",
+    "formats": "formats",
+    "n_demos": "N",
+    "predictor_error": "predictor's error",
+    "predictor_bound": "guarantee",
+    "eq117": "Eq. 117",
+    "model_error": "model's distance",
+    "model_error_bound": "at most",
+    "order_gap": "at least",
+    "sensitivity": "sensitivity",
+    "direct": "at most",
+    "sharp": "Eq. 31, sharp",
+    "paper": "Eq. 31",
+}
+_UPPER_BOUNDS = ("predictor_bound", "model_error_bound", "direct", "sharp", "paper")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictorComparison:
+    """The result of `compare_to_predictor`. Print it for two tables.
+
+    Each dict is by format, or by pair of formats, and has an entry for each N. Those of one curve
+    hold together with probability 1 − δ. q is the model's probability of the answer, and q* the
+    exact predictor's.
+
+    Attributes
+    ----------
+    n_demos : tuple of int
+    predictor_error : dict of Curve
+        The distance from q* to the true task's probability, the left side of Eq. 27.
+    predictor_bound : dict of Bound
+        `finite_sample_bound` on that error for one prompt, at δ for each N. It is 1 where the
+        predictor need not converge.
+    eq117 : dict of Bound
+        The paper's asymptotic bound on it, in formats 1 to 5 and where its rate is finite.
+    model_error : dict of Curve
+        abs(q − q*).
+    order_gap : dict of ndarray
+        A lower confidence bound on E abs(q(z) − q(z′))/2, where z′ is z shuffled. No Bayesian
+        predictor, under any prior, has a model error below it.
+    sensitivity : dict of Curve
+        abs(q(i) − q(i′)), the left side of Eq. 30.
+    sensitivity_bounds : dict
+        For each pair, Bounds on its mean: "paper" is Eq. 31 with confidence bounds for its two
+        terms, "sharp" its sharp form, and "direct" the curve's own bound.
+    delta : float
+    metadata : dict
+        The model's.
+    """
+
+    n_demos: tuple[int, ...]
+    predictor_error: Mapping[int, Curve]
+    predictor_bound: Mapping[int, Bound]
+    eq117: Mapping[int, Bound]
+    model_error: Mapping[int, Curve]
+    order_gap: Mapping[int, Floats]
+    sensitivity: Mapping[tuple[int, int], Curve]
+    sensitivity_bounds: Mapping[tuple[int, int], Mapping[str, Bound]]
+    delta: float
+    metadata: Mapping[str, Any]
+
+    def _format_rows(self) -> Iterator[Row]:
+        for format, curve in self.model_error.items():
+            for i, n in enumerate(self.n_demos):
+                yield {
+                    "format": format,
+                    "n_demos": n,
+                    "predictor_error": self.predictor_error[format].mean[i],
+                    "predictor_bound": float(self.predictor_bound[format][i]),
+                    "eq117": self.eq117[format][i] if format in self.eq117 else None,
+                    "model_error": curve.mean[i],
+                    "model_error_bound": float(curve.bounds[i]),
+                    "order_gap": self.order_gap[format][i],
+                }
+
+    def _pair_rows(self) -> Iterator[Row]:
+        for (a, b), curve in self.sensitivity.items():
+            for i, n in enumerate(self.n_demos):
+                bounds = {
+                    key: float(each[i]) for key, each in self.sensitivity_bounds[a, b].items()
+                }
+                yield {
+                    "formats": f"{a} and {b}",
+                    "n_demos": n,
+                    "sensitivity": curve.mean[i],
+                    **bounds,
+                }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return both tables, under "formats" and "pairs", as strict JSON."""
+        tables = {"formats": list(self._format_rows()), "pairs": list(self._pair_rows())}
+        return strict({**tables, "delta": self.delta, "metadata": self.metadata})
+
+    def __repr__(self) -> str:
+        n_prompts = len(next(iter(self.model_error.values())).samples)
+        parts = [
+            f"Means over {n_prompts} prompts. The bounds of each column hold with "
+            f"{confidence(self.delta)} confidence in each format.",
+            "The exact predictor's error, and the model's distance from that predictor:",
+            _table(list(self._format_rows())),
+            "The last column is the order gap: no Bayesian predictor is nearer to this model.",
+        ]
+        if self.sensitivity:
+            parts += ["The effect of a wrong instruction:", _table(list(self._pair_rows()))]
+        return "\n".join(parts)
+
+
+def _cell(column: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, Bound):
+        return log_rounded_up(value.log)
+    if column in _UPPER_BOUNDS:
+        return rounded_up(value)
+    if column == "order_gap":
+        return rounded_down(value)
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _table(rows: list[Row]) -> str:
+    cells = [[_cell(*item) for item in row.items()] for row in rows]
+    return format_table([[_HEADINGS[column] for column in rows[0]], *cells])

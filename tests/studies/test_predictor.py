@@ -1,0 +1,150 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+import iclbounds as ib
+from iclbounds import studies
+from iclbounds.cli import main
+from iclbounds.plot import plot_predictor
+from tests.task_models import two_tasks
+
+COINS = two_tasks(instructions=[[0.6, 0.4], [0.4, 0.6]])
+SIZES = {"true_task": 0, "n_demos": [0, 8]}
+
+
+class Exact:
+    """Bayes's rule for the two coins, on the last `memory` demonstrations."""
+
+    metadata = {}  # noqa: RUF012
+
+    def __init__(self, memory=100):
+        self.memory = memory
+
+    def log_prob(self, prompts):
+        return np.log([self.probability(prompt) for prompt in prompts])
+
+    def probability(self, prompt):
+        odds = np.prod([4.0 if y else 1 / 4 for _, y in prompt.demos[-self.memory :]])
+        for wording in prompt.instructions or [prompt.instruction]:
+            odds *= {0: 1.5, 1: 1 / 1.5, None: 1}[wording]
+        heads = (0.8 * odds + 0.2) / (1 + odds)
+        return heads if prompt.answer else 1 - heads
+
+
+def test_the_exact_predictor_has_no_model_error_and_no_order_gap():
+    result = studies.compare_to_predictor(Exact(), COINS, **SIZES)
+    assert list(result.model_error) == [1, 2, 3, 4, 5, 6]
+    for format, curve in result.model_error.items():
+        assert curve.samples.max() < 1e-12
+        assert result.order_gap[format].tolist() == [0, 0]
+        beyond = result.predictor_error[format].samples > result.predictor_bound[format].value
+        assert beyond.mean(axis=0).max() <= 0.05
+    assert result.predictor_error[1].mean[0] == pytest.approx(0.6 * 0.4)
+    assert result.sensitivity[1, 2].mean[0] == pytest.approx(0.6 * 0.2)
+    for pair, bounds in result.sensitivity_bounds.items():
+        assert (result.sensitivity[pair].mean < bounds["sharp"].value).all()
+        assert (bounds["sharp"].value < bounds["paper"].value).all()
+        assert sum(each.failure_probability for each in bounds["paper"]) == pytest.approx(0.05)
+    assert len(json.loads(json.dumps(result.to_dict()))["formats"]) == 12
+    assert "Eq. 31" in str(result)
+
+
+def test_a_model_that_forgets_early_demonstrations_has_both():
+    result = studies.compare_to_predictor(Exact(memory=1), two_tasks(), **SIZES, n_prompts=1000)
+    # The last demonstration changes with chance 7/8 · 2 · 0.8 · 0.2, and q then moves by 0.36.
+    true_gap = 7 / 8 * 0.32 * 0.36 / 2
+    assert 0.7 * true_gap < result.order_gap[2][1] < true_gap < result.model_error[2].mean[1]
+    assert (list(result.model_error), result.sensitivity) == ([2], {})
+    assert len(plot_predictor(result).axes) == 1
+
+
+def test_an_instruction_moves_with_its_demonstration():
+    seen = []
+
+    class Watching(Exact):
+        def log_prob(self, prompts):
+            seen.extend(prompt for prompt in prompts if prompt.instructions)
+            return np.zeros(len(prompts))
+
+    model = ib.TaskModel.arithmetic(noise=0.2)
+    studies.compare_to_predictor(Watching(), model, true_task=0, n_demos=[6], n_prompts=1)
+    given, moved = (list(zip(p.demos, p.instructions, strict=False)) for p in seen[-2:])
+    assert given != moved
+    assert sorted(given) == sorted(moved)
+
+
+@pytest.mark.parametrize("change", [{"true_task": 7}, {"n_demos": []}, {"n_prompts": 10**8}])
+def test_bad_input(change):
+    with pytest.raises(ib.InputError):
+        studies.compare_to_predictor(Exact(), COINS, **SIZES | change)
+
+
+def test_the_command_builds_rival_tasks_from_files(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    from tests.tiny_models import tiny_model, tokenizer
+
+    monkeypatch.chdir(tmp_path)
+    tiny_model("llama").save_pretrained("model")
+    tokenizer().save_pretrained("model")
+    (tmp_path / "past.csv").write_text("input,output\ngo,went\nsee,saw\n")
+    (tmp_path / "copy.csv").write_text("input,output\nsee,see\ngo,go\n")
+    small = ["--model=model", "--n-demos", "0", "--n-prompts=2"]
+    files = ["bayes", "past.csv", "copy.csv", *small]
+    assert main([*files, "--instruction=past=Past:"]) == 2
+    assert "'copy' has none" in capsys.readouterr().err
+    wordings = ["--instruction=past=Past:", "--instruction=copy=Copy:"]
+    assert main([*files, *wordings, "--noise=0", "--json", "--plot=p.png"]) == 0
+    errors = [row["predictor_error"] for row in json.loads(capsys.readouterr().out)["formats"]]
+    assert errors == pytest.approx([0.1, 0.9] * 3)
+    assert main(["bayes", *small]) == 0
+    assert main(["bayes", "past.csv", *small]) == 2
+
+
+class Guesser:
+    """Answers "own" with the query's probability, and gives any other answer half of the rest."""
+
+    metadata = {}  # noqa: RUF012
+
+    def log_prob(self, prompts):
+        return np.log([p.query if p.answer == "own" else (1 - p.query) / 2 for p in prompts])
+
+    def generate(self, prompts, max_tokens):
+        assert all(prompt.answer is None for prompt in prompts)
+        return ["own"] * len(prompts)
+
+
+def questions(rng, count):
+    chances = rng.uniform(0.4, 0.95, count)
+    return [ib.Prompt([], q, "own" if rng.random() < q else "other") for q in chances]
+
+
+def test_calibrated_bounds_cover_nine_in_ten():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        calibration, new = studies.calibrate(Guesser(), questions(rng, 19)), questions(rng, 20)
+        losses = 1 - np.exp(Guesser().log_prob(new))
+        covered += list(losses <= calibration.bound(new).value)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+    assert "no promise about a given query" in str(calibration)
+
+
+def test_a_model_that_is_always_right_is_covered_exactly_and_too_few_prompts_give_nothing():
+    right = [dataclasses.replace(p, answer="own") for p in questions(np.random.default_rng(0), 99)]
+    bounds = studies.calibrate(Guesser(), right[:9]).bound(right)
+    losses = np.abs(np.expm1(Guesser().log_prob(right)))
+    assert (bounds.value >= losses).all()
+    assert bounds.value == pytest.approx(losses)
+    assert studies.calibrate(Guesser(), right[:8]).bound(ib.Prompt([], 1.0)).vacuous
+    for model, prompts in [(Exact(), right), (Guesser(), [ib.Prompt([], 0.5)])]:
+        with pytest.raises(ib.InputError):
+            studies.calibrate(model, prompts)
+
+
+@pytest.mark.parametrize(
+    ("size", "delta", "rank"), [(9, 0.3, 7), (99, 0.1, 90), (100, 0.1, 91), (8, 0.1, np.inf)]
+)
+def test_the_conformal_rank(size, delta, rank):
+    bound = ib.conformal_bound(np.arange(size, 0, -1), delta=delta)
+    assert rank <= bound.value == pytest.approx(rank)
