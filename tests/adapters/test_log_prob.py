@@ -189,7 +189,8 @@ def test_logits_that_overflow_are_an_error():
 
 
 def test_a_missing_extra_names_the_command():
-    code = "try: from iclbounds.adapters import LanguageModel\nexcept ImportError as error: print(error)"
+    code = "try: from iclbounds.adapters import LanguageModel\n"
+    code += "except ImportError as error: print(error)"
     assert 'pip install ".[models]"' in run_python(without("torch") + code)
 
 
