@@ -35,6 +35,8 @@ def pages_with(language):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     (tmp_path / "verbs.csv").write_text(TASK)
+    inputs = [line.partition(",")[0] for line in TASK.splitlines()[1:]]
+    (tmp_path / "copies.csv").write_text("input,output\n" + "".join(f"{x},{x}\n" for x in inputs))
     monkeypatch.chdir(tmp_path)
 
 
