@@ -52,7 +52,7 @@ def chain(lm):
 def predictor(lm, rows):
     tasks = ib.TaskModel.from_functions(
         {"past": dict(rows).__getitem__, "copy": str},
-        inputs=dict(rows),
+        inputs=[x for x, _ in rows],
         noise=0.2,
         instructions={"past": ["Past:", "Past tense:"], "copy": ["Copy:", "Repeat:"]},
     )
@@ -95,20 +95,30 @@ def theorems(lm, folder, figures):
 
 def calibration(lm, folder):
     columns = "Covered", "Median bound ÷ loss", "Model wrong", "Covered among those"
-    header("calibrate, δ = 0.1, mean of 500 splits", "Task", "Fresh queries", *columns)
+    header(
+        "calibrate, δ = 0.1, mean of 500 splits", "Task", "Fresh queries", "First split", *columns
+    )
     for file in sorted(folder.glob("*.json")):
         rows, rng = shuffled(file), np.random.default_rng(0)
-        pool = studies.calibrate(lm, [ib.Prompt(rows[:8], *pair) for pair in rows[8:208]])
-        is_wrong, splits = ~np.isclose(pool.losses, pool.own_losses, rtol=1e-4), []
+        prompts = [ib.Prompt(rows[:8], *pair) for pair in rows[8:208]]
+        first = studies.calibrate(lm, prompts[:100])
+        losses = np.append(first.losses, -np.expm1(lm.log_prob(prompts[100:], share_prefixes=True)))
+        bounded = first.bound(prompts[100:]).value
+        own = np.append(first.own_losses, bounded / first.factor.value)
+        own = np.where(np.abs(losses - own) <= 2e-4, losses, own)  # the same answer, up to rounding
+        once = np.mean(losses[100:] <= bounded)
+        is_wrong, covered, ratios, asked = losses != own, [], [], []
         for _ in range(500):
-            known, fresh = np.split(rng.permutation(len(pool.losses)), [100])
-            factor = ib.conformal_bound(pool.losses[known] / pool.own_losses[known], delta=0.1)
-            ratios = factor.value * pool.own_losses[fresh] / pool.losses[fresh]
-            covered = ratios >= 1 - 1e-4
-            splits.append([covered.mean(), np.median(ratios), covered[is_wrong[fresh]].mean()])
-        covered, ratio, among_wrong = np.mean(splits, axis=0)
+            known, fresh = np.split(rng.permutation(len(losses)), [100])
+            factor = ib.conformal_bound(losses[known] / own[known], delta=0.1).value
+            bounds = factor * own[fresh]
+            covered.append(bounds >= losses[fresh])
+            ratios.append(np.median(bounds / losses[fresh]))
+            asked.append(fresh)
+        among_wrong = np.array(covered)[is_wrong[asked]].mean()
+        covered, ratio = np.mean(covered), np.mean(ratios)
         shares = f"{is_wrong.mean():.0%}", f"{among_wrong:.0%}"
-        row(file.stem, len(fresh), f"{covered:.1%}", f"{ratio:.2f}", *shares)
+        row(file.stem, len(fresh), f"{once:.0%}", f"{covered:.1%}", f"{ratio:.2f}", *shares)
 
 
 def run(folder, more=None):
