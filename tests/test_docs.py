@@ -1,6 +1,7 @@
 """Runs every example of the README and the manual."""
 
 import doctest
+import json
 import re
 import runpy
 import shlex
@@ -13,6 +14,8 @@ from iclbounds.cli import main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TASK = "input,output\ngo,went\nsee,saw\neat,ate\nrun,ran\nsit,sat\nfly,flew\n"
+REVIEWS = "text,label\nSuperb.,good\nAwful.,bad\nI loved it.,good\nDull.,bad\n"
+SUMS = [{"question": f"{a}+2+3", "answer": f"{a}+2={a + 2}\n#### {a + 5}"} for a in range(3)]
 
 
 def blocks(page, language):
@@ -37,6 +40,13 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     (tmp_path / "verbs.csv").write_text(TASK)
     inputs = [line.partition(",")[0] for line in TASK.splitlines()[1:]]
     (tmp_path / "copies.csv").write_text("input,output\n" + "".join(f"{x},{x}\n" for x in inputs))
+    (tmp_path / "reviews.csv").write_text(REVIEWS)
+    (tmp_path / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in SUMS))
+    for name, rows in [
+        ("forward", TASK.splitlines()[1:3]),
+        ("backward", TASK.splitlines()[2:0:-1]),
+    ]:
+        (tmp_path / f"{name}.csv").write_text("\n".join(["input,output", *rows]))
     monkeypatch.chdir(tmp_path)
 
 

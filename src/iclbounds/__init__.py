@@ -35,6 +35,7 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.posterior import Posterior
 from iclbounds.bayes.simulation import Simulation
 from iclbounds.confidence.conformal import conformal_bound
+from iclbounds.confidence.intervals import difference_interval, mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
 from iclbounds.core.errors import InputError, MissingExtraError
@@ -92,6 +93,7 @@ __all__ = [
     "cot_bound",
     "cot_drift",
     "demos_needed",
+    "difference_interval",
     "finite_sample_bound",
     "generalization_bound",
     "gradient_bound",
@@ -101,6 +103,7 @@ __all__ = [
     "markov_factor",
     "max_padding",
     "mean_bound",
+    "mean_interval",
     "mixed_instruction_bound",
     "mixed_instruction_gradient_bound",
     "mixed_instruction_lipschitz_bound",

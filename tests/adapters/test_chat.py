@@ -111,3 +111,33 @@ def test_a_real_template_gives_its_own_tokens_and_turns_teach_the_format():
     prompt = ib.Prompt(CAPITALS[:3], "Italy", "Rome")
     assert lm.log_prob(prompt) == pytest.approx(expected, abs=1e-3)
     assert LanguageModel(lm.model, lm.tokenizer, chat=True).log_prob(prompt) < expected - 3
+
+
+@pytest.mark.pretrained
+@pytest.mark.filterwarnings("ignore:the anchor")
+def test_a_system_message_in_scores_sweeps_and_paths():
+    name, system = "HuggingFaceTB/SmolLM2-135M-Instruct", "Name the capital."
+    lm = LanguageModel.load(name, chat="turns", system=system, device="cpu")
+
+    def plain(prompt):
+        turns = [{"role": "system", "content": system}]
+        for x, y in [*prompt.demos, (prompt.query, None)]:
+            turns += [{"role": "user", "content": f"{x} ->"}, {"role": "assistant", "content": y}]
+        context = lm.tokenizer.apply_chat_template(turns[:-1], add_generation_prompt=True)
+        answer = lm.tokenizer(f"{prompt.answer}<|im_end|>").input_ids
+        return score_of(lm.model, context["input_ids"], answer)
+
+    ends = (
+        ib.Prompt(CAPITALS[:2], "Italy", "Rome"),
+        ib.Prompt(CAPITALS[:2], "New Zealand", "Wellington"),
+    )
+    assert lm.sweep(ends[0]) == pytest.approx([plain(ends[0].first(n)) for n in range(3)], abs=1e-3)
+    path = lm.path(*ends, points=3, loss="nll")
+    assert -path.loss[[0, -1]] == pytest.approx([plain(end) for end in ends], abs=1e-3)
+    with pytest.raises(ib.InputError, match="needs chat"):
+        LanguageModel(lm.model, lm.tokenizer, system=system)
+    lm.tokenizer.chat_template = (
+        "{% for m in messages[1:] %}<|im_start|>{{ m.content }}{% endfor %}"
+    )
+    with pytest.raises(ib.InputError, match="does not show the system message"):
+        LanguageModel(lm.model, lm.tokenizer, chat=True, system=system)

@@ -1,5 +1,6 @@
 """`ServedModel` on the echo route, and on servers that misbehave. The truth is a plain pass."""
 
+import copy
 import pickle
 import threading
 import time
@@ -249,3 +250,17 @@ def test_the_commands_refusals(flags, message, tmp_path, capsys, monkeypatch):
         assert main(["study", "t.csv", *(flag.replace("URL", url) for flag in flags)]) == 2
     assert message in capsys.readouterr().err
     assert [file.name for file in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_turns_a_system_message_and_another_template_are_the_local_models():
+    chatty = copy.deepcopy(tokenizer())
+    chatty.chat_template = (
+        "{% for m in messages %}{{ m.role }}:\n{{ m.content }}<s>{% endfor %}"
+        "{% if add_generation_prompt %}assistant:\n{% endif %}"
+    )
+    options = {"chat": "turns", "system": "Be brief."}
+    with serving(server := StandIn()) as url:
+        served = ServedModel(url, tokenizer=chatty, **options).with_template("{x}? {y}")
+        lm = LanguageModel(server.model, chatty, template="{x}? {y}", **options)
+        assert served.render(TEST).startswith("system:\nBe brief.<s>user:\nNew Zealand?<s>")
+        assert served.log_prob(PROMPTS) == pytest.approx(lm.log_prob(PROMPTS), abs=1e-4)

@@ -109,7 +109,7 @@ def test_the_query_is_never_shown_in_another_unicode_form():
 
 
 def test_a_list_as_an_output_is_warned_of_and_a_tuple_is_not(recwarn):
-    studies.run_study(Scripted(), [*TASK, ("country", ("US", "America"))], n_prompts=1)
+    studies.run_study(Scripted(), [*TASK, ("country", ("US", "America"))], n_prompts=70)
     assert not recwarn.list
     with pytest.warns(UserWarning, match=r"task\[40\] is a list.* not as accepted answers"):
         studies.run_study(Scripted(), iter([*TASK, ("country", ["US", "America"])]), n_prompts=1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -16,13 +16,24 @@ Prompts = Prompt | Sequence[Prompt]
 
 
 class Adapter(ABC):
-    """A `Scorer` that is built on one method, `_log_probs`."""
+    """A `Scorer` that is built chiefly on one method, `_log_probs`."""
 
     inspector: Inspector
 
     @abstractmethod
     def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool) -> Floats:
         """Return ln q for all prompts in turn. Those of one group start alike."""
+
+    @abstractmethod
+    def _change_template(self, template: str) -> None:
+        """Replace whatever depends on the template, on a copy that shares all the rest."""
+
+    def with_template(self, template: str) -> Self:
+        """Return a scorer of the same model under another template. The model is not copied."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._change_template(template)
+        return twin
 
     @overload
     def log_prob(self, prompts: Prompt, *, share_prefixes: bool = ...) -> float: ...
@@ -71,6 +82,11 @@ class Adapter(ABC):
         groups = [[each.first(n) for n in sizes] for each in prompts]
         table = self._log_probs(groups, True).reshape(len(prompts), len(sizes))
         return table[0] if isinstance(prompt, Prompt) else table
+
+
+def log_probs_by_group(adapter: Adapter, groups: Sequence[Sequence[Prompt]]) -> Floats:
+    """Return ln q for all prompts in turn, where each group may share one row of a pass."""
+    return adapter._log_probs(groups, True)
 
 
 def listed(prompts: Prompts, name: str = "prompts") -> tuple[Prompt, ...]:

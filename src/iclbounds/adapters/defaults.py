@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.adapters.base import Adapter
+from iclbounds.adapters.base import Adapter, log_probs_by_group
 from iclbounds.adapters.results import StepErrors, TokenScores
 from iclbounds.adapters.scorer import JudgesSteps, Scorer, ScoresTokens, Sweeps
 from iclbounds.core import checks
@@ -57,6 +57,15 @@ def log_probs(scorer: Scorer, prompts: Sequence[Prompt], *, alike: bool = False)
     """Return ln q for each prompt. If they start `alike`, the scorer may share that work."""
     found = _sharing_prefixes(scorer.log_prob, prompts) if alike else scorer.log_prob(list(prompts))
     return checked_log_probs("log_prob", found, [prompt.query for prompt in prompts])
+
+
+def grouped_log_probs(scorer: Scorer, groups: Sequence[Sequence[Prompt]]) -> list[Floats]:
+    """Return ln q for each group of prompts that start alike."""
+    if isinstance(scorer, Adapter):
+        found = log_probs_by_group(scorer, groups)
+    else:
+        found = log_probs(scorer, [prompt for group in groups for prompt in group], alike=True)
+    return np.split(found, np.cumsum([len(group) for group in groups[:-1]], dtype=int))
 
 
 def sweeps_one_at_a_time(scorer: Scorer) -> bool:

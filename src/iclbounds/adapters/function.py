@@ -78,6 +78,10 @@ class FunctionModel(Adapter):
         self._score, self._name = score, name
         self.inspector = Inspector(layout)
 
+    def _change_template(self, template: str) -> None:
+        layout = self._text.layout.with_template(template)
+        self._text, self.inspector = TextLayout(layout, chat=False, system=None), Inspector(layout)
+
     @property
     def metadata(self) -> dict[str, Any]:
         """What a measurement depends on."""

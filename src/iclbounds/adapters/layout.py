@@ -118,6 +118,15 @@ class Layout:
             "stop": stop,
         }
 
+    def with_template(self, template: str) -> "Layout":
+        """Return the same separators and stop under another template."""
+        return Layout(
+            template=template,
+            separator=self.separator,
+            step_separator=self._step_separator,
+            stop=self.stop,
+        )
+
     @property
     def closing(self) -> str:
         """What ends an answer in running text, with any final spaces."""

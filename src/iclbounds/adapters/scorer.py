@@ -84,6 +84,24 @@ class HasGradients(Protocol):
 
 
 @runtime_checkable
+class Renders(Protocol):
+    """A scorer that can show its text."""
+
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads."""
+        ...
+
+
+@runtime_checkable
+class HasTemplates(Protocol):
+    """A scorer that can write its prompts in another way."""
+
+    def with_template(self, template: str) -> Scorer:
+        """Return a scorer of the same model."""
+        ...
+
+
+@runtime_checkable
 class HasPaths(Protocol):
     """A scorer that can blend two prompts."""
 

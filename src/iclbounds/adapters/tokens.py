@@ -96,6 +96,7 @@ class Encoder:
         if system is not None and not chat:
             raise InputError('system is a message of a chat, so it needs chat=True or "turns"')
         self.layout, self._context_length = layout, context_length
+        self._options = {"bos": bos, "chat": chat, "system": system}
         self.chat = ChatLayout(layout, tokenizer, turns=turns, system=system) if chat else None
         self.vocabulary = Vocabulary(tokenizer, self.chat.control_tokens if self.chat else ())
         head = self.chat.head if self.chat else ""
@@ -109,6 +110,11 @@ class Encoder:
             "system": system,
             **(self.chat.settings if self.chat else {}),
         }
+
+    def with_template(self, template: str) -> "Encoder":
+        """Return the encoder of the same tokenizer under another template."""
+        layout, tokenizer = self.layout.with_template(template), self.vocabulary.tokenizer
+        return Encoder(tokenizer, layout, **self._options, context_length=self._context_length)
 
     def _first_tokens(self, *, required: bool) -> tuple[int, ...]:
         own, bos = self.vocabulary.first_tokens(), self.vocabulary.tokenizer.bos_token_id

@@ -11,6 +11,7 @@ from typing import Any
 from iclbounds.cli import (
     _audit_command,
     _bayes_command,
+    _chain_command,
     _demo_command,
     _sample_command,
     _study_command,
@@ -34,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         _sample_command,
         _audit_command,
         _study_command,
+        _chain_command,
         _bayes_command,
         _verify_command,
     ):

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 from iclbounds.core.errors import InputError
@@ -63,6 +64,14 @@ def refuse_same_file(**files: FileName | None) -> None:
     for role, file in files.items():
         if file is not None and seen.setdefault(as_path(file).resolve(), role) != role:
             raise InputError(f"{file} is given twice; the {role} needs a file of its own")
+
+
+def html_path(file: str) -> Path:
+    """Return where a report goes."""
+    report = as_path(file)
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report is HTML, so {report} should end in .html")
+    return report
 
 
 def check_plot(file: str | None) -> None:

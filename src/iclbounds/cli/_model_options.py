@@ -12,10 +12,16 @@ USUAL_TEMPLATE = "{x} -> {y}"
 
 _LOCAL = ("revision", "device", "device_map", "dtype", "batch_tokens")
 _SERVED = ("tokenizer", "concurrency", "timeout")
-_TEXTS = ("template", "separator", "stop", "system")
+_TEXTS = ("template", "separator", "step_separator", "stop", "system")
 
 
-def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
+def add_options(
+    parser: argparse.ArgumentParser,
+    *,
+    servers: bool,
+    template: str = USUAL_TEMPLATE,
+    separator: str = r"\n",
+) -> None:
     """Add the options, with those for a server if the command can use one."""
     group = parser.add_argument_group("the model")
     add = group.add_argument
@@ -39,8 +45,8 @@ def add_options(parser: argparse.ArgumentParser, *, servers: bool) -> None:
     add("--device", help="default: CUDA or MPS if present, else the CPU")
     add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
     add("--dtype", help="default: float32")
-    add("--template", default=USUAL_TEMPLATE, help="one demonstration (default: '%(default)s')")
-    add("--separator", default=r"\n", help="between demonstrations (default: '%(default)s')")
+    add("--template", default=template, help="one demonstration (default: '%(default)s')")
+    add("--separator", default=separator, help="between demonstrations (default: '%(default)s')")
     add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
     add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
     add("--chat", action="store_true", help="use the model's chat template")
@@ -59,11 +65,13 @@ def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, A
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
+def unescaped(text: str) -> str:
+    r"""Return typed text with \n as a line break and \t as a tab."""
+    return text.replace(r"\n", "\n").replace(r"\t", "\t")
+
+
 def _layout(arguments: argparse.Namespace) -> dict[str, Any]:
-    texts = {
-        name: text.replace(r"\n", "\n").replace(r"\t", "\t")
-        for name, text in _given(arguments, _TEXTS).items()
-    }
+    texts = {name: unescaped(text) for name, text in _given(arguments, _TEXTS).items()}
     return texts | _given(arguments, ("bos", "chat"))
 
 

@@ -49,6 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a set of demonstrations to compare; may be repeated",
     )
+    add("--fixed-orders", action="store_true", help="show each candidate in its file's order")
+    add("--labels", nargs="*", metavar="LABEL", help="for classification (default: the outputs)")
+    add("--templates", nargs="+", metavar="TEXT", help="two or more to compare")
+    add("--shuffle", action="store_true", help="measure how far the order moves the answer")
     add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
     for name, (kind_of_number, text) in _NUMBERS.items():
         add(
@@ -104,9 +108,7 @@ def run(arguments: argparse.Namespace) -> int:
         name: read_task(file, **reading)
         for name, file in zip(names, arguments.candidate, strict=True)
     }
-    report = as_path(arguments.output)
-    if report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the report is HTML, so {report} should end in .html")
+    report = _common.html_path(arguments.output)
     results = report.with_suffix(".study.json")
     checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
     for file in (arguments.task, *arguments.candidate):
@@ -128,6 +130,12 @@ def run(arguments: argparse.Namespace) -> int:
             incorrect=arguments.incorrect,
             n_demos=arguments.n_demos,
             candidates=candidates,
+            fixed_orders=arguments.fixed_orders,
+            labels=True if arguments.labels == [] else arguments.labels,
+            templates=arguments.templates
+            and list(map(_model_options.unescaped, arguments.templates)),
+            shuffle=arguments.shuffle,
+            task_name=Path(arguments.task).name,
             rng=arguments.seed,
             model_options=model_options,
             checkpoint=checkpoint,

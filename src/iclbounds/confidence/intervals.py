@@ -1,16 +1,82 @@
-"""Two-sided intervals for a difference, and the verdicts that follow from them."""
+"""Two-sided intervals for a mean and for a difference, and the verdicts that follow from them."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.confidence.upper_bounds import mean_bound
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.formula import Formula
+from iclbounds.core.labels import by_label, labels_of
 
 
-def paired_interval(first: ArrayLike, second: ArrayLike, delta: float) -> tuple[float, float]:
-    """Return an interval for the mean of `first` − `second` that fails with probability δ."""
-    shifted = (np.asarray(first, dtype=float) - np.asarray(second, dtype=float) + 1) / 2
-    above, below = map(float, mean_bound([shifted, 1 - shifted], delta=delta / 2))
-    return 1 - 2 * below, 2 * above - 1
+def _samples(name: str, samples: ArrayLike) -> Floats:
+    values = Formula().exact(name, samples, checks.UNIT)
+    if values.ndim != 1 or not values.size:
+        raise InputError(f"{name} must be a sequence of one or more, got shape {values.shape}")
+    return values
+
+
+def mean_interval(samples: ArrayLike, *, delta: float) -> tuple[float, float]:
+    """Return an interval for the mean of independent, identically distributed samples in [0, 1].
+
+    Its ends are `mean_bound` of x, and 1 minus that of 1 − x, each at δ/2.
+
+    Parameters
+    ----------
+    samples : sequence of float
+        Their number must not depend on their values.
+    delta : float
+        The probability that the interval misses the mean.
+
+    Returns
+    -------
+    low, high : float
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> [round(end, 1) for end in ib.mean_interval([0, 1] * 150, delta=0.05)]
+    [0.4, 0.6]
+    """
+    values, risk = _samples("samples", samples), checks.real("delta", delta, checks.OPEN_UNIT)
+    above, below = map(float, mean_bound([values, 1 - values], delta=risk / 2))
+    return 1 - below, above
+
+
+def difference_interval(
+    first: ArrayLike, second: ArrayLike, *, delta: float
+) -> tuple[float, float]:
+    """Return an interval for the mean of `first` − `second`, from independent pairs in [0, 1].
+
+    It is `mean_interval` of (first − second + 1)/2, scaled back. So it is narrow when the two
+    move together, as two losses on the same prompts do.
+
+    Parameters
+    ----------
+    first, second : sequence of float
+        Of one length. Two pandas Series are paired by their labels.
+    delta : float
+
+    Returns
+    -------
+    low, high : float
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> low, high = ib.difference_interval([0.3, 0.9] * 100, [0.1, 0.8] * 100, delta=0.05)
+    >>> 0 < low < 0.15 < high
+    True
+    """
+    a, b = (
+        _samples("first", first),
+        _samples("second", by_label("second", second, labels_of(first))),
+    )
+    if a.size != b.size:
+        raise InputError(f"first and second must be pairs, and have {a.size} and {b.size} samples")
+    low, high = mean_interval((a - b + 1) / 2, delta=delta)
+    return 2 * low - 1, 2 * high - 1
 
 
 def paired_verdict(low: float, high: float) -> str:

@@ -55,10 +55,14 @@ def _panels(count: int, rows: Rows) -> tuple[Figure, Any]:
 
 def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
     axes.plot(columns["n_demos"], columns["mean"], "o-", color=colour, label=label)
-    axes.fill_between(
-        columns["n_demos"], columns["mean"], columns["bound"], color=colour, alpha=0.13
+    axes.plot(columns["n_demos"], columns["bound"], "v:", color=colour, markersize=4, linewidth=1)
+
+
+def _with_bound_key(figure: Figure) -> Figure:
+    figure.axes[-1].plot(
+        [], [], "v:", color="black", markersize=4, linewidth=1, label="upper bound"
     )
-    axes.plot(columns["n_demos"], columns["bound"], "v", color=colour, markersize=4)
+    return with_legend(figure, max(3, int(figure.get_figwidth() / 1.9)))
 
 
 def _format_line(axes: Any, format: int, n_demos: Any, values: Any) -> None:
@@ -76,13 +80,15 @@ class _Curve(Protocol):
     @property
     def n_demos(self) -> tuple[int, ...]: ...
     @property
+    def samples(self) -> Floats: ...
+    @property
     def mean(self) -> Floats: ...
     @property
     def bounds(self) -> Bound: ...
 
 
 def plot_curves(curves: _Curve | Mapping[Any, _Curve]) -> Figure:
-    """Draw curves against the number of demonstrations, each shaded up to its bound.
+    """Draw curves against the number of demonstrations, each with its bound.
 
     Parameters
     ----------
@@ -107,12 +113,13 @@ def plot_curves(curves: _Curve | Mapping[Any, _Curve]) -> Figure:
     for (name, curve), colour in zip(named.items(), itertools.cycle(PALETTE)):
         columns = {"n_demos": curve.n_demos, "mean": curve.mean, "bound": curve.bounds.value}
         _curve(axes, columns, colour, literal(str(name)))
-    axes.set(ylim=(0, None), ylabel="mean, shaded up to its bound")
-    return with_legend(figure)
+    counts = dict.fromkeys(str(len(curve.samples)) for curve in named.values())
+    axes.set(ylim=(0, None), ylabel="mean", title=f"{' and '.join(counts)} prompts")
+    return _with_bound_key(figure)
 
 
-def plot_loss(rows: Rows) -> Figure:
-    """Draw the loss under each pair of formats, shaded up to its bound."""
+def plot_loss(rows: Rows, name: str = "loss", chance: float | None = None) -> Figure:
+    """Draw a loss or an error under each pair of formats, with its bound."""
     series = _series(rows, "format")
     pairs = sorted({max(1, (format + 1) // 2) for format in series})
     figure, panels = _panels(len(pairs), rows)
@@ -121,22 +128,25 @@ def plot_loss(rows: Rows) -> Figure:
         axes = panels[pairs.index(pair)]
         look = (BLUE, "correct instruction") if format % 2 else (RED, "incorrect instruction")
         _curve(axes, columns, *(look if format else (GREY, "no instruction")))
-        title = f"formats {2 * pair - 1} and {2 * pair}" if format else ""
-        axes.set(ylim=(0, 1.02), title=title)
-    panels[0].set_ylabel("loss, shaded up to its bound")
-    return with_legend(figure)
+        formats = f"formats {2 * pair - 1} and {2 * pair}, " if format else ""
+        axes.set(ylim=(0, 1.02), title=f"{formats}{columns['n_prompts'][0]} prompts")
+    for axes in panels if chance is not None else ():
+        axes.axhline(chance, color=GREEN, linestyle="--", linewidth=1, label="chance")
+    panels[0].set_ylabel(name)
+    return _with_bound_key(figure)
 
 
 def plot_sensitivity(rows: Rows, tolerance: float) -> Figure:
-    """Draw the sensitivity of each pair of formats, shaded up to its bound."""
+    """Draw the sensitivity of each pair of formats on one scale, with its bound."""
     series = _series(rows, "formats")
     figure, panels = _panels(len(series), rows)
+    top = 1.05 * max(tolerance, *(row["bound"] for row in rows))
     for axes, (name, columns) in zip(panels, series.items(), strict=True):
-        _curve(axes, columns, GREEN, "measured, shaded up to its bound")
+        _curve(axes, columns, GREEN, "measured")
         axes.axhline(tolerance, color=GREY, linestyle="--", label="tolerance")
-        axes.set(ylim=(0, None), title=f"formats {name}, {columns['n_prompts'][0]} prompts")
+        axes.set(ylim=(0, top), title=f"formats {name}, {columns['n_prompts'][0]} prompts")
     panels[0].set_ylabel("change in probability")
-    return with_legend(figure)
+    return _with_bound_key(figure)
 
 
 def plot_gradients(rows: Rows) -> Figure:
@@ -158,5 +168,8 @@ def plot_tokens(rows: Rows) -> Figure:
         for format, line in _series(own, "format").items():
             _format_line(axes, format, line["n_demos"], line["log_prob"])
         axes.set_title(literal(f"token {position}: {columns['token'][0]!r}", 30))
+    for axes in panels[1:]:
+        axes.sharey(panels[0])
+    panels[0].autoscale(axis="y")
     panels[0].set_ylabel("log-probability")
     return with_legend(figure)

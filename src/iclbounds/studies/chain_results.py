@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.confidence.intervals import paired_interval, paired_verdict
+from iclbounds.confidence.intervals import difference_interval, paired_verdict
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
@@ -35,6 +35,8 @@ class ChainGuarantee:
         errors are then overstated, and every bound still holds.
     metadata : dict
         The model's.
+    example : str or None
+        The first problem as the model read it.
     """
 
     step_errors: NDArray[np.bool_]
@@ -44,6 +46,7 @@ class ChainGuarantee:
     steps_are_exact: bool = True
     answers_are_exact: bool = True
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    example: str | None = None
 
     def _by_step(self) -> list[NDArray[np.bool_]]:
         """Return each step's errors, among the chains that have that step."""
@@ -60,6 +63,11 @@ class ChainGuarantee:
     def bound(self) -> Bound:
         """The guarantee on that error, which bounds the final answer's too."""
         return mean_bound(self.step_errors.any(axis=1), delta=self.delta, binary=True)
+
+    @property
+    def answer_bound(self) -> Bound:
+        """A guarantee of its own on the final answer's error, since a wrong chain may end well."""
+        return mean_bound(self.answer_errors, delta=self.delta, binary=True)
 
     @property
     def step_rates(self) -> Floats:
@@ -88,7 +96,9 @@ class ChainGuarantee:
         weakest = others.pop(self.weakest_step)
         # A false claim needs one of the other steps to beat the truly weakest.
         share = 2 * self.delta / max(len(others), 2)
-        return all(paired_interval(weakest, step, min(share, 0.5))[0] > 0 for step in others)
+        return all(
+            difference_interval(weakest, step, delta=min(share, 0.5))[0] > 0 for step in others
+        )
 
     def _weakest(self) -> str:
         if self.weakest_step is None:
@@ -97,7 +107,14 @@ class ChainGuarantee:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""
-        names = ("error", "bound", "step_bounds", "weakest_step", "weakest_is_clear")
+        names = (
+            "error",
+            "bound",
+            "answer_bound",
+            "step_bounds",
+            "weakest_step",
+            "weakest_is_clear",
+        )
         return strict({**{name: getattr(self, name) for name in names}, **vars(self)})
 
     def __repr__(self) -> str:
@@ -105,7 +122,7 @@ class ChainGuarantee:
         for row in step_rows(self):
             counts = str(row["step"]), str(row["problems"])
             rows.append([*counts, f"{row['error']:.3g}", rounded_up(row["bound"])])
-        return "\n".join([*summary(self), format_table(rows), f"Weakest step: {self._weakest()}"])
+        return "\n".join([*summary(self), format_table(rows), weakest_sentence(self)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,6 +177,11 @@ def step_rows(chain: ChainGuarantee) -> list[dict[str, Any]]:
     ]
 
 
+def weakest_sentence(chain: ChainGuarantee) -> str:
+    """Return which step was wrong most often, counting from 0."""
+    return f"Weakest step: {chain._weakest()}"
+
+
 def summary(chain: ChainGuarantee) -> list[str]:
     """Return the findings in plain sentences."""
     whole = "" if chain.steps_are_exact else "at most "
@@ -170,6 +192,9 @@ def summary(chain: ChainGuarantee) -> list[str]:
         f"With {confidence(chain.delta)} confidence its error is at most "
         f"{rounded_up(float(chain.bound), 4)}.",
     ]
+    if chain.answer_errors.mean() < chain.error:
+        top = rounded_up(float(chain.answer_bound), 4)
+        sentences.append(f"With the same confidence, its final answer's error is at most {top}.")
     if not chain.steps_are_exact:
         sentences.append(
             "The model does not say what greedy decoding gives, so whatever has a probability of "

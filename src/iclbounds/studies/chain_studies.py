@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.confidence.intervals import paired_interval
+from iclbounds.confidence.intervals import difference_interval
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
@@ -51,9 +51,13 @@ def _measured(
         {"n_problems": [len(group) for group in groups], "prompts_digest": version1.digest(jobs)},
         version1.probe_prompts(jobs) if is_guarded else (),
     )
+    work.examples = [group[0] for group in groups]
     outcome = run_work(work, source, checkpoint=checkpoint, executor=executor, progress=progress)
     rows = iter(outcome.tables[measurement.table])
-    return [_guarantee([next(rows) for _ in group], risk, outcome.metadata) for group in groups]
+    return [
+        replace(_guarantee([next(rows) for _ in group], risk, outcome.metadata), example=example)
+        for group, example in zip(groups, outcome.examples, strict=True)
+    ]
 
 
 def _guarantee(rows: Sequence[Row], delta: float, metadata: dict[str, Any]) -> ChainGuarantee:
@@ -269,7 +273,9 @@ def compare_chains(
     )
     chains = dict(zip(listed, others, strict=True))
     intervals = {
-        name: paired_interval(chain.answer_errors, baseline.answer_errors, delta / len(chains))
+        name: difference_interval(
+            chain.answer_errors, baseline.answer_errors, delta=delta / len(chains)
+        )
         for name, chain in chains.items()
     }
     return ChainComparison(chains, baseline, intervals)

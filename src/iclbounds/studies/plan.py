@@ -24,3 +24,7 @@ class Plan:
     n_paths: int
     #: The seed of every random stream, drawn from the argument of this name.
     rng: int
+    labels: tuple[Any, ...] = ()
+    templates: tuple[str, ...] = ()
+    shuffle: bool = False
+    fixed_orders: bool = False

@@ -12,6 +12,7 @@ from iclbounds.studies import task_checks, version1
 from iclbounds.studies.engine.loop import run_work
 from iclbounds.studies.engine.workers import Model, ModelSource
 from iclbounds.studies.plan import Pair, Plan
+from iclbounds.studies.planning import warn_if_out_of_reach
 from iclbounds.studies.study import Study
 from iclbounds.studies.task_work import TaskWork
 
@@ -31,6 +32,11 @@ def run_study(
     candidates: Mapping[str, Sequence[Pair]] | None = None,
     n_orderings: int = 2,
     n_paths: int | None = None,
+    fixed_orders: bool = False,
+    labels: Sequence[Any] | bool | None = None,
+    templates: Sequence[str] | None = None,
+    shuffle: bool = False,
+    task_name: str | None = None,
     delta: float = 0.05,
     tolerance: float = 0.1,
     rng: Any = 0,
@@ -66,6 +72,17 @@ def run_study(
         Random orderings of a candidate for each query.
     n_paths : int, optional
         Paths for each candidate's slope. By default 5, or none if the model gives none.
+    fixed_orders : bool, default False
+        Show each candidate in the order given, so that two orders of one set can be compared.
+    labels : sequence or True, optional
+        For classification: also measure the error and the loss among these labels. True takes
+        the task's own outputs.
+    templates : sequence of str, optional
+        Two or more, to compare on the same prompts.
+    shuffle : bool, default False
+        Also measure how far a shuffle of the demonstrations moves the answer's probability.
+    task_name : str, optional
+        Names the task in the report.
     delta : float, default 0.05
         The probability that any bound of one curve fails, and that any candidate is misjudged.
     tolerance : float, default 0.1
@@ -96,6 +113,10 @@ def run_study(
     >>> study.loss[0].n_demos, study.loss[0].bounds.shape
     ((0, 1, 2), (3,))
     """
+    checks.instance("shuffle", shuffle, bool)
+    checks.instance("fixed_orders", fixed_orders, bool)
+    if task_name is not None:
+        checks.instance("task_name", task_name, str)
     pairs = task_checks.checked_pairs("task", task)
     plan = Plan(
         task=pairs,
@@ -108,10 +129,18 @@ def run_study(
             "n_gradients", _USUAL_GRADIENTS if n_gradients is None else n_gradients
         ),
         candidates=task_checks.checked_candidates(candidates, pairs),
-        n_orderings=checks.count("n_orderings", n_orderings, 1),
+        n_orderings=1 if fixed_orders else checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", _USUAL_PATHS if n_paths is None else n_paths),
         rng=version1.root_seed(checks.generator(rng)),
+        labels=task_checks.checked_labels(labels, pairs),
+        templates=task_checks.checked_templates(templates),
+        shuffle=shuffle,
+        fixed_orders=fixed_orders,
     )
+    if shuffle and plan.n_demos[-1] < 2:
+        raise InputError("shuffle needs 2 or more demonstrations among n_demos")
+    if fixed_orders and not plan.candidates:
+        raise InputError("fixed_orders is for candidates, and none are given")
     task_checks.refuse_oversize(plan)
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")
@@ -120,6 +149,7 @@ def run_study(
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
     source = ModelSource.of(model, model_options, executor)
+    warn_if_out_of_reach(plan, **limits)
     options = {"n_gradients": n_gradients, "n_paths": n_paths}
     work = TaskWork(
         plan,
@@ -131,4 +161,11 @@ def run_study(
     if outcome.left_out:
         counts = [work.measurements[table].option for table in outcome.left_out]
         settings |= {name: 0 for name in counts if name} | {"left_out": outcome.left_out}
-    return Study(settings, outcome.metadata, outcome.tables, **limits)
+    return Study(
+        settings,
+        outcome.metadata,
+        outcome.tables,
+        task_name=task_name,
+        example=outcome.examples[0],
+        **limits,
+    )

@@ -73,7 +73,15 @@ def read_study(file: FileName) -> Study:
         try:
             known = {measurement.table for measurement in MEASUREMENTS}
             measured = {name: rows for name, rows in tables.items() if name in known}
-            study = Study(settings, metadata, measured, delta, tolerance)
+            study = Study(
+                settings,
+                metadata,
+                measured,
+                delta,
+                tolerance,
+                document.get("task_name"),
+                document.get("example"),
+            )
             if len(study.loss[0].samples) != settings["n_prompts"] or not study.answers:
                 raise ValueError("some of its samples are missing")
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -11,6 +11,7 @@ from iclbounds.files.versioned import envelope
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.engine.jobs import Row
 from iclbounds.studies.measurements import MEASUREMENTS
+from iclbounds.studies.measurements.label_sets import label_curves
 from iclbounds.studies.measurements.loss import loss_curves, sensitivity_curves
 from iclbounds.studies.measurements.measurement import TaskMeasurement
 
@@ -30,6 +31,8 @@ class Study:
     measurements : dict
         The rows that the model gave, by table.
     delta, tolerance : float
+    task_name, example : str or None
+        For the report: the task's name, and one prompt as the model read it.
 
     Examples
     --------
@@ -45,6 +48,8 @@ class Study:
     measurements: dict[str, list[Row]]
     delta: float
     tolerance: float
+    task_name: str | None = None
+    example: str | None = None
 
     def __post_init__(self) -> None:
         checks.real("delta", self.delta, checks.OPEN_UNIT)
@@ -59,6 +64,16 @@ class Study:
     def sensitivity(self) -> dict[tuple[int, int], Curve]:
         """The curve of Eq. 30's left side for the formats (1, 2), (3, 4) and (5, 6)."""
         return sensitivity_curves(self)
+
+    @functools.cached_property
+    def label_error(self) -> dict[int, Curve]:
+        """With `labels`, for each format: how often the true label is not the likeliest."""
+        return label_curves(self, "error")
+
+    @functools.cached_property
+    def label_loss(self) -> dict[int, Curve]:
+        """With `labels`, for each format: 1 minus the true label's share of their probability."""
+        return label_curves(self, "loss")
 
     @functools.cached_property
     def tables(self) -> dict[str, list[Row]]:
@@ -85,7 +100,8 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the answers, settings and tables as strict JSON: what `write_study` stores."""
-        names = ("answers", "delta", "tolerance", "settings", "metadata", "tables")
+        names = ["answers", "delta", "tolerance", "settings", "metadata", "tables"]
+        names += [name for name in ("task_name", "example") if getattr(self, name) is not None]
         return envelope("study", FORMAT_VERSION, strict({n: getattr(self, n) for n in names}))
 
     def __repr__(self) -> str:

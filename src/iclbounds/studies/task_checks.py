@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from iclbounds.adapters.layout import Layout
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
@@ -96,12 +97,47 @@ def checked_candidates(candidates: Any, task: list[Pair]) -> dict[str, list[Pair
     return sets
 
 
+def checked_labels(labels: Any, task: list[Pair]) -> tuple[Any, ...]:
+    """Return two or more labels that hold every output; for True, the task's own outputs."""
+    if labels is None or labels is False:
+        return ()
+    given = [y for _, y in task] if labels is True else as_items("labels", labels, "labels")
+    by_text = {str(label): label for label in given}
+    if len(by_text) < 2 or not all(text.strip() for text in by_text) or None in by_text.values():
+        raise InputError(
+            f"labels must be two or more, none empty; got {reprlib.repr(list(by_text))}"
+        )
+    for index, (_, output) in enumerate(task):
+        if str(output) not in by_text:
+            raise InputError(
+                f"the output {reprlib.repr(output)} in row {index + 1} of the task (index {index}) "
+                f"is not among the labels {reprlib.repr(list(by_text))}"
+            )
+    return tuple(by_text[text] for text in sorted(by_text))
+
+
+def checked_templates(templates: Any) -> tuple[str, ...]:
+    """Return none, or two or more distinct templates."""
+    if templates is None:
+        return ()
+    given = as_items("templates", templates, "templates")
+    for template in given:
+        Layout(template=template, separator="\n", step_separator="; ", stop=None)
+    if len(set(given)) < 2:
+        raise InputError(f"templates must hold two or more to compare, got {list(given)}")
+    return tuple(dict.fromkeys(given))
+
+
 def refuse_oversize(plan: Plan) -> None:
     """Refuse more prompts than memory should hold, since all are drawn before the first job."""
     for_formats = sum(size for _, _, size in format_tables(plan))
     for_a_set = plan.n_prompts * plan.n_orderings + 2 * min(plan.n_paths, plan.n_prompts)
     prompts = for_formats + for_a_set * len(plan.candidates)
     demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))
+    # The later measurements hold a prompt for each N, and labels one for each label too.
+    for_loss = sum(size for _, table, size in format_tables(plan) if table == "samples")
+    sweeps = for_loss * len(plan.labels) + plan.n_prompts * (len(plan.templates) + 2 * plan.shuffle)
+    prompts, demos = prompts + sweeps * len(plan.n_demos), demos + sweeps * sum(plan.n_demos)
     refuse_too_many(prompts, demos, "n_prompts, n_other, n_gradients, n_orderings or n_demos")
 
 

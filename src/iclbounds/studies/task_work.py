@@ -10,14 +10,21 @@ from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
+from iclbounds.core.strict_json import strict
 from iclbounds.studies import migration, task_checks, version1
 from iclbounds.studies.engine.checkpoint import Stored
 from iclbounds.studies.engine.jobs import Row
 from iclbounds.studies.engine.work import Work
 from iclbounds.studies.measurements import MEASUREMENTS
+from iclbounds.studies.measurements.candidates import in_given_order
+from iclbounds.studies.measurements.loss import Loss
+from iclbounds.studies.measurements.measurement import main_jobs
 from iclbounds.studies.plan import Pair, Plan
 
 _USUAL_SEEDS = range(10_000)
+_DEMOS_SHOWN = 2
+#: Stored only when in use, so that a study without them has the settings of format version 1.
+_LATER_SETTINGS = ("labels", "templates", "shuffle", "fixed_orders")
 
 
 class TaskWork(Work):
@@ -26,18 +33,26 @@ class TaskWork(Work):
     def __init__(self, plan: Plan, seed: int | None, asked: Iterable[str]) -> None:
         self._plan, self._seed = plan, seed
         frozen = version1.draw_jobs(plan, task_checks.identity)
+        if plan.fixed_orders:
+            frozen = [in_given_order(job, plan) for job in frozen]
         self._n_frozen, wanted = len(frozen), set(asked)
+        drawn = [job for job in frozen if job.table == Loss.table]
+        later = {name: value for name in _LATER_SETTINGS if (value := getattr(plan, name))}
+        if plan.labels:
+            later["labels"] = [str(label) for label in plan.labels]
         super().__init__(
-            [*frozen, *(job for each in MEASUREMENTS for job in each.jobs(plan))],
+            [*frozen, *(job for each in MEASUREMENTS for job in each.jobs(plan, drawn))],
             MEASUREMENTS,
-            version1.settings(plan, frozen),
+            version1.settings(plan, frozen) | strict(later),
             version1.probe_prompts(frozen),
             optional=[
                 each.table
                 for each in MEASUREMENTS
-                if each.needs is not Scorer and each.option not in wanted
+                if not (each.needs is Scorer or each.is_asked_for or each.option in wanted)
             ],
         )
+        shown = max(n for n in plan.n_demos if n <= max(_DEMOS_SHOWN, plan.n_demos[0]))
+        self.examples = [main_jobs(plan, drawn)[0].prompts[0].first(shown)]
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"seed": self._seed}
@@ -50,6 +65,11 @@ class TaskWork(Work):
                 f"it was started with other settings: the seed (rng=, or --seed) was "
                 f"{_seed_name(stored)} and is now {now}"
             )
+        for name in _LATER_SETTINGS:
+            if (was := stored.settings.get(name)) != (asked := self.settings.get(name)):
+                raise stored.refusal(
+                    f"it was started with other settings: {name} was {was!r} and is now {asked!r}"
+                )
         finished = super().kept(stored)
         return finished if stored.version > 1 else migration.whole_jobs(self.jobs, finished)
 

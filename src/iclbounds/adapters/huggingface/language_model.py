@@ -105,6 +105,10 @@ class LanguageModel(Adapter):
         self._revision: str | None = None
         self.inspector: LocalInspector = LocalInspector(self._encoder, self._passes, self._aligned)
 
+    def _change_template(self, template: str) -> None:
+        self._encoder = self._encoder.with_template(template)
+        self.inspector = LocalInspector(self._encoder, self._passes, self._aligned)
+
     @classmethod
     def load(
         cls,

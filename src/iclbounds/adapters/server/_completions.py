@@ -30,7 +30,7 @@ class Completions:
     """The model that a server holds."""
 
     def __init__(self, connection: Connection, model: str | None) -> None:
-        self.connection = connection
+        self.connection, self.n_completions = connection, 0
         cards = self._cards(is_needed=model is None)
         if model is None and len(cards) != 1:
             raise connection.error(f"holds the models {list(cards)}; choose one with model=")
@@ -86,6 +86,7 @@ class Completions:
         # These two would otherwise apply a penalty from the model's or the server's own settings.
         if penalty := {"vllm": "repetition_penalty", "llamacpp": "repeat_penalty"}.get(self._owner):
             body[penalty] = 1.0
+        self.n_completions += 1
         reply = self.connection.post("/completions", {**body, "prompt": prompt})
         with self._reading("a completion"):
             read = (reply.get("usage") or {}).get("prompt_tokens")

@@ -1,5 +1,6 @@
 """Turns a prompt into what a server is sent: by our tokenizer, by the server's, or as text."""
 
+import copy
 import functools
 import itertools
 import re
@@ -31,6 +32,12 @@ class ByOurTokenizer:
         may_be_first = first or ([] if bos is None else [bos])
         refuse_other_tokenizer(server, lambda text: vocabulary.plain(text).ids, may_be_first)
         self.tokenise: Tokenise | None = lambda text: [*first, *vocabulary.plain(text).ids]
+
+    def with_template(self, template: str) -> "ByOurTokenizer":
+        twin = copy.copy(self)
+        twin._encoder = encoder = self._encoder.with_template(template)
+        twin.layout, twin.chat, twin.settings = encoder.layout, encoder.chat, encoder.settings
+        return twin
 
     def render(self, prompt: Prompt) -> str:
         return self._encoder.render(prompt)
@@ -77,6 +84,13 @@ class ByTheServer:
         if bos not in (None, has_bos):
             raise InputError(f"bos={bos!r} needs tokenizer= on this server")
         self.settings = {**self.layout.settings, "bos": has_bos, "chat": False, "system": None}
+
+    def with_template(self, template: str) -> "ByTheServer":
+        twin = copy.copy(self)
+        twin.layout = self.layout.with_template(template)
+        twin._text = TextLayout(twin.layout, chat=False, system=None)
+        twin.settings = self.settings | twin.layout.settings
+        return twin
 
     def render(self, prompt: Prompt) -> str:
         return self._text.render(prompt)

@@ -106,7 +106,10 @@ class ServedModel(Adapter):
             encoder = Encoder(as_tokenizer(tokenizer), layout, **options, context_length=length)
             self._writer = ByOurTokenizer(self._server, encoder)
         self._route = _trust.trusted_route(self._server, self._writer.tokenise)
-        self._n_calls = 0
+        self.inspector = _ServedInspector(self)
+
+    def _change_template(self, template: str) -> None:
+        self._writer = self._writer.with_template(template)
         self.inspector = _ServedInspector(self)
 
     @property
@@ -126,7 +129,6 @@ class ServedModel(Adapter):
 
     def _each(self, work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Do the work in parallel, and after a failure start no more of it."""
-        self._n_calls += 1
         pool = ThreadPoolExecutor(self._concurrency)
         try:
             return list(pool.map(work, items))
@@ -212,4 +214,4 @@ class _ServedInspector(Inspector):
 
     def stamp(self) -> Hashable:
         # A server can be started again with other weights between any two calls.
-        return self._served._n_calls
+        return self._served._server.n_completions

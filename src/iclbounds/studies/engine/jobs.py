@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.prompt import Prompt
 
@@ -45,7 +44,7 @@ class Measurement(ABC):
         """Return how many jobs `measure` should get, or None for as many as fill a pass."""
         return None
 
-    def check(self, inspector: Inspector, job: Job) -> None:  # noqa: B027
+    def check(self, scorer: Any, job: Job) -> None:  # noqa: B027
         """Refuse a job that cannot be done, though each of its prompts can be scored."""
 
     def n_rows(self, job: Job) -> int | None:

@@ -23,11 +23,12 @@ _SECONDS_BETWEEN_LOOKS = 2
 
 
 class Outcome(NamedTuple):
-    """The model's metadata, the rows of each table, and why any table is left out."""
+    """The model's metadata, the rows of each table, why any is left out, and the examples' text."""
 
     metadata: dict[str, Any]
     tables: dict[str, list[Row]]
     left_out: dict[str, str]
+    examples: list[str | None]
 
 
 def run_work(
@@ -50,7 +51,7 @@ def run_work(
     for index, job in enumerate(work.jobs):
         if job.table not in start.left_out:
             tables[job.table] += saved.finished[index]
-    return Outcome(start.probe.found["metadata"], dict(tables), start.left_out)
+    return Outcome(start.probe.found["metadata"], dict(tables), start.left_out, start.examples)
 
 
 def _start(work: Work, source: ModelSource, saved: Checkpoint, executor: Executor | None) -> Start:

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
-from iclbounds.adapters.inspection import Inspector, inspector_of
-from iclbounds.adapters.scorer import Scorer
+from iclbounds.adapters.inspection import inspector_of
+from iclbounds.adapters.scorer import Renders, Scorer
 from iclbounds.adapters.tokens import Encoded, common_length
 from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
 from iclbounds.studies.engine.batches import plan_batches
 from iclbounds.studies.engine.checkpoint import Stored
 from iclbounds.studies.engine.jobs import Measurement, Row
@@ -33,6 +34,7 @@ class Start(NamedTuple):
     finished: dict[int, list[Row]]
     #: For each table that the scorer cannot give, why.
     left_out: dict[str, str]
+    examples: list[str | None]
     warnings: list[str]
 
 
@@ -48,7 +50,7 @@ def preflight(
                 left_out[measurement.table] = _leave_out(work, measurement, _lack(measurement))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            digests, widths = _tokenise(inspector_of(scorer), work, left_out)
+            digests, widths = _tokenise(scorer, work, left_out)
         probe = take_probe(scorer, work.probe_prompts)
         probe.found["tokens"] = digests or None
         held.accept(probe)
@@ -65,8 +67,13 @@ def preflight(
                     left_out[table] = _leave_out(work, measurement, str(error))
         held.refuse_other(probe)
         batches = plan_batches(scorer, work, widths)
+        examples = [_as_read(scorer, prompt) for prompt in work.examples]
     messages = list(dict.fromkeys(str(each.message) for each in caught))
-    return Start(probe, batches, finished, left_out, messages)
+    return Start(probe, batches, finished, left_out, examples, messages)
+
+
+def _as_read(scorer: Scorer, prompt: Prompt) -> str | None:
+    return scorer.render(prompt) if isinstance(scorer, Renders) else None
 
 
 def _lack(measurement: Measurement) -> str:
@@ -85,10 +92,11 @@ def _leave_out(work: Work, measurement: Measurement, reason: str) -> str:
 
 
 def _tokenise(
-    inspector: Inspector, work: Work, left_out: Container[str]
+    scorer: Scorer, work: Work, left_out: Container[str]
 ) -> tuple[dict[str, str], dict[int, int]]:
     """Return a hash of each table's tokens, which checkpoints store, and each job's width."""
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+    inspector = inspector_of(scorer)
     widths = dict.fromkeys(range(len(work.jobs)), 1)
     for index, job in enumerate(work.jobs):
         if job.table in left_out:
@@ -98,7 +106,7 @@ def _tokenise(
             for prompt in job.scored():
                 if encoded := inspector.encode(prompt):
                     known.append(encoded)
-            work.measurements[job.table].check(inspector, job)
+            work.measurements[job.table].check(scorer, job)
         except InputError as error:
             raise InputError(f"{work.culprit(inspector, prompt)}: {error}") from None
         for encoded in known:

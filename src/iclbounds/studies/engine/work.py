@@ -38,6 +38,8 @@ class Work:
         self.jobs, self.settings, self.probe_prompts = jobs, settings, probe_prompts
         self.measurements = {measurement.table: measurement for measurement in measurements}
         self.optional = frozenset(optional)
+        #: Prompts to show in the report, as the model read them.
+        self.examples: list[Prompt] = []
 
     def header(self) -> dict[str, Any]:
         """Return what a checkpoint stores of the study."""

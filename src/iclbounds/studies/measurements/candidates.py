@@ -1,19 +1,28 @@
 """Sets of demonstrations, compared by their loss on queries that are in none of them."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from iclbounds.adapters import defaults
 from iclbounds.adapters.scorer import Scorer
-from iclbounds.confidence.intervals import paired_interval, paired_verdict
+from iclbounds.confidence.intervals import mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.checks import Floats
+from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import Findings, TaskMeasurement, losses_by
+from iclbounds.studies.measurements.measurement import (
+    Findings,
+    TaskMeasurement,
+    comparisons,
+    leader_sentence,
+    losses_by,
+)
 from iclbounds.studies.measurements.path_slopes import slope_columns
+from iclbounds.studies.plan import Plan
 from iclbounds.studies.sections import Section
 
 
@@ -44,32 +53,40 @@ class Candidates(TaskMeasurement):
                 "mean": losses[name].mean(),
                 "bound": mean_bound(losses[name], delta=study.delta / len(losses)).value,
                 **slope_columns(study, name),
+                **_order_columns(by_ordering[name], study.delta / len(losses)),
             }
             for name in sorted(losses, key=lambda name: losses[name].mean())
         ]
-        return {"candidates": ranked, "comparisons": list(_comparisons(losses, study.delta))}
+        return {"candidates": ranked, "comparisons": list(comparisons(losses, study.delta))}
 
     def answers(self, study: Findings) -> Iterator[str]:
-        if "comparisons" not in study.tables:
+        ranked = study.tables["candidates"]
+        if "comparisons" in study.tables:
+            means = {row["candidate"]: row["mean"] for row in ranked}
+            compared = study.tables["comparisons"]
+            yield leader_sentence("Of the candidate sets", "held-out loss", means, compared)
+        if study.settings.get("fixed_orders"):
             return
-        leader, *rest = study.tables["candidates"]
-        name, beaten = leader["candidate"], set()
-        for row in study.tables["comparisons"]:
-            if (row["first"], row["verdict"]) == (name, "better"):
-                beaten.add(row["second"])
-            if (row["second"], row["verdict"]) == (name, "worse"):
-                beaten.add(row["first"])
-        close = [f"“{row['candidate']}”" for row in rest if row["candidate"] not in beaten]
-        lead = f"Of the candidate sets, “{name}” has the lowest held-out loss, {leader['mean']:.3g}"
-        if close:
-            yield f"{lead}, but these data cannot tell it from {', '.join(close)}."
-        else:
-            yield f"{lead}, and is better than each of the others."
+        for first, second in itertools.combinations(sets := study.settings["candidates"], 2):
+            if sets[first] == sets[second]:
+                yield (
+                    f"“{first}” and “{second}” are one set, and sets are shown in random orders, "
+                    "so their difference of 0 says nothing of order. To compare the orders as "
+                    "given, set fixed_orders=True (--fixed-orders)."
+                )
+        if "order_effect" in ranked[0]:
+            most = max(ranked, key=lambda row: row["order_effect"])
+            yield (
+                f"Another order of “{most['candidate']}” moves the answer's probability by "
+                f"{most['order_effect']:.3g} on average ({rounded_down(most['order_low'])} to "
+                f"{rounded_up(most['order_high'])}), the most of any set."
+            )
 
     def sections(self, study: Findings) -> Iterator[Section]:
+        order = "in the given order" if study.settings.get("fixed_orders") else "in random orders"
         yield Section(
             "Which demonstrations are better?",
-            "The loss on queries that are in no set, over random orderings. The slope is the "
+            f"The loss on queries that are in no set, with the set {order}. The slope is the "
             "median over paths from a set's own first demonstration, asked again, to a held-out "
             "query. It is an estimate, and does not rank the sets: a confidently wrong model is "
             "flat too. The model slope is that of the two answers' own probabilities, without the "
@@ -83,16 +100,18 @@ class Candidates(TaskMeasurement):
         )
 
 
-def _comparisons(losses: Mapping[str, Floats], delta: float) -> Iterator[Row]:
-    """Yield an interval for the difference in loss of each two sets; all hold together."""
-    pairs = list(itertools.combinations(losses, 2))
-    for first, second in pairs:
-        low, high = paired_interval(losses[first], losses[second], delta / len(pairs))
-        yield {
-            "first": first,
-            "second": second,
-            "difference": float(np.mean(losses[first] - losses[second])),
-            "low": low,
-            "high": high,
-            "verdict": paired_verdict(low, high),
-        }
+def _order_columns(by_ordering: Floats, delta: float) -> Row:
+    """Return how far two random orderings differ, with an interval, if there are two."""
+    if by_ordering.shape[1] < 2:
+        return {}
+    changes = np.abs(by_ordering[:, 0] - by_ordering[:, 1])
+    low, high = mean_interval(changes, delta=delta)
+    return {"order_effect": changes.mean(), "order_low": low, "order_high": high}
+
+
+def in_given_order(job: Job, plan: Plan) -> Job:
+    """Return a candidate's job with its demonstrations as the user listed them."""
+    if "candidate" not in job.labels[0]:
+        return job
+    demos = plan.candidates[job.labels[0]["candidate"]]
+    return job._replace(prompts=tuple(replace(each, demos=tuple(demos)) for each in job.prompts))

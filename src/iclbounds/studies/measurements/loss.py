@@ -12,18 +12,20 @@ from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import Findings, TaskMeasurement, losses_by
+from iclbounds.studies.measurements.measurement import (
+    Findings,
+    TaskMeasurement,
+    curve_rows,
+    losses_by,
+)
 from iclbounds.studies.plan import NO_INSTRUCTION
+from iclbounds.studies.planning import least_bound, prompts_needed
 from iclbounds.studies.sections import Section
 
 #: The formats that differ only in whether the instruction is correct.
 _PLACEMENTS = {(1, 2): "given once", (3, 4): "repeated", (5, 6): "varied"}
 _FAILING_LOSS = 0.5
-_SHAPES = {
-    "exponential": "It fits clearly better than a power law does.",
-    "power law": "A power law fits clearly better.",
-    "cannot tell": "These data cannot tell whether the fall is exponential.",
-}
+_FEW_OUTPUTS = 20
 
 
 class Loss(TaskMeasurement):
@@ -53,21 +55,22 @@ class Loss(TaskMeasurement):
             "loss": [
                 {"format": format, **row}
                 for format, curve in study.loss.items()
-                for row in _points(curve)
+                for row in curve_rows(curve)
             ],
             "sensitivity": list(_sensitivity_rows(study)),
             "fits": list(_fit_rows(study)),
         }
 
     def answers(self, study: Findings) -> Iterator[str]:
-        conditions = {
-            NO_INSTRUCTION: "with no instruction",
-            1: "under a correct instruction (format 1)",
-        }
-        for format, condition in conditions.items():
-            if format in study.loss:
-                yield f"The loss {condition} {_standing(study.loss[format], study.tolerance)}"
+        format = 1 if 1 in study.loss else NO_INSTRUCTION
+        condition = "under a correct instruction (format 1)" if format else "with no instruction"
+        sentence = f"The loss {condition} {_standing(study.loss[format], study.tolerance)}"
+        if format:
+            bare = study.loss[NO_INSTRUCTION]
+            sentence += f" With no instruction it is {_at_last(bare)}."
+        yield sentence
         yield from _on_instructions(study)
+        yield from _label_advice(study)
 
     def sections(self, study: Findings) -> Iterator[Section]:
         from iclbounds.plot.study_figures import plot_loss, plot_sensitivity
@@ -89,10 +92,9 @@ class Loss(TaskMeasurement):
         )
         yield Section(
             "How fast do the curves fall?",
-            "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1, with intervals "
-            "where the prompts settle them. Each law's error is measured at values of N left out "
-            "of its fit.",
-            [_with_intervals(row) for row in study.tables.get("fits", [])],
+            "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1. A curve is listed "
+            "only if the data settle its rate or favour a power law.",
+            [shown for row in study.tables.get("fits", []) if (shown := _shown_fit(row))],
         )
 
 
@@ -113,14 +115,9 @@ def sensitivity_curves(study: Findings) -> dict[tuple[int, int], Curve]:
     }
 
 
-def _points(curve: Curve) -> Iterator[Row]:
-    for n, mean, bound in zip(curve.n_demos, curve.mean, curve.bounds, strict=True):
-        yield {"n_demos": n, "n_prompts": len(curve.samples), "mean": mean, "bound": bound.value}
-
-
 def _sensitivity_rows(study: Findings) -> Iterator[Row]:
     for (a, b), curve in study.sensitivity.items():
-        beside = zip(_points(curve), study.loss[a].mean, study.loss[b].mean, strict=True)
+        beside = zip(curve_rows(curve), study.loss[a].mean, study.loss[b].mean, strict=True)
         for row, right, wrong in beside:
             yield {"formats": f"{a} and {b}", **row, "loss_correct": right, "loss_incorrect": wrong}
 
@@ -145,28 +142,57 @@ def _fit_rows(study: Findings) -> Iterator[Row]:
             }
 
 
-def _with_intervals(row: Row) -> Row:
-    """Return a fit with each interval in its estimate's cell."""
-    merged = {k: v for k, v in row.items() if not k.endswith(("_low", "_high", "caveat"))}
-    for name in ("scale", "rate", "floor"):
+def _shown_fit(row: Row) -> Row | None:
+    """Return a fit for the report, with no parameters of an exponential that failed."""
+    names = ("scale", "rate", "floor")
+    shown = {"curve": row["curve"], "verdict": row["verdict"], **dict.fromkeys(names)}
+    if row["verdict"] == "power law":
+        return shown
+    if not 0 < float(row["rate_low"]) <= float(row["rate_high"]) < math.inf:
+        return None
+    for name in names:
         low, high = (float(row[f"{name}_{end}"]) for end in ("low", "high"))
-        if high < math.inf:
-            interval = f"{rounded_down(low, 2)} to {rounded_up(high, 2)}"
-        else:
-            interval = f"{rounded_down(low, 2)} or more" if low else "no interval"
-        merged[name] = f"{row[name]:.2g}\n{interval}"
-    return merged
+        shown[name] = f"{row[name]:.2g} ({rounded_down(low, 2)} to {rounded_up(high, 2)})"
+    return shown
+
+
+def _at_last(curve: Curve) -> str:
+    return f"{curve.mean[-1]:.3g}, and at most {rounded_up(float(curve.bounds[-1]))}"
 
 
 def _standing(curve: Curve, tolerance: float) -> str:
-    start, last = curve.under_from(tolerance), curve.n_demos[-1]
-    figures = f"{curve.mean[-1]:.3g}, and at most {rounded_up(float(curve.bounds[-1]))}"
+    """Return what was measured, led by the guarantee if that is under the tolerance."""
+    start, last, peak = curve.under_from(tolerance), curve.n_demos[-1], int(curve.mean.argmax())
+    earlier = f"{curve.mean[peak]:.3g} at N = {curve.n_demos[peak]}"
+    has_fallen = curve.n_demos[peak] != last
     if start is not None:
-        return f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {figures}."
-    sentence = f"is not shown to be under {tolerance:g}. At N = {last} it is {figures}"
-    if curve.mean[-1] < tolerance:
-        return f"{sentence}; more prompts than {len(curve.samples)} could settle it."
+        sentence = (
+            f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {_at_last(curve)}."
+        )
+        return sentence + (
+            f" Before that it reached {earlier}." if curve.n_demos[peak] < start else ""
+        )
+    top = rounded_up(float(curve.bounds[-1]))
+    opening = f"goes from {earlier} to" if has_fallen else "is"
+    sentence = f"{opening} {curve.mean[-1]:.3g} at N = {last}, where it is at most {top}"
+    if curve.mean[-1] >= tolerance:
+        return f"{sentence}."
+    count, limits = len(curve.samples), (len(curve.n_demos), curve.delta)
+    sentence += f"; a bound under {tolerance:g} takes more prompts than {count}"
+    if least_bound(count, *limits) >= tolerance:
+        sentence += f", at least {prompts_needed(tolerance, *limits)}"
     return f"{sentence}."
+
+
+def _label_advice(study: Findings) -> Iterator[str]:
+    rows = study.measurements[Loss.table]
+    n_outputs, n_queries = (len({row[name] for row in rows}) for name in ("answer", "query"))
+    is_classification = 2 <= n_outputs <= _FEW_OUTPUTS and n_queries >= 2 * n_outputs
+    if is_classification and "labels" not in study.settings:
+        yield (
+            f"These prompts have only {n_outputs} distinct outputs, so the loss may fall from "
+            "learning the format alone. Set labels=True (--labels) for the error among the labels."
+        )
 
 
 def _on_instructions(study: Findings) -> Iterator[str]:
@@ -191,8 +217,12 @@ def _on_instructions(study: Findings) -> Iterator[str]:
         yield "Sensitivity was not measured: it needs a correct and an incorrect instruction."
     elif (3, 4) in study.sensitivity and (5, 6) not in study.sensitivity:
         yield "With one wording of each instruction, formats 5 and 6 are the same as 3 and 4."
-    if (1, 2) in study.sensitivity and (fit := study.sensitivity[1, 2].fit) is not None:
+    fit = study.sensitivity[1, 2].fit if (1, 2) in study.sensitivity else None
+    if fit is not None and fit.verdict == "exponential":
         yield (
             "As an estimate and no guarantee, the effect in formats 1 and 2 is fitted by "
-            f"{fit.scale:.2g}·exp(−{fit.rate:.2g}·N) + {fit.floor:.2g}. {_SHAPES[fit.verdict]}"
+            f"{fit.scale:.2g}·exp(−{fit.rate:.2g}·N) + {fit.floor:.2g}, clearly better than by a "
+            "power law."
         )
+    elif fit is not None and fit.verdict == "power law":
+        yield "A power law fits that effect in formats 1 and 2 clearly better than an exponential."

@@ -1,16 +1,18 @@
 """What a measurement adds to a study of a task: jobs, tables, sentences and sections."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from iclbounds.confidence.intervals import difference_interval, paired_verdict
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.engine.jobs import Job, Measurement, Row
-from iclbounds.studies.plan import Plan
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
 from iclbounds.studies.sections import Section
 
 
@@ -39,8 +41,11 @@ class TaskMeasurement(Measurement):
     #: How the header of each of its tables starts, which tells its CSV file from a user's own.
     first_columns: ClassVar[Mapping[str, str]] = {}
 
-    def jobs(self, plan: Plan) -> Iterable[Job]:
-        """Yield its jobs, unless they are among those that `version1` has frozen."""
+    #: Whether it has jobs only when the user asks, so that it is never left out.
+    is_asked_for: ClassVar[bool] = False
+
+    def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterable[Job]:
+        """Yield its jobs, unless `version1` has frozen them. `drawn` are those of the loss."""
         return ()
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
@@ -75,3 +80,47 @@ def losses_by(rows: Iterable[Row], column: str, width: int) -> dict[Any, Floats]
         value: checks.frozen(0 - np.expm1(column_of(group, "log_prob")).reshape(-1, width))
         for (value,), group in grouped(rows, column).items()
     }
+
+
+def main_jobs(plan: Plan, drawn: Sequence[Job]) -> list[Job]:
+    """Return the loss's jobs under a correct instruction or, if none was given, under none."""
+    return [
+        job for job in drawn if job.labels[0]["format"] == (1 if plan.correct else NO_INSTRUCTION)
+    ]
+
+
+def curve_rows(curve: Curve) -> Iterator[Row]:
+    """Yield a curve's mean and bound at each N."""
+    for n, mean, bound in zip(curve.n_demos, curve.mean, curve.bounds, strict=True):
+        yield {"n_demos": n, "n_prompts": len(curve.samples), "mean": mean, "bound": bound.value}
+
+
+def comparisons(losses: Mapping[str, Floats], delta: float) -> Iterator[Row]:
+    """Yield an interval for the difference in loss of each two rivals; all hold together."""
+    pairs = list(itertools.combinations(losses, 2))
+    for first, second in pairs:
+        low, high = difference_interval(losses[first], losses[second], delta=delta / len(pairs))
+        yield {
+            "first": first,
+            "second": second,
+            "difference": float(np.mean(losses[first] - losses[second])),
+            "low": low,
+            "high": high,
+            "verdict": paired_verdict(low, high),
+        }
+
+
+def leader_sentence(among: str, what: str, means: Mapping[str, float], compared: list[Row]) -> str:
+    """Return which rival has the lowest mean, and from which others it cannot be told."""
+    name, *rest = sorted(means, key=means.__getitem__)
+    beaten = {
+        row["second"] for row in compared if (row["first"], row["verdict"]) == (name, "better")
+    }
+    beaten |= {
+        row["first"] for row in compared if (row["second"], row["verdict"]) == (name, "worse")
+    }
+    close = [f"“{other}”" for other in rest if other not in beaten]
+    lead = f"{among}, “{name}” has the lowest {what}, {means[name]:.3g}"
+    if close:
+        return f"{lead}, but these data cannot tell it from {', '.join(close)}."
+    return f"{lead}, and is better than each of the others."

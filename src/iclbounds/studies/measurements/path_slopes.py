@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from iclbounds.adapters.inspection import Inspector
+from iclbounds.adapters.inspection import inspector_of
 from iclbounds.adapters.scorer import HasPaths, Scorer
 from iclbounds.studies.engine.jobs import Job, Row
 from iclbounds.studies.measurements.measurement import Findings, TaskMeasurement, column_of
@@ -24,8 +24,8 @@ class PathSlopes(TaskMeasurement):
     def jobs_a_call(self, scorer: Scorer) -> int:
         return 1
 
-    def check(self, inspector: Inspector, job: Job) -> None:
-        inspector.align(*job.prompts)
+    def check(self, scorer: HasPaths, job: Job) -> None:
+        inspector_of(scorer).align(*job.prompts)
 
     def measure(self, scorer: HasPaths, jobs: Sequence[Job]) -> Iterator[list[Row]]:
         for job in jobs:

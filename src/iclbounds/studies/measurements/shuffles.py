@@ -30,9 +30,9 @@ class Shuffles(Measurement):
     needs = Scorer
 
     def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        prompts = [prompt for job in jobs for prompt in job.prompts]
-        log_probs = defaults.log_probs(scorer, prompts, alike=True).reshape(len(jobs), 2, -1)
-        for job, (given, moved) in zip(jobs, log_probs, strict=True):
+        log_probs = defaults.grouped_log_probs(scorer, [job.prompts for job in jobs])
+        for job, both in zip(jobs, log_probs, strict=True):
+            given, moved = both.reshape(2, -1)
             yield [
                 {**labels, "log_prob": first, "shuffled_log_prob": second}
                 for labels, first, second in zip(job.labels, given, moved, strict=True)

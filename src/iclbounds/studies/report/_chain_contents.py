@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from iclbounds.core.printing import confidence
-from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee, step_rows, summary
+from iclbounds.studies.chain_results import (
+    ChainComparison,
+    ChainGuarantee,
+    step_rows,
+    summary,
+    weakest_sentence,
+)
 from iclbounds.studies.sections import Section
 
 _VERDICTS = {
@@ -17,11 +23,14 @@ def chain_answers(result: ChainGuarantee | ChainComparison) -> Iterator[str]:
     """Yield the findings, and last what the bounds are over."""
     if isinstance(result, ChainGuarantee):
         yield from summary(result)
+        yield f"{weakest_sentence(result)}."
         yield "The guarantee is for greedy decoding, on problems drawn independently as these were."
         return
     for name, chain in result.chains.items():
         verdict = _VERDICTS[result.verdicts[name]]
-        yield f"“{name}” {verdict} the direct answer. {' '.join(summary(chain))}"
+        direct = f"{100 * result.direct.answer_errors.mean():.3g}%"
+        yield f"“{name}” {verdict} the direct answer, which was wrong on {direct}."
+        yield " ".join([*summary(chain), f"{weakest_sentence(chain)}."])
     yield (
         f"All verdicts hold together with {confidence(result.direct.delta)} confidence, and each "
         "guarantee on its own. They are for greedy decoding, on problems drawn independently as "
@@ -39,7 +48,8 @@ def _steps_section(chains: Mapping[str, ChainGuarantee]) -> Section:
     ]
     return Section(
         "Which step goes wrong?",
-        "Each step follows the correct earlier ones. One chain's bounds hold together.",
+        "Each step follows the correct earlier ones. A step is wrong unless it has the very words "
+        "of the given one. One chain's bounds hold together.",
         rows,
         lambda _: plot_steps(chains),
     )

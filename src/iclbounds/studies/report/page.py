@@ -13,15 +13,17 @@ from iclbounds.studies.report._chain_contents import chain_answers, chain_sectio
 from iclbounds.studies.sections import Section
 from iclbounds.studies.study import Study, measured_in
 
+_LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
+
 
 def _cell(value: Any, column: str) -> str:
     if value is None:
         return ""
-    if column in ("bound", "high"):
+    if column in ("bound", "high", "order_high"):
         return rounded_up(value)
-    if column == "low":
+    if column in ("low", "order_low"):
         return rounded_down(value)
-    if column == "token":
+    if column in ("token", "template"):
         return repr(value)
     return f"{value:.3g}" if isinstance(value, float) else printable(value, keep="\n")
 
@@ -35,7 +37,13 @@ def _png(section: Section) -> str:
         return base64.b64encode(render(section.draw(section.rows), "png")).decode()
 
 
-def _page(title: str, answers: list[str], sections: list[Section], settings: dict[str, Any]) -> str:
+def _page(
+    title: str,
+    answers: list[str],
+    sections: list[Section],
+    settings: dict[str, Any],
+    example: str | None,
+) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -49,6 +57,12 @@ def _page(title: str, answers: list[str], sections: list[Section], settings: dic
         title=title,
         findings=answers[:-1],
         scope=answers[-1],
+        layout={
+            name: repr(settings[name])
+            for name in _LAYOUT
+            if settings.get(name) not in (None, False)
+        },
+        example=example and printable(example, keep="\n\t"),
         sections=sections,
         settings=[
             {"setting": name, "value": json.dumps(value, ensure_ascii=False)}
@@ -80,18 +94,21 @@ def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName
     if isinstance(study, Study):
         limits = {"delta": study.delta, "tolerance": study.tolerance}
         page = _page(
-            f"In-context learning by {study.metadata['model']}",
+            f"{study.metadata['model']} on {study.task_name or 'a task'} "
+            f"({study.settings['n_rows']:,} rows)",
             study.answers,
             [section for each in measured_in(study) for section in each.sections(study)],
             limits | study.settings | study.metadata,
+            study.example,
         )
     elif isinstance(study, ChainGuarantee | ChainComparison):
-        chain = study if isinstance(study, ChainGuarantee) else study.direct
+        chain = study if isinstance(study, ChainGuarantee) else next(iter(study.chains.values()))
         page = _page(
             f"Chain of thought by {chain.metadata.get('model', 'a model')}",
             list(chain_answers(study)),
             list(chain_sections(study)),
             {"delta": chain.delta, **chain.metadata},
+            chain.example,
         )
     else:
         raise InputError(

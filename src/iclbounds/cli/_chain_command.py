@@ -1,0 +1,119 @@
+"""`iclbounds chain`."""
+
+import argparse
+import re
+import reprlib
+from pathlib import Path
+
+from iclbounds.cli import _common, _model_options
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.printing import printable
+from iclbounds.core.prompt import Prompt
+from iclbounds.files.atomic import as_path, check_writable
+from iclbounds.files.tasks import read_chains
+
+NAME = "chain"
+SUMMARY = "bound a model's error on the chains of thought in a file, beside the direct answer"
+
+_Problem = tuple[str, tuple[str, ...], str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add("file", metavar="FILE", help="questions, each with its steps in a list or on lines")
+    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, question, ...)")
+    add("--steps-column", metavar="NAME", help="or a number (default: steps, answer, ...)")
+    _common.add_text_options(parser)
+    add(
+        "--step-separator",
+        default=r"\n",
+        metavar="TEXT",
+        help="between steps, in the file and in prompts (default: '%(default)s')",
+    )
+    add(
+        "--final-answer",
+        metavar="REGEX",
+        help="picks the final answer out of the last step, as in '#### (.+)' (default: all of it)",
+    )
+    add("--n-demos", type=int, default=4, metavar="N", help="rows shown as solved (default: 4)")
+    add("--n-problems", type=int, metavar="N", help="drawn at random (default: all other rows)")
+    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add("-o", "--output", default="chain.html", metavar="FILE", help="default: %(default)s")
+    add("--checkpoint", metavar="FILE", help="default: NAME.checkpoint.jsonl, removed at the end")
+    _model_options.add_options(parser, servers=True, template=r"Q: {x}\nA: {y}", separator=r"\n\n")
+
+
+def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | None) -> _Problem:
+    """Return a question, its steps and its answer. The last step holds nothing but the answer."""
+    if pattern is None:
+        return x, steps, steps[-1]
+    try:
+        matches = list(re.finditer(pattern, steps[-1]))
+    except re.error as error:
+        raise InputError(f"--final-answer {pattern!r} is no regular expression: {error}") from None
+    answer = (matches[-1][min(1, matches[-1].re.groups)] or "").strip() if matches else ""
+    if not answer:
+        raise InputError(
+            f"--final-answer {pattern!r} finds nothing in the last step of row {row}, "
+            f"{reprlib.repr(steps[-1])}"
+        )
+    return x, steps if matches[-1][0] == steps[-1] else (*steps, answer), answer
+
+
+def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
+    """Return the demonstrations and the problems to ask, none of which is a demonstration's."""
+    from iclbounds.studies.task_checks import identity
+
+    n_demos, ordered = checks.count("--n-demos", arguments.n_demos), sorted(problems)
+    rows = [ordered[i] for i in checks.generator(arguments.seed).permutation(len(ordered))]
+    shown = {identity(x) for x, _, _ in rows[:n_demos]}
+    rest = [row for row in rows[n_demos:] if identity(row[0]) not in shown]
+    if not rest:
+        raise InputError(f"{n_demos} demonstrations leave none of the {len(rows)} rows to ask")
+    if arguments.n_problems is not None:
+        rest = rest[: checks.count("--n-problems", arguments.n_problems, 1, len(rest))]
+    return rows[:n_demos], rest
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Measure the chains and the direct answers, and write the report."""
+    from iclbounds import studies
+
+    report = _common.html_path(arguments.output)
+    checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
+    _common.refuse_same_file(task=arguments.file, report=report, checkpoint=checkpoint)
+    check_writable(report)
+    rows = read_chains(
+        arguments.file,
+        input_column=arguments.input_column,
+        steps_column=arguments.steps_column,
+        step_separator=_model_options.unescaped(arguments.step_separator),
+        **_common.text_options(arguments),
+    )
+    pattern = arguments.final_answer
+    problems = [_with_final_answer(row, *each, pattern) for row, each in enumerate(rows, 1)]
+    shown, asked = _split(problems, arguments)
+    solved, answered = [(x, steps) for x, steps, _ in shown], [(x, y) for x, _, y in shown]
+    model, model_options = _model_options.chosen_model(arguments)
+    name = Path(arguments.file).name
+    result = studies.compare_chains(
+        model,
+        {name: [Prompt(solved, x, steps) for x, steps, _ in asked]},
+        direct=[Prompt(answered, x, y) for x, _, y in asked],
+        delta=arguments.delta,
+        model_options=model_options,
+        checkpoint=checkpoint,
+        progress=True,
+    )
+    studies.write_report(result, report)
+    if not arguments.checkpoint:
+        as_path(checkpoint).unlink(missing_ok=True)
+    _common.notify(f"Report saved to {report}")
+    if arguments.json:
+        _common.print_json(result)
+    else:
+        print(printable(f"{result.chains[name]}\n\n{result}", keep="\n"))
+    return 0
