@@ -29,7 +29,7 @@ def only_the_format(lines, _answer):
 
 
 def the_task(lines, answer):
-    return 0.2 + 0.05 * (len(lines) - 1) * lines[-1].startswith(answer)
+    return 0.2 + 0.05 * sum("->" in line for line in lines[:-1]) * lines[-1].startswith(answer)
 
 
 def test_a_model_that_learns_only_the_format_has_a_falling_loss_and_a_flat_label_loss(tmp_path):
@@ -185,8 +185,11 @@ def test_other_labels_do_not_resume(tmp_path):
 
 def test_a_tolerance_out_of_reach_is_said_before_the_run():
     never = FunctionModel(lambda pairs: 1 / 0, name="never")
-    with pytest.warns(match="formats 3 to 6 can be under 0.46") as caught:
-        pytest.raises(ZeroDivisionError, studies.run_study, never, REVIEWS, correct="Rate.")
+    with (
+        pytest.warns(match="formats 3 to 6 can be under 0.46") as caught,
+        pytest.raises(ZeroDivisionError),
+    ):
+        studies.run_study(never, REVIEWS, correct="Rate.")
     needed = int(str(caught[0].message).split(") of ")[1].split()[0])
     bounds = [ib.mean_bound(np.zeros(n), delta=0.05 / 6).value for n in (needed - 1, needed)]
     assert bounds[0] >= 0.1 > bounds[1]
