@@ -59,7 +59,7 @@ def predictor(lm, rows):
     result = studies.compare_to_predictor(
         lm, tasks, true_task="past", n_demos=[1, 8], n_prompts=100
     )
-    error = result.predictor_error[2].mean[-1]
+    error = np.quantile(result.predictor_error[2].samples[:, -1], 0.95, method="inverted_cdf")
     show("4.3", error, result.eq117[2][-1], result.predictor_bound[2][-1])
     bounds = result.sensitivity_bounds[1, 2]
     show("4.5", result.sensitivity[1, 2].mean[-1], bounds["paper"][-1], bounds["direct"][-1])

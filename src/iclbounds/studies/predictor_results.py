@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.printing import confidence, log_rounded_up, rounded_down, rounded_up
@@ -17,6 +19,7 @@ _HEADINGS = {
     "formats": "formats",
     "n_demos": "N",
     "predictor_error": "predictor's error",
+    "predictor_quantile": "its quantile",
     "predictor_bound": "guarantee",
     "eq117": "Eq. 117",
     "model_error": "model's distance",
@@ -44,8 +47,8 @@ class PredictorComparison:
     predictor_error : dict of Curve
         The distance from q* to the true task's probability, the left side of Eq. 27.
     predictor_bound : dict of Bound
-        `finite_sample_bound` on that error for one prompt, at δ for each N. It is 1 where the
-        predictor need not converge.
+        `finite_sample_bound` on that error for one prompt, at δ for each N. So it bounds the
+        error's 1 − δ quantile, and not its mean. It is 1 where the predictor need not converge.
     eq117 : dict of Bound
         The paper's asymptotic bound on it, in formats 1 to 5 and where its rate is finite.
     model_error : dict of Curve
@@ -76,11 +79,14 @@ class PredictorComparison:
 
     def _format_rows(self) -> Iterator[Row]:
         for format, curve in self.model_error.items():
+            errors = self.predictor_error[format].samples
+            quantiles = np.quantile(errors, 1 - self.delta, axis=0, method="inverted_cdf")
             for i, n in enumerate(self.n_demos):
                 yield {
                     "format": format,
                     "n_demos": n,
                     "predictor_error": self.predictor_error[format].mean[i],
+                    "predictor_quantile": quantiles[i],
                     "predictor_bound": float(self.predictor_bound[format][i]),
                     "eq117": self.eq117[format][i] if format in self.eq117 else None,
                     "model_error": curve.mean[i],
@@ -109,10 +115,12 @@ class PredictorComparison:
     def __repr__(self) -> str:
         n_prompts = len(next(iter(self.model_error.values())).samples)
         parts = [
-            f"Means over {n_prompts} prompts. The bounds of each column hold with "
-            f"{confidence(self.delta)} confidence in each format.",
+            f"Means over {n_prompts} prompts. In one format, the bounds in a column hold together "
+            f"with {confidence(self.delta)} confidence.",
             "The exact predictor's error, and the model's distance from that predictor:",
             _table(list(self._format_rows())),
+            f"The guarantee is on the error's {confidence(self.delta)} quantile, and rare prompts "
+            "can put the mean above it.\nEq. 117 holds only from some unknown N on.",
             "The last column is the order gap: no Bayesian predictor is nearer to this model.",
         ]
         if self.sensitivity:
