@@ -37,7 +37,7 @@ def test_a_model_that_learns_only_the_format_has_a_falling_loss_and_a_flat_label
     assert study.loss[0].mean[0] - study.loss[0].mean[1] > 0.25
     assert study.label_loss[0].mean == pytest.approx([2 / 3, 2 / 3])
     assert study.label_error[0].mean == pytest.approx([2 / 3, 2 / 3])
-    assert "cannot be told to beat chance, 0.667" in str(study)
+    assert "does not clearly beat chance, 0.667" in str(study)
     studies.write_study(study, tmp_path / "s.json")
     assert studies.read_study(tmp_path / "s.json") == study
     studies.write_tables(study, tmp_path)

@@ -70,7 +70,7 @@ class LabelSets(TaskMeasurement):
         error, loss, n = errors[format], losses[format], errors[format].n_demos
         condition = "under a correct instruction" if format else "with no instruction"
         top = float(error.bounds[-1])
-        verdict = "is better than" if top < _chance(study) else "cannot be told to beat"
+        verdict = "is better than" if top < _chance(study) else "does not clearly beat"
         yield (
             f"Among the {len(study.settings['labels'])} labels, the error {condition} is "
             f"{error.mean[0]:.3g} at N = {n[0]} and {error.mean[-1]:.3g} at N = {n[-1]}, where it "

@@ -170,7 +170,7 @@ def _standing(curve: Curve, tolerance: float) -> str:
             f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {_at_last(curve)}."
         )
         return sentence + (
-            f" Before that it reached {earlier}." if curve.n_demos[peak] < start else ""
+            f" Before that it reached {earlier}." if curve.mean[peak] >= tolerance else ""
         )
     top = rounded_up(float(curve.bounds[-1]))
     opening = f"goes from {earlier} to" if has_fallen else "is"
