@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import iclbounds as ib
-from iclbounds.confidence.intervals import paired_interval
 
 LAWS = {
     "rare": stats.bernoulli(0.02),
@@ -79,7 +78,7 @@ def test_all_ones_give_the_trivial_bound():
 
 def test_a_paired_interval_holds_the_difference():
     second = np.random.default_rng(0).uniform(0, 0.7, 300)
-    low, high = paired_interval(second + 0.2, second, 0.05)
+    low, high = ib.difference_interval(second + 0.2, second, delta=0.05)
     assert 0.15 < low < 0.2 < high < 0.25
 
 
