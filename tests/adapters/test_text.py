@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, processors
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 
 import iclbounds as ib
 from iclbounds.adapters import LanguageModel
@@ -131,3 +131,17 @@ def test_parts_of_characters_have_distinct_labels():
     for answer in "猫狗":
         labels = lm.token_scores(ib.Prompt([], "q", answer)).tokens
         assert labels[1:] == tuple(f"\\x{byte:x}" for byte in answer.encode())
+
+
+def test_a_closed_vocabulary_is_asked_only_for_the_prompts_own_words():
+    words = ["\n", " ->", " up", " down", "north-north-west-by-north", "south"]
+    closed = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}))
+    closed.pre_tokenizer = pre_tokenizers.Split(Regex(r"\n| ?\S+"), "isolated")
+    model = tiny_model("llama")
+    lm = LanguageModel(model, transformers.PreTrainedTokenizerFast(tokenizer_object=closed))
+    prompt = ib.Prompt([("south", "down")], words[4], "up")
+    expected = score_of(model, [5, 1, 3, 0, 4, 1], [2, 0])
+    assert lm.log_prob(prompt) == pytest.approx(expected, abs=1e-4)
+    assert isinstance(lm.generate(ib.Prompt([], "south"), max_tokens=2), str)
+    with pytest.raises(ib.InputError, match="cannot read 'east"):
+        lm.log_prob(ib.Prompt([], "east", "up"))

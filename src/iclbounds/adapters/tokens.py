@@ -20,7 +20,7 @@ from iclbounds.adapters.layout import (
     joined,
     warn_of_open_answer,
 )
-from iclbounds.adapters.vocabulary import Tokens, Vocabulary
+from iclbounds.adapters.vocabulary import Tokens, UnknownWordError, Vocabulary
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 
@@ -136,7 +136,11 @@ class Encoder:
         size = _LONG_TEXT * self._context_length
         while size < len(text):
             start = text[:size].encode(errors="replace").decode()
-            if len(self.vocabulary.plain(start).ids) > 1.25 * self._context_length:
+            try:
+                n_tokens = len(self.vocabulary.plain(start).ids)
+            except UnknownWordError:  # the cut may fall inside a word
+                return
+            if n_tokens > 1.25 * self._context_length:
                 raise InputError(
                     f"the prompt has {len(text):,} characters, and the model's context length is "
                     f"{self._context_length} tokens; use fewer or shorter demonstrations"
@@ -154,10 +158,10 @@ class Encoder:
         if has_answer(prompt):
             return self._encoded(written).context
         context = joined(written.context)
-        tokens = self.vocabulary.tokenise([*written.context, *written.answer])
         try:
+            tokens = self.vocabulary.tokenise([*written.context, *written.answer])
             ids = tokens.ids[: _split(context + joined(written.answer), tokens, len(context))]
-        except _SpansJoinError:
+        except (_SpansJoinError, UnknownWordError):
             ids = self.vocabulary.tokenise(written.context).ids
         if not (*self._first, *ids):
             raise InputError(f"the prompt has no tokens in {reprlib.repr(context)}")
@@ -172,7 +176,11 @@ class Encoder:
 
     def _encoded(self, written: Written) -> Encoded:
         pieces = [*written.context, *written.answer, written.stop]
-        text, tokens = joined(pieces), self._through_stop(written)
+        text = joined(pieces)
+        try:
+            tokens = self._through_stop(written)
+        except UnknownWordError:  # what we put after the stop may be no word of this tokenizer
+            tokens = self.vocabulary.tokenise(pieces)
         ends = list(itertools.accumulate(len(piece.text) for piece in pieces))
         # A token belongs to the field of its last character, so " Rome" is the answer's.
         owners = [pieces[min(bisect.bisect_left(ends, e), len(ends) - 1)] for _, e in tokens.spans]

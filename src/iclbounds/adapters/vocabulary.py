@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import re
+import reprlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +21,10 @@ _VISIBLE_BYTES = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _VISIBLE_BYTES} | {
     chr(0x100 + i): byte for i, byte in enumerate(sorted({*range(0x100)} - {*_VISIBLE_BYTES}))
 }
+
+
+class UnknownWordError(InputError):
+    """A tokenizer with a closed vocabulary, and no token for the unknown, has met another word."""
 
 
 class Tokens(NamedTuple):
@@ -42,15 +47,29 @@ class Vocabulary:
             if (token.special or token.content in named) and len(token.content.strip()) > 1
         }
 
+    def _encode(self, text: str, **options: Any) -> Any:
+        try:
+            return self.tokenizer(text, **options)
+        except Exception as error:
+            if type(error) is not Exception:  # the tokenizers library has no class of its own
+                raise
+            raise UnknownWordError(
+                f"the tokenizer cannot read {reprlib.repr(text)}: {error}"
+            ) from None
+
     def first_tokens(self) -> tuple[int, ...]:
         """Return what the tokenizer puts before a text. In XGLM that is not its BOS token."""
-        encoding = self.tokenizer("a", return_special_tokens_mask=True)
+        try:
+            encoding = self._encode("a", return_special_tokens_mask=True)
+        except UnknownWordError:
+            bos = self.tokenizer.bos_token_id
+            return (bos,) if self._encode("")["input_ids"][:1] == [bos] else ()
         marked = zip(encoding["input_ids"], encoding["special_tokens_mask"], strict=True)
         return tuple(token for token, _ in itertools.takewhile(lambda pair: pair[1], marked))
 
     def plain(self, text: str) -> Tokens:
         """Tokenise text as the tokenizer does."""
-        encoding = self.tokenizer(
+        encoding = self._encode(
             text,
             add_special_tokens=False,
             split_special_tokens=False,
