@@ -16,6 +16,7 @@ from iclbounds.adapters.layout import (
     Layout,
     Source,
     Written,
+    cut,
     has_answer,
     joined,
     warn_of_open_answer,
@@ -161,8 +162,10 @@ class Encoder:
         try:
             tokens = self.vocabulary.tokenise([*written.context, *written.answer])
             ids = tokens.ids[: _split(context + joined(written.answer), tokens, len(context))]
-        except (_SpansJoinError, UnknownWordError):
+        except _SpansJoinError:
             ids = self.vocabulary.tokenise(written.context).ids
+        except UnknownWordError:  # the stand-in for the answer may be no word of this tokenizer
+            ids = self.vocabulary.tokenise(cut(written.context, 0, len(context.rstrip(" ")))).ids
         if not (*self._first, *ids):
             raise InputError(f"the prompt has no tokens in {reprlib.repr(context)}")
         return (*self._first, *ids)
@@ -258,13 +261,13 @@ def _split(text: str, tokens: Tokens, join: int) -> int:
 
     Spaces before the answer count as its own, whether or not they merge with its first word.
     """
-    cut = len(text[:join].rstrip(" "))
-    first_after = bisect.bisect_right(tokens.spans, cut, key=lambda span: span[1])
+    edge = len(text[:join].rstrip(" "))
+    first_after = bisect.bisect_right(tokens.spans, edge, key=lambda span: span[1])
     for index in range(first_after, len(tokens.spans)):
         start, end = tokens.spans[index]
-        if start < cut and end <= join:
+        if start < edge and end <= join:
             continue
-        if text[start:cut].strip():
+        if text[start:edge].strip():
             raise _SpansJoinError(
                 f"the token {text[start:end]!r} spans the join of prompt and answer, so the "
                 "answer has no probability of its own; put a space or a line break before it"
