@@ -19,14 +19,13 @@ from iclbounds.core.estimate import Estimate
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.paths.audit import marked, step_cells
-from iclbounds.paths.proof import ProofStep
+from iclbounds.paths.proof import ProofStep, resolved
 from iclbounds.paths.theorem import lipschitz_bound
 
 CUBE_LABELS = {"paper": "as printed", "sharp": "sharp", "lipschitz": "Lipschitz"}
 
 _FRESH_POINTS = 64
 _MOST_AXES, _MOST_POINTS = 1024, 2**20
-_RESOLUTION = 1e-11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,14 +132,11 @@ def _proof_steps(
     axis = np.linspace(0, 1, degree + 1)
     inside = max(surrogate.on_grid(*[inner * axis] * dim).max(), at(inner * fresh).max())
     peak = max(surrogate.on_grid(*[axis] * dim).max(), at(fresh).max(), inside)
-    floor = _RESOLUTION * values.max()
-    growth: float | None = 1.0
-    if peak != inside:
-        growth = float(peak / inside) if inside > floor else None
+    real_error, growth = resolved(surrogate, error, peak, inside)
     allowed = bernstein_error(lipschitz=slope, degree=degree, dim=dim)
     return (
         surrogate,
-        ProofStep(error if error > floor / 100 else 0.0, allowed),
+        ProofStep(real_error, allowed),
         ProofStep(growth, chebyshev_factor(ratio=2 / inner - 1, degree=degree * dim)),
     )
 

@@ -13,7 +13,7 @@ from iclbounds.core.formula import Formula, Upper
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.cot.recursion import cot_drift
-from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, marked
+from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, bound_cells, slope_cell
 from iclbounds.paths.samples import PathSamples, named_paths
 
 _ROUNDING = 1e-6
@@ -87,18 +87,14 @@ class ChainAudit:
         return strict(vars(self))
 
     def __repr__(self) -> str:
-        def cells(bounds: Mapping[str, Bound]) -> list[str]:
-            return [marked(bounds[key]) for key in BOUND_LABELS]
-
         def row(name: str, each: Audit) -> list[str]:
-            slope = f"{each.lipschitz:.4g}" + ("" if each.converged else " (not converged)")
             own = "" if each.model_slope is None else f"{each.model_slope:.4g}"
-            return [name, f"{each.measured:.4g}", slope, own, *cells(each.bounds)]
+            return [name, f"{each.measured:.4g}", slope_cell(each), own, *bound_cells(each.bounds)]
 
         rows = [["", "loss", "slope", "model's slope", *BOUND_LABELS.values()]]
         rows += [row(f"step {k}", each) for k, each in enumerate(self.audits)]
-        rows.append(["sum, Eq. 80", f"{self.measured:.4g}", "", "", *cells(self.sums)])
-        rows.append(["product", f"{self.measured:.4g}", "", "", *cells(self.bounds)])
+        rows.append(["sum, Eq. 80", f"{self.measured:.4g}", "", "", *bound_cells(self.sums)])
+        rows.append(["product", f"{self.measured:.4g}", "", "", *bound_cells(self.bounds)])
         lines = []
         if self.direct is not None:
             rows.append(row("direct answer", self.direct))

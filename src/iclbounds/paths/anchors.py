@@ -12,7 +12,15 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, marked, theorem_bounds
+from iclbounds.paths.audit import (
+    BOUND_LABELS,
+    ESTIMATE_NOTE,
+    Audit,
+    audit,
+    bound_cells,
+    slope_cell,
+    theorem_bounds,
+)
 from iclbounds.paths.samples import PathSamples, named_paths
 
 _LEAST_ROUNDING = 1e-3
@@ -51,15 +59,13 @@ class AnchorAudit:
         return strict(vars(self))
 
     def __repr__(self) -> str:
-        def cells(bounds: Mapping[str, Bound]) -> list[str]:
-            return [marked(bounds[key]) for key in BOUND_LABELS]
-
         rows = [["anchor", "slope", "pretrain loss", *BOUND_LABELS.values()]]
         for name, each in zip(self.names, self.audits, strict=True):
-            slope = f"{each.lipschitz:.4g}" + ("" if each.converged else " (not converged)")
-            rows.append([name, slope, f"{each.pretrain_loss:.4g}", *cells(each.bounds)])
-        rows.append(["the least", "", "", *cells(self.bounds)])
-        rows.append(["as worded", "", "", *cells(self.pooled)])
+            rows.append(
+                [name, slope_cell(each), f"{each.pretrain_loss:.4g}", *bound_cells(each.bounds)]
+            )
+        rows.append(["the least", "", "", *bound_cells(self.bounds)])
+        rows.append(["as worded", "", "", *bound_cells(self.pooled)])
         return (
             f"Measured loss at the test prompt: {self.measured:.4g}\n"
             f"Bounds on that loss from each anchor, at the assumed coverage "

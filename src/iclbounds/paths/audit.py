@@ -155,6 +155,16 @@ def marked(bound: Bound) -> str:
     return f"{log_rounded_up(bound.log)} ({mark})"
 
 
+def bound_cells(bounds: Mapping[str, Bound]) -> list[str]:
+    """Return the forms of Theorem 2.3, in the order of `BOUND_LABELS`."""
+    return [marked(bounds[key]) for key in BOUND_LABELS]
+
+
+def slope_cell(result: Audit) -> str:
+    """Return the loss's slope, marked if it has not converged."""
+    return f"{result.lipschitz:.4g}" + ("" if result.converged else " (not converged)")
+
+
 def step_cells(step: ProofStep) -> list[str]:
     """Return a step's real value, its bound, and the orders of magnitude between them."""
     return [
@@ -184,8 +194,7 @@ def describe_audits(audits: Sequence[Audit]) -> str:
     proofs = [["coverage", "degree", "error", "Lemma 2.2", "lost", "growth", "Remez", "lost"]]
     for each in audits:
         coverage = f"{each.coverage:g}"
-        cells = [marked(each.bounds[key]) for key in BOUND_LABELS]
-        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *cells])
+        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *bound_cells(each.bounds)])
         proofs += [
             [coverage, str(proof.degree), *step_cells(proof.error), *step_cells(proof.growth)]
             for proof in each.proofs

@@ -66,6 +66,17 @@ class Proof:
         return strict({"degree": self.degree, "error": self.error, "growth": self.growth})
 
 
+def resolved(
+    surrogate: Bernstein, error: float, peak: float, inside: float
+) -> tuple[float, float | None]:
+    """Return the surrogate's error and its growth from `inside` to `peak`, without rounding."""
+    floor = _RESOLUTION * float(surrogate.values.max())
+    growth: float | None = 1.0
+    if peak != inside:
+        growth = float(peak / inside) if inside > floor else None
+    return error if error > floor / 100 else 0.0, growth
+
+
 def run_proof(samples: PathSamples, coverage: float, degree: int) -> Proof:
     """Build the surrogate of `samples`, and measure its error and growth on a fine grid."""
 
@@ -78,16 +89,10 @@ def run_proof(samples: PathSamples, coverage: float, degree: int) -> Proof:
     values = np.asarray(surrogate(t))
     error = float(np.abs(values - loss(t)).max())
     peak, covered = float(values.max()), float(values[t <= coverage].max())
-    floor = _RESOLUTION * float(surrogate.values.max())
-    growth: float | None = 1.0
-    if peak != covered:
-        growth = peak / covered if covered > floor else None
+    real_error, growth = resolved(surrogate, error, peak, covered)
     return Proof(
         degree,
         surrogate,
-        ProofStep(
-            error if error > floor / 100 else 0.0,
-            bernstein_error(lipschitz=samples.slope, degree=degree),
-        ),
+        ProofStep(real_error, bernstein_error(lipschitz=samples.slope, degree=degree)),
         ProofStep(growth, remez_factor(coverage=coverage, degree=degree)),
     )

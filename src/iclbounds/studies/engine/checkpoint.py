@@ -57,12 +57,15 @@ def _read(file: Path) -> Stored:
         _holds(settings, prompts_digest=str)
         and _holds(probe, metadata=dict, log_probs=list)
         and isinstance(probe.get("tokens"), dict | None)
-        and [*map(_is_number, probe["log_probs"])] == [True, True]
+        and len(probe["log_probs"]) == 2
+        and all(map(is_number, probe["log_probs"]))
     ):
         raise InputError("its first line is damaged; delete this file to start again")
     finished: dict[int, list[Row]] = {}
     for number, line in lines:
-        if not _holds(line, job=int, rows=list) or not all(map(_is_row, line["rows"])):
+        if not _holds(line, job=int, rows=list) or not all(
+            isinstance(row, dict) for row in line["rows"]
+        ):
             raise InputError(f"line {number} is not a finished job; remove it to do it again")
         # Version 0.1.0 had no lock, so two studies could write to one file.
         if not _agree(finished.setdefault(line["job"], line["rows"]), line["rows"]):
@@ -74,17 +77,14 @@ def _read(file: Path) -> Stored:
     return Stored(file, version, settings, seed, probe, finished)
 
 
-def _is_row(row: Any) -> bool:
-    return isinstance(row, dict)
-
-
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
+    """Return whether a stored value is a number; strict JSON writes infinities as text."""
     return isinstance(value, int | float) or value in ("inf", "-inf")
 
 
 def _agree(rows: list[Row], others: list[Row]) -> bool:
     a, b = (
-        [float(value) for row in each for value in row.values() if _is_number(value)]
+        [float(value) for row in each for value in row.values() if is_number(value)]
         for each in (rows, others)
     )
     return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=1e-3)

@@ -8,7 +8,7 @@ from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies.engine.checkpoint import Stored
+from iclbounds.studies.engine.checkpoint import Stored, is_number
 from iclbounds.studies.engine.jobs import Job, Measurement, Row
 from iclbounds.studies.engine.probe import first_change
 
@@ -69,6 +69,6 @@ class Work:
         return (
             bool(rows)
             and measurement.n_rows(job) in (None, len(rows))
-            and all(isinstance(value, int | float) or value in ("inf", "-inf") for value in values)
+            and all(map(is_number, values))
             and strict(job.labels[0]).items() <= rows[0].items()
         )

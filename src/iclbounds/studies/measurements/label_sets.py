@@ -55,17 +55,18 @@ class LabelSets(TaskMeasurement):
             yield [columns | _judged(among) for columns, among in by_size]
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
+        tables = {"label_error": study.label_error, "label_loss": study.label_loss}
         return {
-            f"label_{column}": [
+            name: [
                 {"format": format, **row}
-                for format, curve in label_curves(study, column).items()
+                for format, curve in curves.items()
                 for row in curve_rows(curve)
             ]
-            for column in ("error", "loss")
+            for name, curves in tables.items()
         }
 
     def answers(self, study: Findings) -> Iterator[str]:
-        errors, losses = label_curves(study, "error"), label_curves(study, "loss")
+        errors, losses = study.label_error, study.label_loss
         format = 1 if 1 in errors else NO_INSTRUCTION
         error, loss, n = errors[format], losses[format], errors[format].n_demos
         condition = "under a correct instruction" if format else "with no instruction"

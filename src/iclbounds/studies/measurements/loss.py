@@ -17,6 +17,7 @@ from iclbounds.studies.measurements.measurement import (
     TaskMeasurement,
     curve_rows,
     losses_by,
+    sweep_rows,
 )
 from iclbounds.studies.plan import NO_INSTRUCTION
 from iclbounds.studies.planning import least_bound, prompts_needed
@@ -44,11 +45,9 @@ class Loss(TaskMeasurement):
         return 1 if defaults.sweeps_one_at_a_time(scorer) else None
 
     def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        sizes = jobs[0].n_demos
-        table = defaults.sweeps(scorer, [job.prompts[0] for job in jobs], sizes)
+        table = defaults.sweeps(scorer, [job.prompts[0] for job in jobs], jobs[0].n_demos)
         for job, log_probs in zip(jobs, table, strict=True):
-            points = zip(sizes, log_probs, strict=True)
-            yield [{**job.labels[0], "n_demos": n, "log_prob": value} for n, value in points]
+            yield sweep_rows(job, log_probs)
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
         return {

@@ -32,6 +32,10 @@ class Findings(Protocol):
     @property
     def sensitivity(self) -> dict[tuple[int, int], Curve]: ...
     @property
+    def label_error(self) -> dict[int, Curve]: ...
+    @property
+    def label_loss(self) -> dict[int, Curve]: ...
+    @property
     def tables(self) -> dict[str, list[Row]]: ...
 
 
@@ -87,6 +91,12 @@ def main_jobs(plan: Plan, drawn: Sequence[Job]) -> list[Job]:
     return [
         job for job in drawn if job.labels[0]["format"] == (1 if plan.correct else NO_INSTRUCTION)
     ]
+
+
+def sweep_rows(job: Job, log_probs: Floats) -> list[Row]:
+    """Return a row for each of a job's numbers of demonstrations."""
+    points = zip(job.n_demos, log_probs, strict=True)
+    return [{**job.labels[0], "n_demos": n, "log_prob": value} for n, value in points]
 
 
 def curve_rows(curve: Curve) -> Iterator[Row]:

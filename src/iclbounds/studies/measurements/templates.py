@@ -19,6 +19,7 @@ from iclbounds.studies.measurements.measurement import (
     leader_sentence,
     losses_by,
     main_jobs,
+    sweep_rows,
 )
 from iclbounds.studies.plan import Plan
 from iclbounds.studies.sections import Section
@@ -59,8 +60,7 @@ class Templates(TaskMeasurement):
             table = defaults.sweeps(scorer.with_template(template), prompts, jobs[0].n_demos)
             found |= dict(zip(own, table, strict=True))
         for index, job in enumerate(jobs):
-            points = zip(job.n_demos, found[index], strict=True)
-            yield [{**job.labels[0], "n_demos": n, "log_prob": value} for n, value in points]
+            yield sweep_rows(job, found[index])
 
     def _curves(self, study: Findings) -> dict[str, Curve]:
         sizes = study.settings["n_demos"]
