@@ -51,6 +51,20 @@ def test_the_exact_predictor_has_no_model_error_and_no_order_gap():
     assert "Eq. 31" in str(result)
 
 
+def test_eq31_has_its_constants():
+    class Guessing(Exact):
+        def probability(self, prompt):
+            return 0.5
+
+    # With no demonstration the wrong mass is 0.6 at most, and q* is 0.06 from one half.
+    result = studies.compare_to_predictor(
+        Guessing(), COINS, true_task=0, n_demos=[0], n_prompts=1000
+    )
+    bounds = result.sensitivity_bounds[1, 2]
+    assert 2 * 0.6 + 2 * 0.06 < float(bounds["paper"][0]) < 1.35
+    assert 0.6 + 2 * 0.06 < float(bounds["sharp"][0]) < 0.75
+
+
 def test_a_model_that_forgets_early_demonstrations_has_both():
     result = studies.compare_to_predictor(Exact(memory=1), two_tasks(), **SIZES, n_prompts=1000)
     # The last demonstration changes with chance 7/8 · 2 · 0.8 · 0.2, and q then moves by 0.36.
