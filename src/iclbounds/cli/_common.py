@@ -31,6 +31,21 @@ def add_coverage_option(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    """Add --overwrite."""
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+
+
+def refuse_to_replace(arguments: argparse.Namespace, *files: FileName | None) -> None:
+    """Refuse to write where a file has content, unless the user gave --overwrite."""
+    paths = [as_path(file) for file in files if file is not None]
+    taken = [str(path) for path in paths if path.is_file() and path.stat().st_size]
+    if taken and not arguments.overwrite:
+        raise InputError(
+            f"this would replace {' and '.join(taken)}. Choose another name, or give --overwrite"
+        )
+
+
 def add_sharp_option(parser: argparse.ArgumentParser) -> None:
     """Add --sharp."""
     parser.add_argument(
