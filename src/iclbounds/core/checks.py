@@ -128,6 +128,13 @@ def memory_for(what: str, n_values: int) -> Iterator[None]:
         ) from None
 
 
+def flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool. Nothing else will do, as "no" and "False" are truthy."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     """Return `value` if it is among `choices`."""
     options = list(choices)
