@@ -14,10 +14,11 @@ class StandIn:
     """Override `reply` or `completion` to make it misbehave."""
 
     has_tokenize = True
+    location = ""
 
     def __init__(self):
         self.model, self.tokenizer = tiny_model("llama").eval(), tokenizer()
-        self.keys, self.lock = set(), threading.Lock()
+        self.headers, self.lock = set(), threading.Lock()
 
     def ids(self, prompt):
         return self.tokenizer(prompt)["input_ids"] if isinstance(prompt, str) else prompt
@@ -64,13 +65,14 @@ def serving(stand_in):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            stand_in.keys.add(self.headers["Authorization"])
+            stand_in.headers.update((name.title(), value) for name, value in self.headers.items())
             status, reply = stand_in.reply(self.path, json.loads(body or "{}"))
             data = json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
             self.send_header("Retry-After-Ms", "1")
+            self.send_header("Location", stand_in.location)
             self.end_headers()
             self.wfile.write(data)
 

@@ -170,11 +170,10 @@ class Failing(StandIn):
         return super().reply(path, body) if self.left > 0 else (503, {"error": f"{KEY} is off"})
 
 
-def test_a_study_outlives_its_server_and_the_key_is_nowhere(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_a_study_outlives_its_server_and_the_key_is_nowhere(tmp_path):
     file = tmp_path / "c.jsonl"
     with serving(server := Failing()) as url:
-        served = ServedModel(url, tokenizer=tokenizer())
+        served = ServedModel(url, tokenizer=tokenizer(), api_key=KEY)
         server.left = 30
         with pytest.raises(ServerError, match="status 503") as failure:
             studies.run_study(served, CAPITALS, **FEW, checkpoint=file)
@@ -183,11 +182,45 @@ def test_a_study_outlives_its_server_and_the_key_is_nowhere(tmp_path, monkeypatc
         again = ServedModel(other_url, tokenizer=tokenizer())
         study = studies.run_study(again, CAPITALS, **FEW, checkpoint=file)
         assert study == studies.run_study(again, CAPITALS, **FEW)
-    assert server.keys == {f"Bearer {KEY}"}
+    assert ("Authorization", f"Bearer {KEY}") in server.headers
     printed = traceback.format_exception(failure.value)
     assert KEY not in f"{printed}{file.read_text()}{study.to_dict()}{served!r}{vars(served)}"
     with pytest.raises(ib.InputError, match="never stored"):
         pickle.dumps(served)
+
+
+@pytest.mark.parametrize("flags", [[], ["--api-key-env", "MY_KEY"]])
+def test_only_a_key_for_this_server_is_sent(flags, tmp_path, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: private\nAuthorization: Bearer private")
+    monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "task.csv").write_text("input,output\nPeru,Lima\n")
+    with serving(server := StandIn()) as url:
+        assert main(["study", "task.csv", "--url", url, "--n-prompts=1", *flags]) == 0
+    assert "private" not in str(server.headers)
+    assert (("Authorization", f"Bearer {KEY}") in server.headers) == bool(flags)
+
+
+def test_a_key_in_place_of_its_variable_is_refused_and_not_printed(capsys):
+    with serving(server := StandIn()) as url:
+        assert main(["bayes", "--url", url, "--api-key-env", KEY]) == 2
+    message = capsys.readouterr().err
+    assert ("environment variable" in message, KEY in message) == (True, False)
+    assert not server.headers
+
+
+def test_a_key_does_not_follow_a_redirect_to_another_server():
+    class Moved(StandIn):
+        def reply(self, path, body):
+            self.location = other_url.removesuffix("/v1") + path
+            return 307, {}
+
+    with serving(other := StandIn()) as other_url, serving(Moved()) as url:
+        ServedModel(url, api_key=KEY)
+    assert other.headers
+    assert KEY not in str(other.headers)
 
 
 def test_other_weights_under_the_same_name_stop_a_study(tmp_path):

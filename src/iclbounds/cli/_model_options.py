@@ -1,6 +1,7 @@
 """The options that choose a model, and how prompts are written for it."""
 
 import argparse
+import os
 from typing import TYPE_CHECKING, Any
 
 from iclbounds.core.errors import InputError
@@ -33,6 +34,7 @@ def add_options(
     )
     if servers:
         add("--url", help="an OpenAI-compatible server, ending in /v1; --model is its name there")
+        add("--api-key-env", metavar="NAME", help="the variable that holds this server's key")
         add("--tokenizer", metavar="NAME", help="the served model's (default: the server's own)")
         add(
             "--concurrency",
@@ -85,10 +87,19 @@ def local_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return _layout(arguments) | _given(arguments, _LOCAL)
 
 
+def _api_key(variable: str | None) -> str | None:
+    if variable is None:
+        return None
+    if not (key := os.environ.get(variable, "").strip()):
+        # Not quoted, since a user may have given the key itself.
+        raise InputError("--api-key-env must name an environment variable that is set")
+    return key
+
+
 def chosen_model(arguments: argparse.Namespace) -> tuple["Scorer | str", dict[str, Any]]:
     """Return a study's `model` and `model_options`: a server, or a name and its keywords."""
     if arguments.url is None:
-        _refuse_given(arguments, _SERVED, "with --url")
+        _refuse_given(arguments, (*_SERVED, "api_key_env"), "with --url")
         if arguments.model is None:
             raise InputError("give --model NAME, or --url for a server")
         return arguments.model, local_options(arguments)
@@ -96,4 +107,5 @@ def chosen_model(arguments: argparse.Namespace) -> tuple["Scorer | str", dict[st
 
     _refuse_given(arguments, (*_LOCAL, "scheduler"), "without --url")
     options = _layout(arguments) | _given(arguments, _SERVED)
-    return ServedModel(arguments.url, model=arguments.model, **options), {}
+    key = _api_key(arguments.api_key_env)
+    return ServedModel(arguments.url, model=arguments.model, api_key=key, **options), {}

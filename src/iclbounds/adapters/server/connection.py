@@ -1,14 +1,13 @@
 """Requests to a server, with each failure as a message that holds no key."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from iclbounds.core.errors import InputError, needs_extra
 
-KEY_VARIABLE = "OPENAI_API_KEY"
+_GIVE_KEY = "give api_key=, or --api-key-env NAME"
 _LONGEST_REASON = 300
 _CONNECT_SECONDS = 10
 
@@ -31,10 +30,29 @@ def _checked_url(url: Any) -> str:
     if not is_web or not url.isprintable():
         raise InputError("url must be like http://127.0.0.1:8000/v1")
     if parts.username or parts.password or parts.query or parts.fragment:
-        raise InputError(f"url must hold no key and no query; use api_key= or {KEY_VARIABLE}")
+        raise InputError(f"url must hold no key and no query; {_GIVE_KEY}")
     if not parts.path.rstrip("/").endswith("/v1"):
         raise InputError(f"url must end in /v1, as in {parts.scheme}://{parts.netloc}/v1")
     return url.rstrip("/")
+
+
+def _client(url: str, key: str, timeout: float, retries: int) -> Any:
+    """Return a client that sends this key alone.
+
+    OpenAI's own also sends the keys, ids and headers that it finds in the environment. Those are
+    meant for OpenAI, and not for whichever host `url` names.
+    """
+    with needs_extra("server"):
+        import openai
+
+    class Client(openai.OpenAI):
+        @property
+        def default_headers(self) -> dict[str, Any]:
+            kinds = dict.fromkeys(["Accept", "Content-Type"], "application/json")
+            return kinds | {"Authorization": f"Bearer {key}"}
+
+    patience = openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+    return Client(base_url=url, api_key=key, timeout=patience, max_retries=retries)
 
 
 class Connection:
@@ -42,18 +60,11 @@ class Connection:
 
     def __init__(self, url: str, api_key: str | None, *, timeout: float, retries: int) -> None:
         self.url, self._timeout = _checked_url(url), timeout
-        key = os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key
+        key = "" if api_key is None else api_key
         if not isinstance(key, str) or not (key.isascii() and key.strip().isprintable()):
             raise InputError("the API key must be printable ASCII text")
         self._key = key.strip()
-        with needs_extra("server"):
-            import openai
-        self._client = openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
-            timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            max_retries=retries,
-        )
+        self._client = _client(self.url, self._key or "none", timeout, retries)
 
     def error(self, problem: str, kind: type[ServerError] = ServerError) -> ServerError:
         """Return the error for this server."""
@@ -85,7 +96,7 @@ class Connection:
         except openai.APIConnectionError as error:
             failure = self.error(f"cannot be reached ({error.__cause__ or error})")
         except (openai.AuthenticationError, openai.PermissionDeniedError):
-            failure = self.error(f"wants another API key; give api_key=, or set {KEY_VARIABLE}")
+            failure = self.error(f"wants {'another' if self._key else 'an'} API key; {_GIVE_KEY}")
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else None
             reason = " ".join(self._hidden(str(said or error.body)).split())[:_LONGEST_REASON]

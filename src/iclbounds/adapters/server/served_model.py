@@ -50,7 +50,7 @@ class ServedModel(Adapter):
         With it, the tokens are exactly those of `LanguageModel`. Without it, `chat`, `system`
         and a default stop that ends in several whitespace characters are refused.
     api_key : str, optional
-        By default the variable OPENAI_API_KEY. It is never stored or printed.
+        This server's key. It is never stored or printed, and none is taken from the environment.
     template, separator, step_separator, stop, bos, chat, system
         As in `LanguageModel`.
     concurrency : int, optional
