@@ -34,7 +34,10 @@ class Scripted:
 
 def problems(steps, *groups, total=200):
     queries = [query for query, count in groups for _ in range(count)]
-    return [ib.Prompt([], q, ["s"] * steps) for q in queries + [()] * (total - len(queries))]
+    queries += [()] * (total - len(queries))
+    return [
+        ib.Prompt([], (*query, f"#{steps}.{i}"), ["s"] * steps) for i, query in enumerate(queries)
+    ]
 
 
 def exact_limit(wrong, total, delta):

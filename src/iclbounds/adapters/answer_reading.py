@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from iclbounds.adapters.chat import ChatLayout
 from iclbounds.adapters.layout import QUERY, Layout, has_answer, joined
+from iclbounds.adapters.results import Continuation
 from iclbounds.adapters.tokens import Encoder
 from iclbounds.adapters.vocabulary import Vocabulary
 from iclbounds.core.prompt import Prompt
@@ -77,44 +78,49 @@ class AnswerEnd:
         stops = list(self._stop.finditer(text))
         return stops[self._inner_stops] if len(stops) > self._inner_stops else None
 
-    def cut(self, text: str, has_ended: bool) -> tuple[str, bool]:
+    def cut(self, text: str, has_ended: bool) -> Continuation:
         """Return the answer so far, and whether it has ended, there or with the whole text."""
         text = text.lstrip(" ")
         if self._turn_end and self._turn_end != self._stop_text and self._turn_end in text:
             text, has_ended = text.partition(self._turn_end)[0], True
         if found := self._end(text + " " if has_ended else text):
-            return text[: found.start()].strip(" "), True
+            return Continuation(text[: found.start()].strip(" "), True)
         if has_ended:
             text = text.removesuffix(self._stop_text)
-        return text.strip(" "), has_ended
+        return Continuation(text.strip(" "), has_ended)
 
 
 class AnswerReader:
     """Reads generated tokens. Those that `greedy_match` accepts are always the prompt's answer."""
 
-    def __init__(self, encoder: Encoder, prompt: Prompt) -> None:
+    def __init__(self, encoder: Encoder, prompt: Prompt, n_given: int = 0) -> None:
+        #: What the model writes on from: the question, and the first `n_given` right steps.
+        self.context = question = encoder.context_tokens(prompt)
+        if n_given:
+            self.context = encoder.encode(prompt).step(n_given).context
+        self._given = self.context[len(question) :]
         self._vocabulary, self._needs_space = encoder.vocabulary, needs_space(encoder)
         self._end = AnswerEnd(encoder.layout, encoder.chat, prompt)
         is_closed = has_answer(prompt) and encoder.layout.stop != ""
         self._own_text = _as_text(encoder.layout, prompt.answer) if is_closed else ""
         self._own_tokens = encoder.encode(prompt).answer if is_closed else None
 
-    def read(self, tokens: Sequence[int]) -> tuple[str, bool]:
+    def read(self, written: Sequence[int]) -> Continuation:
         """Return the answer so far, and whether it has ended."""
-        own = self._own_tokens
+        own, tokens = self._own_tokens, [*self._given, *written]
         if own is not None and tuple(tokens[: len(own)]) == own[: len(tokens)]:
             if len(tokens) < len(own):
-                return self._vocabulary.text(tokens).strip(" "), False
+                return Continuation(self._vocabulary.text(tokens).strip(" "), False)
             if not self._needs_space or len(tokens) == len(own):
-                return self._own_text, not self._needs_space
+                return Continuation(self._own_text, not self._needs_space)
             if starts_with_space(self._vocabulary, tokens[len(own) - 1], tokens[len(own)]):
-                return self._own_text, True
+                return Continuation(self._own_text, True)
         has_eos = bool(tokens) and tokens[-1] == self._vocabulary.tokenizer.eos_token_id
         return self._end.cut(self._vocabulary.text(tokens[:-1] if has_eos else tokens), has_eos)
 
     def has_ended(self, tokens: Sequence[int]) -> bool:
         """Return whether the answer has ended."""
-        return self.read(tokens)[1]
+        return self.read(tokens).has_ended
 
 
 def _as_text(layout: Layout, answer: object) -> str:

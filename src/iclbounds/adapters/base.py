@@ -56,6 +56,8 @@ class Adapter(ABC):
         float or ndarray
             A float for one prompt.
         """
+        if share_prefixes is not None:
+            checks.flag("share_prefixes", share_prefixes)
         return one_or_all(prompts, self._log_probs([listed(prompts)], share_prefixes))
 
     def sweep(self, prompt: Prompts, *, n_demos: Sequence[int] | None = None) -> Floats:

@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 
 from iclbounds.adapters.base import Adapter, log_probs_by_group
-from iclbounds.adapters.results import InstructionGradient, StepErrors, TokenScores
-from iclbounds.adapters.scorer import HasGradients, JudgesSteps, Scorer, ScoresTokens, Sweeps
+from iclbounds.adapters.results import Continuation, InstructionGradient, StepErrors, TokenScores
+from iclbounds.adapters.scorer import (
+    Continues,
+    Generates,
+    HasGradients,
+    JudgesSteps,
+    Scorer,
+    ScoresTokens,
+    Sweeps,
+)
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -20,6 +28,7 @@ from iclbounds.core.strict_json import strict
 #: Above this log-probability each token of a text is the likeliest, so greedy decoding gives it.
 SURELY_GREEDY = math.log(0.5)
 _ROUNDING_ABOVE_ZERO = 1e-4
+_FEW_MORE_TOKENS = 8
 
 
 def metadata(scorer: Scorer) -> dict[str, Any]:
@@ -110,3 +119,20 @@ def step_errors(scorer: Scorer, prompts: Sequence[Prompt]) -> list[StepErrors]:
         n_steps = len(prompt.answer) if isinstance(prompt.answer, tuple) else 1
         found.append(StepErrors(np.full(n_steps, log_prob <= SURELY_GREEDY), is_exact=False))
     return found
+
+
+def continuations(
+    scorer: Generates, starts: Sequence[tuple[Prompt, int]], max_tokens: int
+) -> Sequence[Continuation | None]:
+    """Return each greedy answer after so many right steps; None where steps cannot be given."""
+    if isinstance(scorer, Continues):
+        return scorer._continue(starts, max_tokens)
+    if not (prompts := [prompt for prompt, n_given in starts if not n_given]):
+        return [None] * len(starts)
+    # `generate` does not say whether an answer ended. One that did stays as it is with more room.
+    texts, longer = (
+        scorer.generate(prompts, max_tokens=room)
+        for room in (max_tokens, max_tokens + _FEW_MORE_TOKENS)
+    )
+    free = (Continuation(text, text == more) for text, more in zip(texts, longer, strict=True))
+    return [None if n_given else next(free) for _, n_given in starts]

@@ -31,11 +31,12 @@ class Inspector:
         """Return the tokens that version 0.1.0 scored and today's, from where they differ."""
         return None
 
-    def last_step(self, prompt: Prompt) -> str:
-        """Return the last step of the prompt's answer, as the template writes it."""
+    def steps(self, prompt: Prompt) -> list[str]:
+        """Return the steps of the prompt's answer, as the template writes them."""
         if self._layout is not None:
-            return self._layout.steps(QUERY, prompt.answer)[-1].text
-        return str(prompt.answer[-1] if isinstance(prompt.answer, tuple) else prompt.answer)
+            return [piece.text for piece in self._layout.steps(QUERY, prompt.answer)[::2]]
+        answer = prompt.answer
+        return [str(step) for step in (answer if isinstance(answer, tuple) else [answer])]
 
     def rounding(self, prompts: Sequence[Prompt]) -> list[float]:
         """Return how far rounding is known to move each answer's log-probability, in nats."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from iclbounds.adapters.results import InstructionGradient, StepErrors, TokenScores
+from iclbounds.adapters.results import Continuation, InstructionGradient, StepErrors, TokenScores
 from iclbounds.core.checks import Floats
 from iclbounds.core.prompt import Prompt
 from iclbounds.paths.samples import PathSamples
@@ -69,8 +69,24 @@ class JudgesSteps(Protocol):
 class Generates(Protocol):
     """A scorer that can write an answer."""
 
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """As in `Scorer`. Its "step_separator" stands between the steps that it writes."""
+        ...
+
     def generate(self, prompts: Sequence[Prompt], *, max_tokens: int) -> list[str]:
         """Return each free-running greedy answer."""
+        ...
+
+
+@runtime_checkable
+class Continues(Protocol):
+    """One of the library's scorers that can write on from the right start of a chain."""
+
+    def _continue(
+        self, starts: Sequence[tuple[Prompt, int]], max_tokens: int
+    ) -> list[Continuation]:
+        """Return each prompt's whole answer, of which so many steps are given."""
         ...
 
 

@@ -1,7 +1,6 @@
 """`iclbounds chain`."""
 
 import argparse
-import re
 import reprlib
 from pathlib import Path
 
@@ -35,33 +34,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--final-answer",
         metavar="REGEX",
-        help="picks the final answer out of the last step, as in '#### (.+)' (default: all of it)",
+        help="picks the answer out of any solution, as in '#### (.+)' (default: the last step)",
     )
+    add("--max-tokens", type=int, metavar="N", help="room for a chain (default: 512 or more)")
     add("--n-demos", type=int, default=4, metavar="N", help="rows shown as solved (default: 4)")
     add("--n-problems", type=int, metavar="N", help="drawn at random (default: all other rows)")
     add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
     _common.add_sharp_option(parser)
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("-o", "--output", default="chain.html", metavar="FILE", help="default: %(default)s")
+    _common.add_overwrite_option(parser)
     add("--checkpoint", metavar="FILE", help="default: NAME.checkpoint.jsonl, removed at the end")
     _model_options.add_options(parser, servers=True, template=r"Q: {x}\nA: {y}", separator=r"\n\n")
 
 
 def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | None) -> _Problem:
     """Return a question, its steps and its answer. The last step holds nothing but the answer."""
+    from iclbounds.studies.final_answers import compiled, last_match
+
     if pattern is None:
         return x, steps, steps[-1]
-    try:
-        matches = list(re.finditer(pattern, steps[-1]))
-    except re.error as error:
-        raise InputError(f"--final-answer {pattern!r} is no regular expression: {error}") from None
-    answer = (matches[-1][min(1, matches[-1].re.groups)] or "").strip() if matches else ""
-    if not answer:
+    picker, solution = compiled(pattern, "--final-answer"), "\n".join(steps)
+    if (answer := last_match(picker, solution)) is None:
         raise InputError(
-            f"--final-answer {pattern!r} finds nothing in the last step of row {row}, "
-            f"{reprlib.repr(steps[-1])}"
+            f"--final-answer {pattern!r} finds nothing in the solution of row {row}, "
+            f"{reprlib.repr(solution)}"
         )
-    return x, steps if matches[-1][0] == steps[-1] else (*steps, answer), answer
+    ends_in_it = any(match[0] == steps[-1] for match in picker.finditer(steps[-1]))
+    return x, steps if ends_in_it else (*steps, answer), answer
 
 
 def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
@@ -87,6 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
     _common.refuse_same_file(task=arguments.file, report=report, checkpoint=checkpoint)
     check_writable(report)
+    _common.refuse_to_replace(arguments, report)
     rows = read_chains(
         arguments.file,
         input_column=arguments.input_column,
@@ -104,12 +105,15 @@ def run(arguments: argparse.Namespace) -> int:
         model,
         {name: [Prompt(solved, x, steps) for x, steps, _ in asked]},
         direct=[Prompt(answered, x, y) for x, _, y in asked],
+        final_answer=pattern,
+        max_tokens=arguments.max_tokens,
         delta=arguments.delta,
         sharp=arguments.sharp,
         model_options=model_options,
         checkpoint=checkpoint,
         progress=True,
     )
+    _common.refuse_to_replace(arguments, report)  # another run may have ended meanwhile
     studies.write_report(result, report)
     if not arguments.checkpoint:
         as_path(checkpoint).unlink(missing_ok=True)

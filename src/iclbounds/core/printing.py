@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 # These reorder the rest of a line. Other format characters, such as joiners, belong to words.
 _DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_NOT_IN_XML = "\ufffe\uffff"
 _CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 
 
@@ -18,9 +19,8 @@ def printable(text: object, *, keep: str = "") -> str:
 
 
 def _is_control(character: str) -> bool:
-    return (
-        character in _DIRECTION_CONTROLS or unicodedata.category(character) in _CONTROL_CATEGORIES
-    )
+    is_listed = character in _DIRECTION_CONTROLS or character in _NOT_IN_XML
+    return is_listed or unicodedata.category(character) in _CONTROL_CATEGORIES
 
 
 def _rounded(value: float, digits: int, direction: str) -> str:
@@ -46,6 +46,11 @@ def log_rounded_up(log_value: float) -> str:
 def rounded_down(value: float, digits: int = 3) -> str:
     """Return a lower bound to some significant digits, never above its value."""
     return _rounded(value, digits, ROUND_FLOOR)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 prompt" and "2,000 prompts"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def confidence(delta: float) -> str:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import printable
 from iclbounds.files.atomic import FileName, as_path, check_writable, write_atomically
 
 # The Okabe-Ito colours, which stay apart under colour blindness.
@@ -80,7 +81,7 @@ def _checked_axes(ax: UsersAxes, count: int) -> NDArray[np.object_]:
 
 def literal(text: str, most: int = 60) -> str:
     """Return a user's text so that matplotlib neither reads it as a formula nor hides it."""
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     short = text if len(text) <= most else text[: most - 1] + "…"
     return (" " if short.startswith("_") else "") + short.replace("$", r"\$")
 

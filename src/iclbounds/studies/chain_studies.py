@@ -7,27 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.files.atomic import FileName
 from iclbounds.studies import version1
+from iclbounds.studies.chain_judging import judged
 from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee, against_direct
+from iclbounds.studies.engine.checkpoint import Stored
 from iclbounds.studies.engine.jobs import Job, Row
 from iclbounds.studies.engine.loop import run_work
 from iclbounds.studies.engine.work import Work
 from iclbounds.studies.engine.workers import Model, ModelSource
-from iclbounds.studies.measurements.chain_steps import ChainAnswers, ChainSteps, ComparedAnswers
-from iclbounds.studies.problems import checked_problems, refuse_unpaired, steps
+from iclbounds.studies.final_answers import AnswerRule, FinalAnswer, Same
+from iclbounds.studies.measurements.chain_steps import (
+    ChainAnswers,
+    ChainSteps,
+    ComparedAnswers,
+    step_separator,
+)
+from iclbounds.studies.problems import checked_problems, refuse_unpaired, repeated_problems, steps
+from iclbounds.studies.repeats import Flags, error_bound
+
+
+class _ChainWork(Work):
+    def kept(self, stored: Stored) -> dict[int, list[Row]]:
+        """Do again the wrong chains of which format version 2 kept a verdict and no text."""
+        finished = super().kept(stored)
+        if stored.version > 2:
+            return finished
+        return {index: rows for index, rows in finished.items() if not any(rows[0]["step_errors"])}
 
 
 def _measured(
     lm: Model,
-    measurement: ChainSteps,
+    kind: type[ChainSteps],
     groups: Sequence[Sequence[Prompt]],
     *,
+    rule: AnswerRule,
+    max_tokens: int | None,
     delta: float,
     sharp: bool,
     model_options: Mapping[str, Any] | None,
@@ -36,47 +55,54 @@ def _measured(
     progress: bool,
 ) -> list[ChainGuarantee]:
     """Return the errors of each group of problems, from one run of the engine."""
-    risk = checks.real("delta", delta, checks.OPEN_UNIT)
+    risk, sharp = checks.real("delta", delta, checks.OPEN_UNIT), checks.flag("sharp", sharp)
+    room = None if max_tokens is None else checks.count("max_tokens", max_tokens, 1)
     source = ModelSource.of(lm, model_options, executor)
+    repeats = [repeated_problems(group, rule) for group in groups]
     jobs = [
-        Job(measurement.table, ({"group": number, "problem": index},), (prompt,))
+        Job(kind.table, ({"group": number, "problem": index},), (prompt,))
         for number, group in enumerate(groups)
         for index, prompt in enumerate(group)
     ]
+    settings = {
+        "n_problems": [len(group) for group in groups],
+        "prompts_digest": version1.digest(jobs),
+        "max_tokens": room,
+    }
     # Hashing all weights is slow, and one call in one process has no second model to fear.
     is_guarded = checkpoint is not None or source.has_workers
-    work = Work(
-        jobs,
-        [measurement],
-        {"n_problems": [len(group) for group in groups], "prompts_digest": version1.digest(jobs)},
-        version1.probe_prompts(jobs) if is_guarded else (),
-    )
+    probe_prompts = version1.probe_prompts(jobs) if is_guarded else ()
+    work = _ChainWork(jobs, [kind(room)], settings, probe_prompts)
     work.examples = [group[0] for group in groups]
     outcome = run_work(work, source, checkpoint=checkpoint, executor=executor, progress=progress)
-    rows = iter(outcome.tables[measurement.table])
+    rows = iter(outcome.tables[kind.table])
     return [
         replace(
-            _guarantee([next(rows) for _ in group], risk, outcome.metadata),
+            _guarantee([next(rows) for _ in is_repeat], is_repeat, rule, risk, outcome.metadata),
             example=example,
-            sharp=bool(sharp),
+            sharp=sharp,
         )
-        for group, example in zip(groups, outcome.examples, strict=True)
+        for is_repeat, example in zip(repeats, outcome.examples, strict=True)
     ]
 
 
-def _guarantee(rows: Sequence[Row], delta: float, metadata: dict[str, Any]) -> ChainGuarantee:
+def _guarantee(
+    rows: Sequence[Row], is_repeat: Flags, rule: AnswerRule, delta: float, metadata: dict[str, Any]
+) -> ChainGuarantee:
+    chains = [judged(row, step_separator(metadata), rule) for row in rows]
     n_steps = np.array([row["n_steps"] for row in rows])
     step_errors = np.zeros((len(rows), n_steps.max()), dtype=bool)
-    for errors, row in zip(step_errors, rows, strict=True):
-        errors[: row["n_steps"]] = row["step_errors"]
-    answer_errors = np.array([row["answer_error"] is not False for row in rows])
+    for errors, chain in zip(step_errors, chains, strict=True):
+        errors[: len(chain.step_errors)] = chain.step_errors
     return ChainGuarantee(
         checks.frozen(step_errors),
-        checks.frozen(answer_errors),
+        checks.frozen(np.array([chain.answer_error is not False for chain in chains])),
         delta,
+        checks.frozen(np.array([chain.is_unfinished for chain in chains])),
+        checks.frozen(is_repeat),
         checks.frozen(n_steps),
         steps_are_exact=all(row["is_exact"] for row in rows),
-        answers_are_exact=all(row["answer_error"] is not None for row in rows),
+        answers_are_exact=all(chain.answer_error is not None for chain in chains),
         metadata=metadata,
     )
 
@@ -85,6 +111,9 @@ def chain_guarantee(
     lm: Model,
     prompts: Sequence[Prompt],
     *,
+    final_answer: FinalAnswer | None = None,
+    same: Same | None = None,
+    max_tokens: int | None = None,
     delta: float = 0.05,
     sharp: bool = False,
     model_options: Mapping[str, Any] | None = None,
@@ -103,8 +132,17 @@ def chain_guarantee(
     lm : Scorer, or the name or folder of a LanguageModel
         If it gives only log-probabilities, the guarantee holds but is looser.
     prompts : sequence of Prompt
-        Independently drawn problems. Each answer is a tuple of steps, of which the last is the
-        bare final answer. Chains may differ in length.
+        Independently drawn problems. Each answer is a tuple of steps, and chains may differ in
+        length. A problem that is repeated makes no bound tighter.
+    final_answer : str or callable, optional
+        Picks the answer out of the given chain and out of the model's: a regular expression, of
+        which the last match counts, or a function of the chain's text. Where it finds none, or
+        returns None, and by default, the answer is the last step.
+    same : callable, optional
+        ``same(written, right)`` compares two answers. By default numbers are compared by value,
+        and other text as it is.
+    max_tokens : int, optional
+        The room of a free-running chain. By default at least 512, and 8 times the given one's.
     delta : float, default 0.05
         The probability that the guarantee fails.
     sharp : bool, default False
@@ -140,8 +178,10 @@ def chain_guarantee(
     problems = checked_problems("prompts", prompts)
     (guarantee,) = _measured(
         lm,
-        ChainAnswers(),
+        ChainAnswers,
         [problems],
+        rule=AnswerRule(final_answer, same),
+        max_tokens=max_tokens,
         delta=delta,
         sharp=sharp,
         model_options=model_options,
@@ -157,7 +197,6 @@ def stepwise_guarantee(
     prompts_by_step: Sequence[Sequence[Prompt]],
     *,
     delta: float = 0.05,
-    sharp: bool = False,
     model_options: Mapping[str, Any] | None = None,
     checkpoint: FileName | None = None,
     executor: Executor | None = None,
@@ -175,8 +214,6 @@ def stepwise_guarantee(
         For each of the K steps, its own problems with their whole chains as answers. Draw them
         from all problems: a chain too short to have the step counts as right there.
     delta : float, default 0.05
-    sharp : bool, default False
-        Changes nothing here: on zeros and ones, Gaffke's bound is the exact binomial one.
     model_options, checkpoint, executor, progress
         As in `run_study`.
 
@@ -216,10 +253,12 @@ def stepwise_guarantee(
         )
     measured = _measured(
         lm,
-        ChainSteps(),
+        ChainSteps,
         groups,
+        rule=AnswerRule(),
+        max_tokens=None,
         delta=delta,
-        sharp=sharp,
+        sharp=False,
         model_options=model_options,
         checkpoint=checkpoint,
         executor=executor,
@@ -227,8 +266,8 @@ def stepwise_guarantee(
     )
     share, terms = measured[0].delta / len(groups), []
     for k, chains in enumerate(measured):
-        errors = chains.step_errors[:, k : k + 1].any(axis=1)
-        log = mean_bound(errors, delta=share, binary=True).log
+        errors = np.asarray(chains.step_errors[:, k : k + 1].any(axis=1))
+        log = error_bound(errors, chains.is_repeat, share).log
         terms.append(Bound.from_log(log, failure_probability=share, source=f"step {k}"))
     return replace(
         sum(terms[1:], terms[0]),
@@ -243,6 +282,9 @@ def compare_chains(
     decompositions: Mapping[str, Sequence[Prompt]],
     *,
     direct: Sequence[Prompt],
+    final_answer: FinalAnswer | None = None,
+    same: Same | None = None,
+    max_tokens: int | None = None,
     delta: float = 0.05,
     sharp: bool = False,
     model_options: Mapping[str, Any] | None = None,
@@ -264,8 +306,10 @@ def compare_chains(
     direct : sequence of Prompt
         The same problems in the same order, answered in one step. A query may be worded in
         another way if its final answer is the same.
+    final_answer, same, max_tokens
+        As in `chain_guarantee`, and for the direct answers too.
     delta : float, default 0.05
-        The probability that any verdict is wrong, and that of each guarantee on its own.
+        The probability that any verdict is wrong, and that any decomposition's guarantee fails.
     sharp : bool, default False
         Use Gaffke's bound for the verdicts, which then need fewer problems.
     model_options, checkpoint, executor, progress
@@ -303,12 +347,15 @@ def compare_chains(
     listed = {
         str(name): checked_problems(repr(name), each) for name, each in decompositions.items()
     }
+    rule = AnswerRule(final_answer, same)
     for name, prompts in listed.items():
-        refuse_unpaired(name, prompts, plain)
+        refuse_unpaired(name, prompts, plain, rule)
     baseline, *others = _measured(
         lm,
-        ComparedAnswers(),
+        ComparedAnswers,
         [plain, *listed.values()],
+        rule=rule,
+        max_tokens=max_tokens,
         delta=delta,
         sharp=sharp,
         model_options=model_options,
@@ -316,5 +363,6 @@ def compare_chains(
         executor=executor,
         progress=progress,
     )
-    chains = dict(zip(listed, others, strict=True))
+    share = baseline.delta / len(others)
+    chains = {name: replace(each, delta=share) for name, each in zip(listed, others, strict=True)}
     return ChainComparison(chains, baseline, against_direct(chains, baseline, sharp=sharp))

@@ -8,6 +8,9 @@ from typing import Any
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.studies.final_answers import AnswerRule
+from iclbounds.studies.repeats import Flags, repeats_among
+from iclbounds.studies.task_checks import identity
 
 
 def checked_problems(name: str, prompts: Sequence[Prompt]) -> tuple[Prompt, ...]:
@@ -25,7 +28,19 @@ def steps(prompt: Prompt) -> tuple[Any, ...]:
     return prompt.answer if isinstance(prompt.answer, tuple) else (prompt.answer,)
 
 
-def refuse_unpaired(name: str, prompts: Sequence[Prompt], direct: Sequence[Prompt]) -> None:
+def _final_answer(prompt: Prompt, rule: AnswerRule) -> str:
+    texts = [str(step) for step in steps(prompt)] or [""]
+    return rule.pick(texts, "\n") or texts[-1].strip()
+
+
+def repeated_problems(prompts: Sequence[Prompt], rule: AnswerRule) -> Flags:
+    """Return which prompts have the query and the final answer of an earlier one."""
+    return repeats_among([(identity(p.query), identity(_final_answer(p, rule))) for p in prompts])
+
+
+def refuse_unpaired(
+    name: str, prompts: Sequence[Prompt], direct: Sequence[Prompt], rule: AnswerRule
+) -> None:
     """Refuse problems that are not those of `direct`, in order. A query may be worded anew."""
     if len(prompts) != len(direct):
         raise InputError(
@@ -36,8 +51,10 @@ def refuse_unpaired(name: str, prompts: Sequence[Prompt], direct: Sequence[Promp
     is_shuffled = asked == Counter(str(prompt.query) for prompt in prompts)
     for index, (own, other) in enumerate(zip(prompts, direct, strict=True)):
         query = str(own.query)
-        finals = {str(steps(each)[-1]).strip() for each in (own, other) if steps(each)}
-        if query != str(other.query) and (is_shuffled or asked[query] == 1 or len(finals) > 1):
+        if query == str(other.query):
+            continue
+        ends_alike = rule.same(_final_answer(own, rule), _final_answer(other, rule))
+        if is_shuffled or asked[query] == 1 or not ends_alike:
             raise InputError(
                 f"{name!r} and direct must be the same problems in the same order, and at index "
                 f"{index} they have the queries {reprlib.repr(own.query)} and "

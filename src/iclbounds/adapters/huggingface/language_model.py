@@ -18,7 +18,7 @@ from iclbounds.adapters.huggingface._inspector import LocalInspector
 from iclbounds.adapters.huggingface._network import Network, Scores
 from iclbounds.adapters.huggingface.instruction_cube import Cube
 from iclbounds.adapters.layout import Layout
-from iclbounds.adapters.results import InstructionGradient, PaddingEffect, TokenScores
+from iclbounds.adapters.results import Continuation, InstructionGradient, PaddingEffect, TokenScores
 from iclbounds.adapters.tokens import Encoded, Encoder, tree_size
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -192,7 +192,9 @@ class LanguageModel(Adapter):
     ) -> list[tuple[Encoded, Scores]]:
         encoded = [[self.inspector.encode(prompt) for prompt in group] for group in groups]
         prompts = [prompt for group in encoded for prompt in group]
-        if _is_worth_sharing(prompts) if share_prefixes is None else share_prefixes:
+        if share_prefixes is None:
+            share_prefixes = _is_worth_sharing(prompts)
+        if checks.flag("share_prefixes", share_prefixes):
             return list(zip(prompts, self._passes.sharing_prefixes(encoded), strict=True))
         return list(zip(prompts, self._passes.plain(prompts), strict=True))
 
@@ -205,6 +207,9 @@ class LanguageModel(Adapter):
     def greedy_match(self, prompts: Sequence[Prompt]) -> NDArray[np.bool_]: ...
     def greedy_match(self, prompts: Prompts) -> bool | NDArray[np.bool_]:
         """Return whether greedy decoding gives exactly each answer's tokens and the stop.
+
+        It compares tokens, and a model may spell the right text in other ones. For an error
+        rate, compare the text of `generate`.
 
         Parameters
         ----------
@@ -272,16 +277,23 @@ class LanguageModel(Adapter):
         -------
         str, or a list of them
         """
-        most, asked = checks.count("max_tokens", max_tokens, 1), listed(prompts)
-        contexts = [self._encoder.context_tokens(prompt) for prompt in asked]
-        for context in contexts:
-            self._network.refuse_unfit(context, len(context))
-        readers = [answer_reading.AnswerReader(self._encoder, prompt) for prompt in asked]
+        most = checks.count("max_tokens", max_tokens, 1)
+        answers = self._continue([(prompt, 0) for prompt in listed(prompts)], most)
+        return one_or_all(prompts, [answer.text for answer in answers])
+
+    def _continue(
+        self, starts: Sequence[tuple[Prompt, int]], max_tokens: int
+    ) -> list[Continuation]:
+        readers = [answer_reading.AnswerReader(self._encoder, *start) for start in starts]
+        for reader in readers:
+            self._network.refuse_unfit(reader.context, len(reader.context))
         written = _generation.greedy_tokens(
-            self._passes, contexts, most, [reader.has_ended for reader in readers]
+            self._passes,
+            [reader.context for reader in readers],
+            max_tokens,
+            [reader.has_ended for reader in readers],
         )
-        answers = [reader.read(tokens)[0] for reader, tokens in zip(readers, written, strict=True)]
-        return one_or_all(prompts, answers)
+        return [reader.read(tokens) for reader, tokens in zip(readers, written, strict=True)]
 
     @overload
     def instruction_gradient(self, prompt: Prompt) -> InstructionGradient: ...

@@ -11,8 +11,8 @@ import numpy as np
 from iclbounds.adapters.answer_reading import AnswerEnd
 from iclbounds.adapters.base import Adapter, Prompts, listed, one_or_all
 from iclbounds.adapters.inspection import Inspector
-from iclbounds.adapters.layout import Layout
-from iclbounds.adapters.results import TokenScores
+from iclbounds.adapters.layout import QUERY, Layout, joined
+from iclbounds.adapters.results import Continuation, TokenScores
 from iclbounds.adapters.server import _trust
 from iclbounds.adapters.server._completions import Completions, Input, Position
 from iclbounds.adapters.server._writers import ByOurTokenizer, ByTheServer, InputPair
@@ -135,11 +135,11 @@ class ServedModel(Adapter):
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _written(self, write: Callable[[Prompt], _Result], prompts: Prompts) -> list[_Result]:
+    def _written(self, write: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Write all prompts before any is scored. Our tokenizer is not safe under threads."""
         if isinstance(self._writer, ByOurTokenizer):
-            return [write(prompt) for prompt in listed(prompts)]
-        return self._each(write, listed(prompts))
+            return [write(item) for item in items]
+        return self._each(write, items)
 
     def _score(self, pairs: Sequence[InputPair]) -> list[list[Position]]:
         return self._each(lambda pair: self._route.score(*pair), pairs)
@@ -155,7 +155,7 @@ class ServedModel(Adapter):
     def token_scores(self, prompts: Sequence[Prompt]) -> list[TokenScores]: ...
     def token_scores(self, prompts: Prompts) -> TokenScores | list[TokenScores]:
         """Score each token and each step of an answer, after the correct earlier ones."""
-        chains = self._written(self._writer.step_pairs, prompts)
+        chains = self._written(self._writer.step_pairs, listed(prompts))
         steps = iter(self._score([pair for chain in chains for pair in chain]))
         found = [self._as_scores([next(steps) for _ in chain]) for chain in chains]
         return one_or_all(prompts, found)
@@ -179,20 +179,30 @@ class ServedModel(Adapter):
     def generate(self, prompts: Sequence[Prompt], *, max_tokens: int = ...) -> list[str]: ...
     def generate(self, prompts: Prompts, *, max_tokens: int = 128) -> str | list[str]:
         """Return the free-running greedy answer, as `LanguageModel.generate` does."""
-        most, length = checks.count("max_tokens", max_tokens, 1), self._server.context_length
+        most = checks.count("max_tokens", max_tokens, 1)
+        answers = self._continue([(prompt, 0) for prompt in listed(prompts)], most)
+        return one_or_all(prompts, [answer.text for answer in answers])
+
+    def _continue(
+        self, starts: Sequence[tuple[Prompt, int]], max_tokens: int
+    ) -> list[Continuation]:
+        writer, length = self._writer, self._server.context_length
+
+        def context_of(start: tuple[Prompt, int]) -> Input:
+            prompt, n_given = start
+            return writer.step_pairs(prompt)[n_given][0] if n_given else writer.context(prompt)
 
         def write(context: Input) -> tuple[str, bool]:
             is_limited = length is not None and not isinstance(context, str)
-            room = max(1, (length or 0) - len(context)) if is_limited else most
-            return self._server.text(context, min(most, room))
+            room = max(1, (length or 0) - len(context)) if is_limited else max_tokens
+            return self._server.text(context, min(max_tokens, room))
 
-        asked = listed(prompts)
-        written = self._each(write, self._written(self._writer.context, asked))
-        answers = [
-            AnswerEnd(self._writer.layout, self._writer.chat, prompt).cut(text, has_ended)[0]
-            for prompt, (text, has_ended) in zip(asked, written, strict=True)
-        ]
-        return one_or_all(prompts, answers)
+        answers, written = [], self._each(write, self._written(context_of, starts))
+        for (prompt, n_given), (text, has_ended) in zip(starts, written, strict=True):
+            given = writer.layout.steps(QUERY, prompt.answer)[: 2 * n_given] if n_given else []
+            end = AnswerEnd(writer.layout, writer.chat, prompt)
+            answers.append(end.cut(joined(given).rstrip(" ") + text, has_ended))
+        return answers
 
     def __reduce__(self) -> NoReturn:
         raise InputError(

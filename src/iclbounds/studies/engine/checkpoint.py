@@ -16,7 +16,7 @@ from iclbounds.files.atomic import FileName, check_writable, write_atomically
 from iclbounds.studies.engine._lock import locked
 from iclbounds.studies.engine.jobs import Row
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
 

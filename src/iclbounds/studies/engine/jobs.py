@@ -24,7 +24,7 @@ class Job(NamedTuple):
 
 
 class Measurement(ABC):
-    """One kind of job. It holds no state, since it travels to every worker."""
+    """One kind of job. It holds no more than settings, since it travels to every worker."""
 
     #: The name of the table that its rows go to.
     table: ClassVar[str]

@@ -77,7 +77,7 @@ def _as_read(scorer: Scorer, prompt: Prompt) -> str | None:
 
 
 def _lack(measurement: Measurement) -> str:
-    methods = [name for name in vars(measurement.needs) if not name.startswith("_")]
+    methods = [name for name in vars(measurement.needs) if name[0] != "_" and name != "metadata"]
     return f"the model has no method {' or '.join(methods)}"
 
 

@@ -8,6 +8,7 @@ from iclbounds.studies.chain_results import (
     ChainGuarantee,
     step_rows,
     summary,
+    unfinished_sentence,
     weakest_sentence,
 )
 from iclbounds.studies.report._other_method import comparison_by_other_method
@@ -29,13 +30,15 @@ def chain_answers(result: ChainGuarantee | ChainComparison) -> Iterator[str]:
         return
     for name, chain in result.chains.items():
         verdict = _VERDICTS[result.verdicts[name]]
-        direct = f"{100 * result.direct.answer_errors.mean():.3g}%"
+        most = "at most " * bool(result.direct.unfinished.any())
+        direct = f"{most}{100 * result.direct.answer_errors.mean():.3g}%"
         yield f"“{name}” {verdict} the direct answer, which was wrong on {direct}."
         yield " ".join([*summary(chain), f"{weakest_sentence(chain)}."])
+    yield from unfinished_sentence(result.direct, "direct answer")
     yield comparison_by_other_method(result)
     yield (
-        f"All verdicts hold together with {confidence(result.direct.delta)} confidence, and each "
-        "guarantee on its own. They are for greedy decoding, on problems drawn independently as "
+        f"All verdicts hold together with {confidence(result.direct.delta)} confidence, and so do "
+        "the chains' guarantees. They are for greedy decoding, on problems drawn independently as "
         "these were."
     )
 
@@ -51,7 +54,7 @@ def _steps_section(chains: Mapping[str, ChainGuarantee]) -> Section:
     return Section(
         "Which step goes wrong?",
         "Each step follows the correct earlier ones. A step is wrong unless it has the very words "
-        "of the given one. One chain's bounds hold together.",
+        "of the given one or, at the end, the same answer. One chain's bounds hold together.",
         rows,
         lambda _: plot_steps(chains),
     )

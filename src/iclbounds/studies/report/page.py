@@ -105,11 +105,16 @@ def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName
         )
     elif isinstance(study, ChainGuarantee | ChainComparison):
         chain = study if isinstance(study, ChainGuarantee) else next(iter(study.chains.values()))
+        delta = chain.delta if isinstance(study, ChainGuarantee) else study.direct.delta
         page = _page(
             f"Chain of thought by {chain.metadata.get('model', 'a model')}",
             list(chain_answers(study)),
             list(chain_sections(study)),
-            {"delta": chain.delta, "sharp": chain.sharp, **chain.metadata},
+            {
+                "delta": delta,
+                "sharp": chain.sharp,
+                **chain.metadata,
+            },
             chain.example,
         )
     else:
