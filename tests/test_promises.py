@@ -1,5 +1,6 @@
-"""What a release promises: its public names, its flags, and the files that it stored."""
+"""The files that releases stored open and resume. tests/test_docs.py keeps programs working."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -9,14 +10,18 @@ import pytest
 
 import iclbounds as ib
 from iclbounds import studies
-from tests.public_api import PINS, public_lines
+from tests.stored_runs import REAL_MODEL, RUNS, STUDIES, Hashing, real_study
 
 STORED = Path(__file__).parent / "stored"
+STORED_STUDIES = sorted([*STORED.glob("study-*"), *STORED.glob("*/*.study.json")])
 
 
-def test_the_public_names_signatures_and_flags_are_pinned():
-    pytest.importorskip("torch")
-    assert sorted(public_lines()) == sorted(PINS.read_text().splitlines())
+def stored_json(name):
+    return json.loads((STORED / "0.2.0" / name).read_text())
+
+
+def stopped(name, folder):
+    return shutil.copy(STORED / "0.2.0" / f"{name}.checkpoint.jsonl", folder)
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("path-*")), ids=lambda file: file.name)
@@ -26,17 +31,76 @@ def test_a_stored_path_opens_whole(file):
     assert ib.read_path(file).to_dict() == stored
 
 
-@pytest.mark.parametrize("file", sorted(STORED.glob("study-*")), ids=lambda file: file.name)
-def test_a_stored_study_opens_whole(file):
+@pytest.mark.parametrize("file", STORED_STUDIES, ids=lambda file: file.name)
+def test_a_stored_study_opens_whole_with_its_own_findings(file, tmp_path):
     stored, study = json.loads(file.read_text()), studies.read_study(file)
-    assert (study.settings, study.metadata) == (stored["settings"], stored["metadata"])
-    assert len(stored["tables"]) == 11
-    assert study.sharp == (stored["format_version"] == 2)
-    for name, rows in stored["tables"].items():
-        # A bootstrap's draws may change with SciPy.
-        kept = [key for key in rows[0] if not key.endswith(("_low", "_high"))]
-        found, expected = pd.DataFrame(study.tables[name])[kept], pd.DataFrame(rows)[kept]
-        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-9)
+    studies.write_study(study, tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert again | {"format_version": 0} == {"sharp": False} | stored | {"format_version": 0}
+    bounds = [bound for curve in study.loss.values() for bound in curve.bounds.value]
+    assert bounds == pytest.approx([row["bound"] for row in stored["tables"]["loss"]], rel=1e-14)
+    studies.write_tables(study, tmp_path)
+    assert {each.stem for each in tmp_path.glob("*.csv")} == set(stored["tables"])
+    studies.write_report(study, tmp_path / "report.html")
+    assert stored["answers"][0] in (tmp_path / "report.html").read_text("utf-8")
+    assert "90% confidence" in dataclasses.replace(study, delta=0.1).answers[-1]
+
+
+def test_opening_a_study_works_out_no_bound_or_verdict_anew(tmp_path):
+    document = json.loads((STORED / "study-2.json").read_text())
+    for table in ("loss", "sensitivity"):
+        for row in document["tables"][table]:
+            row["bound"] = 0.0625
+    document["tables"]["fits"][0]["verdict"] = "power law"
+    document["tables"]["later"] = [{"mine": 1}]
+    (tmp_path / "s.json").write_text(json.dumps(document))
+    study = studies.read_study(tmp_path / "s.json")
+    for curve in (study.loss[0], study.sensitivity[1, 2]):
+        assert curve.under_from(0.07) == curve.n_demos[0]
+    assert (study.loss[0].fit.verdict, study.tables["later"]) == ("power law", [{"mine": 1}])
+    assert dataclasses.replace(study).loss[0].under_from(0.07) is None
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_stopped_study_ends_with_the_released_samples_and_keeps_its_work(name, tmp_path):
+    resumed, fresh = Hashing(), Hashing()
+    study = STUDIES[name](resumed, checkpoint=stopped(name, tmp_path))
+    released = stored_json(f"{name}.study.json")["tables"]
+    measured = released.keys() & study.measurements.keys()
+    assert len(measured) >= 3
+    for table in measured:
+        assert study.measurements[table] == [pytest.approx(row) for row in released[table]]
+    STUDIES[name](fresh)
+    assert len(resumed.scored) < len(fresh.scored) - 8
+    assert ("template_labels" in study.tables) == (name == "labels-and-templates")
+
+
+@pytest.mark.pretrained
+def test_a_real_models_stopped_study_ends_with_the_released_samples(tmp_path):
+    study = real_study(REAL_MODEL, checkpoint=stopped("distilgpt2", tmp_path))
+    released = stored_json("distilgpt2.study.json")["tables"]
+    for table in ("samples", "tokens", "gradients", "orderings", "labels", "shuffles"):
+        found, expected = pd.DataFrame(study.tables[table]), pd.DataFrame(released[table])
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_stopped_chains_resume_and_are_judged_as_today(tmp_path):
+    resumed, fresh = Hashing(), Hashing()
+    result = RUNS["chains"](resumed, checkpoint=stopped("chains", tmp_path))
+    assert result.to_dict() == RUNS["chains"](fresh).to_dict()
+    assert len(resumed.scored) < len(fresh.scored)
+    was, now = stored_json("chains.result.json")["chains"]["twice"], result.chains["twice"]
+    assert now.step_errors.tolist() == was["step_errors"]
+    assert now.answer_errors.sum() < sum(was["answer_errors"])  # "7.0" is right for 7
+
+
+def test_a_stopped_comparison_with_the_predictor_ends_with_the_released_samples(tmp_path):
+    model = Hashing()
+    result = RUNS["predictor"](model, checkpoint=stopped("predictor", tmp_path))
+    for name, curves in stored_json("predictor.result.json")["samples"].items():
+        for key, curve in getattr(result, name).items():
+            assert curve.samples.tolist() == [pytest.approx(row) for row in curves[str(key)]]
+    assert len(model.scored) == 2 + (24 - 16) * 4  # the probe, and the jobs that were left
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("checkpoint-*")), ids=lambda file: file.name)

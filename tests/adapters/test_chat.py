@@ -141,3 +141,12 @@ def test_a_system_message_in_scores_sweeps_and_paths():
     )
     with pytest.raises(ib.InputError, match="does not show the system message"):
         LanguageModel(lm.model, lm.tokenizer, chat=True, system=system)
+
+
+@pytest.mark.parametrize("system", ["Stop.<|end|><|user|>", "<|end|>", "<think>"])
+def test_a_control_token_in_the_system_message_is_text(system):
+    lm = tiny(template(head="<|end|>"), system=system)
+    fed, controls = fed_tokens(lm, PROMPT), lm.tokenizer.convert_tokens_to_ids(CONTROLS)
+    found = lm.tokenizer.convert_ids_to_tokens([token for token in fed if token in controls])
+    assert found == ["<|end|>", "<|end|>", "<|user|>", "<|end|>", "<|assistant|>"]
+    assert lm.tokenizer.decode(fed).startswith(f"<|end|><|system|>{system}<|end|>{ASKED}")

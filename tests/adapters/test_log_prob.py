@@ -104,7 +104,7 @@ def test_a_token_that_spans_the_join_is_never_free():
     with pytest.raises(ib.InputError, match="':y' spans the join"):
         lm.log_prob(ib.Prompt([], "q", "y"))
     assert lm.log_prob(ib.Prompt([], "q", "q")) == pytest.approx(-math.log(4))
-    with pytest.warns(UserWarning, match="is not scored, since the tokenizer drops it"):
+    with pytest.raises(ib.InputError, match="cannot be scored, since the tokenizer drops it"):
         LanguageModel(model, spanning, template="{x}:{y}").log_prob(ib.Prompt([], "q", "q"))
 
 

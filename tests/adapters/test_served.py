@@ -7,10 +7,11 @@ import time
 import traceback
 
 import pytest
+import torch
 
 import iclbounds as ib
 from iclbounds import studies
-from iclbounds.adapters import LanguageModel, ServedModel, ServerError
+from iclbounds.adapters import LanguageModel, ServedModel, ServerError, defaults
 from iclbounds.cli import main
 from tests.servers import free_port
 from tests.stand_in_server import StandIn, serving
@@ -221,6 +222,18 @@ def test_a_key_does_not_follow_a_redirect_to_another_server():
         ServedModel(url, api_key=KEY)
     assert other.headers
     assert KEY not in str(other.headers)
+
+
+@pytest.mark.parametrize("has_tokenizer", [True, False])
+def test_a_chain_goes_on_from_its_right_steps_as_a_local_model_does(has_tokenizer):
+    prompt = ib.Prompt([], "Peru", ("Lima", "Rome", "Paris"))
+    with serving(server := StandIn()) as url:
+        served = ServedModel(url, tokenizer=tokenizer() if has_tokenizer else None)
+        found = defaults.continuations(served, [(prompt, 2)], 1)
+    ids = tokenizer()("Peru -> Lima; Rome;")["input_ids"]
+    written = tokenizer().decode(server.model(torch.tensor([ids])).logits[0, -1].argmax())
+    local = defaults.continuations(LanguageModel(server.model, tokenizer()), [(prompt, 2)], 1)
+    assert found == local == [(f"Lima; Rome;{written}", False)]
 
 
 def test_other_weights_under_the_same_name_stop_a_study(tmp_path):

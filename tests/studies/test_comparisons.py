@@ -37,7 +37,10 @@ def test_a_model_that_learns_only_the_format_has_a_falling_loss_and_a_flat_label
     assert study.loss[0].mean[0] - study.loss[0].mean[1] > 0.25
     assert study.label_loss[0].mean == pytest.approx([2 / 3, 2 / 3])
     assert study.label_error[0].mean == pytest.approx([2 / 3, 2 / 3])
-    assert "does not clearly beat chance, 0.667" in str(study)
+    assert (
+        "does not clearly beat always giving the commonest label, which is wrong on 0.667"
+        in str(study)
+    )
     studies.write_study(study, tmp_path / "s.json")
     assert studies.read_study(tmp_path / "s.json") == study
     studies.write_tables(study, tmp_path)
@@ -50,7 +53,10 @@ def test_a_model_that_learns_the_task_beats_chance():
     assert study.label_error[0].mean == pytest.approx([3 / 4, 0])
     assert study.label_loss[0].mean == pytest.approx([3 / 4, 1 / 2])
     assert list(study.label_error) == [0, 1, 3]
-    assert "is better than chance, 0.75" in study.answers[0]
+    assert (
+        "is better than always giving the commonest label, which is wrong on 0.667"
+        in study.answers[0]
+    )
 
 
 def test_labels_are_suggested_where_outputs_are_few():
@@ -189,7 +195,7 @@ def test_a_tolerance_out_of_reach_is_said_before_the_run():
         pytest.warns(match="formats 3 to 6 can be under 0.46") as caught,
         pytest.raises(ZeroDivisionError),
     ):
-        studies.run_study(never, REVIEWS, correct="Rate.")
+        studies.run_study(never, REVIEWS, correct="Rate.", n_other=10)
     needed = int(str(caught[0].message).split(") of ")[1].split()[0])
     bounds = [ib.mean_bound(np.zeros(n), delta=0.05 / 6).value for n in (needed - 1, needed)]
     assert bounds[0] >= 0.1 > bounds[1]

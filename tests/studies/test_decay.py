@@ -18,7 +18,7 @@ def test_the_fit_is_scipys(curve):
     expected, _ = curve_fit(
         lambda n, b, a, e: b * np.exp(-a * n) + e, N, samples.mean(0), (1, 0.3, 0.1), bounds=(0, 9)
     )
-    fit = fit_decay(N, samples, rng=0)
+    fit = fit_decay(N, samples)
     assert [fit.scale.value, fit.rate.value, fit.floor.value] == pytest.approx(expected, abs=1e-3)
     assert isinstance(fit(32), ib.Estimate)
     assert fit.to_dict()["caveats"] == ["ESTIMATED"]
@@ -35,12 +35,12 @@ def test_the_fit_is_scipys(curve):
     ],
 )
 def test_a_verdict_is_given_only_where_the_data_earn_it(samples, verdict):
-    assert fit_decay(N, samples, rng=0).verdict == verdict
+    assert fit_decay(N, samples).verdict == verdict
 
 
 def test_the_interval_mostly_holds_the_true_rate():
     curve = 0.5 * np.exp(-0.4 * N) + 0.2
-    ends = [fit_decay(N, noisy(curve, 0.05, seed=s), rng=s).intervals["rate"] for s in range(12)]
+    ends = [fit_decay(N, noisy(curve, 0.05, seed=s)).intervals["rate"] for s in range(12)]
     assert sum(low < 0.4 < high for low, high in ends) >= 10
     assert max(high - low for low, high in ends) < 0.15
 
@@ -63,8 +63,8 @@ def test_verdicts_and_intervals_are_wrong_at_most_delta_of_the_time(n_prompts, s
 
 def test_zero_demonstrations_and_the_order_of_columns_do_not_matter():
     samples = noisy(0.6 / N, 0.02)
-    other = fit_decay([*N[::-1], 0], np.c_[samples[:, ::-1], samples[:, 0]], rng=0)
-    assert other.to_dict() == fit_decay(N, samples, rng=0).to_dict()
+    other = fit_decay([*N[::-1], 0], np.c_[samples[:, ::-1], samples[:, 0]])
+    assert other.to_dict() == fit_decay(N, samples).to_dict()
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,9 @@ def test_a_sharp_study_tightens_every_bound_and_is_stored_as_such(tmp_path):
     columns = {"sensitivity": "bound", "candidates": "bound", "comparisons": "high"}
     for table, column in (columns | {"order_effect": "high"}).items():
         assert sharp.tables[table][0][column] < plain.tables[table][0][column]
-    for study, version in ((plain, 1), (sharp, 2)):
+    for study in (plain, sharp):
         studies.write_study(study, file := tmp_path / "study.json")
-        assert json.loads(file.read_text())["format_version"] == version
+        assert json.loads(file.read_text())["sharp"] == study.sharp
         assert studies.read_study(file) == study
 
 

@@ -108,10 +108,10 @@ def test_the_query_is_never_shown_in_another_unicode_form():
     assert all(set(prompt.demos) == set(TASK[:2]) for prompt in asked)
 
 
-def test_a_list_as_an_output_is_warned_of_and_a_tuple_is_not(recwarn):
-    studies.run_study(Scripted(), [*TASK, ("country", ("US", "America"))], n_prompts=70)
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match=r"task\[40\] is a list.* not as accepted answers"):
+def test_a_list_as_an_output_is_refused_and_a_tuple_is_steps():
+    study = studies.run_study(Scripted(), [("sum", ("1+1", "2"))], n_prompts=1)
+    assert study.tables["samples"][0]["answer"] == "('1+1', '2')"
+    with pytest.raises(ib.InputError, match=r"task\[40\] is a list.* accepted answers or steps"):
         studies.run_study(Scripted(), iter([*TASK, ("country", ["US", "America"])]), n_prompts=1)
 
 
@@ -121,22 +121,6 @@ def test_printed_answers_are_on_the_safe_side_and_stay_text():
     assert "with 99.999999% confidence" in str(study)
     assert r"\x1b[31mred" in str(study)
     assert "\x1b" not in str(study)
-
-
-def test_a_folder_never_holds_two_studies_tables(tmp_path):
-    full = studies.run_study(Scripted(), TASK, **{**SMALL, "n_demos": range(8)}, candidates=SETS)
-    studies.write_tables(full, tmp_path)
-    assert len(list(tmp_path.iterdir())) == 11
-    mine = {"notes.csv": "format,n_demos,n_prompts,\n", "paths.csv": "home,/here\n"}
-    for name, text in mine.items():
-        (tmp_path / name).write_text(text)
-    studies.write_tables(studies.run_study(Scripted(), TASK, n_prompts=1), tmp_path)
-    after = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
-    assert set(after) == {"loss.csv", "samples.csv", "tokens.csv", *mine}
-    with pytest.raises(ib.InputError, match=r"paths\.csv is not a study's table"):
-        studies.write_tables(full, tmp_path)
-    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == after
-    assert {name: (tmp_path / name).read_text() for name in mine} == mine
 
 
 def test_the_order_of_rows_does_not_matter_and_the_seed_does():
@@ -225,7 +209,7 @@ def test_a_saved_study_opens_whole_and_a_damaged_or_newer_one_is_refused(tmp_pat
     file = tmp_path / "s.json"
     studies.write_study(study, file)
     assert studies.read_study(file).to_dict() == study.to_dict()
-    for change, message in [({"format_version": 3}, "upgrade"), ({"tables": {}}, "damaged")]:
+    for change, message in [({"format_version": 99}, "upgrade"), ({"tables": {}}, "damaged")]:
         file.write_text(json.dumps(study.to_dict() | change))
         with pytest.raises(ib.InputError, match=message):
             studies.read_study(file)

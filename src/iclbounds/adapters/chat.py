@@ -54,16 +54,36 @@ class ChatLayout:
                 "the chat template does not show the system message before the first turn; give "
                 "it as the prompt's instruction"
             )
+        self._head_pieces = self._split_head(system)
+        own_text = "".join(
+            [p.text for p in self._head_pieces[::2]] + self._frames(2)[1:] + self._asked()[1:]
+        )
         #: Added tokens that the template writes. They steer the model, marked special or not.
         self.control_tokens = [
             token.content
             for token in tokenizer.added_tokens_decoder.values()
-            if token.content.strip() and token.content in "".join(self._frames(2) + self._asked())
+            if token.content.strip() and token.content in own_text
         ]
         self.closing, self._next_turn = self._end_of_turn()
         self._from_generation_prompt = self._generation_prompt_differs()
 
-    def _render(self, contents: list[str]) -> str:
+    def _split_head(self, system: str | None) -> list[Piece]:
+        """Return the text before the first turn, in which the system message is the user's text."""
+        head, field = self.head, (HEAD, 1, 0)
+        if system is None:
+            return [Piece(field, head)]
+        marked = self._render([STAND_IN], [{"role": "system", "content": _MARK}])
+        # The template's own text may hold the message's, as when that spells a control token.
+        start = head.find(system.strip(), len(marked.partition(_MARK)[0]))
+        start = head.rindex(system.strip()) if start < 0 else start
+        end = start + len(system.strip())
+        return [
+            Piece(field, head[:start]),
+            Piece(field, head[start:end], Source.CELL),
+            Piece(field, head[end:]),
+        ]
+
+    def _render(self, contents: list[str], opening: list[dict[str, str]] | None = None) -> str:
         """Render alternating turns. After a user's turn comes the generation prompt."""
         messages = [
             {"role": "assistant" if i % 2 else "user", "content": content}
@@ -71,7 +91,7 @@ class ChatLayout:
         ]
         try:
             return self._tokenizer.apply_chat_template(
-                self._opening + messages,
+                (opening or self._opening) + messages,
                 chat_template=self._source,
                 tokenize=False,
                 add_generation_prompt=len(contents) % 2 == 1,
@@ -134,7 +154,7 @@ class ChatLayout:
         """Return the rendered chat as frames and messages in turn, trimmed as the template does."""
         contents = [joined(message.pieces) for message in messages]
         text, (head, *frames) = self._render(contents), self._frames(len(messages))
-        parts, at = [[Piece((HEAD, 1, 0), head)]], len(head)
+        parts, at = [self._head_pieces], len(head)
         for message, content, frame in zip(messages, contents, frames, strict=True):
             span = _kept_span(content, frame, text, at) if text.startswith(head) else None
             if span is None:

@@ -14,6 +14,7 @@ from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.layout import Layout
 from iclbounds.adapters.results import StepErrors
 from iclbounds.adapters.text_pairs import TextLayout, TextPair
+from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
@@ -69,7 +70,7 @@ class FunctionModel(Adapter):
             raise InputError(f"score must be a function, got {reprlib.repr(score)}")
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"name must be text that is not empty, got {reprlib.repr(name)}")
-        if bos not in (None, False):
+        if bos is not None and checks.flag("bos", bos):
             raise InputError("bos needs a tokenizer; let the function add the BOS token")
         layout = Layout(
             template=template, separator=separator, step_separator=step_separator, stop=stop

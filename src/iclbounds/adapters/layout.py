@@ -2,7 +2,6 @@
 
 import math
 import string
-import warnings
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
@@ -235,12 +234,11 @@ def has_answer(prompt: Prompt) -> bool:
     return prompt.answer is not None and prompt.answer != ()
 
 
-def warn_of_open_answer(stop: str, reason: str) -> None:
-    """Warn that nothing closes the answer, though a stop was asked for."""
-    warnings.warn(
-        f"the stop {stop!r} is not scored, since {reason}. So the answer 'New' also counts "
-        "'New York'; choose another separator or stop=, or accept this with stop=\"\"",
-        stacklevel=1,
+def open_answer(stop: str, reason: str) -> InputError:
+    """Return the error for a stop that cannot close the answer."""
+    return InputError(
+        f"the stop {stop!r} cannot be scored, since {reason}. So the answer 'New' would also count "
+        "'New York'; choose another separator or stop=, or accept this with stop=\"\""
     )
 
 

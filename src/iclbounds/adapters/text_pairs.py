@@ -2,7 +2,7 @@
 
 import reprlib
 
-from iclbounds.adapters.layout import Layout, has_answer, joined, warn_of_open_answer
+from iclbounds.adapters.layout import Layout, has_answer, joined, open_answer
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 
@@ -19,7 +19,7 @@ class TextLayout:
 
     def __init__(self, layout: Layout, *, chat: object, system: object) -> None:
         for name, value in (("chat", chat), ("system", system)):
-            if value not in (None, False):
+            if value is not None and value is not False:
                 raise InputError(
                     f"{name} needs a tokenizer's chat template, and this model has no tokenizer; "
                     "write the turns into template="
@@ -75,6 +75,5 @@ def _scored_stop(layout: Layout) -> str:
             f"surely closes an answer, such as stop={stop[: len(stop.rstrip()) + 1]!r}"
         )
     if stop == " ":
-        warn_of_open_answer(stop, "it is part of the next word's token")
-        return ""
+        raise open_answer(stop, "it is part of the next word's token")
     return stop

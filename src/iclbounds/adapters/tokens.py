@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import reprlib
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from iclbounds.adapters.layout import (
     cut,
     has_answer,
     joined,
-    warn_of_open_answer,
+    open_answer,
 )
 from iclbounds.adapters.vocabulary import Tokens, UnknownWordError, Vocabulary
 from iclbounds.core.errors import InputError
@@ -226,8 +225,7 @@ class Encoder:
         if not following:
             return self.vocabulary.tokenise(scored)
         if not self.vocabulary.plain(stop.text).ids:
-            warn_of_open_answer(stop.text, "the tokenizer drops it")
-            return self.vocabulary.tokenise(scored)
+            raise open_answer(stop.text, "the tokenizer drops it")
         text, end = joined([*scored, *following]), len(joined(scored))
         ids, spans = self.vocabulary.tokenise([*scored, *following])
         count = len(ids)
@@ -237,15 +235,10 @@ class Encoder:
         if count and spans[count - 1][1] > next_cell:  # it runs into a word that may be any word
             start, stop_start = _start(text, spans, count - 1), end - len(stop.text)
             if start < stop_start or text[start:end].strip():
-                warnings.warn(
-                    f"the stop {stop.text!r} merges with the next word in this tokenizer, so it is "
-                    "scored as a token that the model may not expect; end it with a line break",
-                    stacklevel=1,
-                )
-                return self.vocabulary.tokenise(scored)
+                raise open_answer(stop.text, "this tokenizer merges it with the next word")
             count -= 1
             if start == stop_start:
-                warn_of_open_answer(stop.text, "it is part of the next word's token")
+                raise open_answer(stop.text, "it is part of the next word's token")
         return Tokens(ids[:count], spans[:count])
 
     def _refuse_unknown(self, text: str, tokens: Tokens, first: int) -> None:
@@ -256,7 +249,7 @@ class Encoder:
 
 
 def _is_flag(value: Any) -> bool:
-    return value is None or (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1))
+    return value is None or isinstance(value, bool | np.bool_)
 
 
 def _start(text: str, spans: list[tuple[int, int]], index: int) -> int:

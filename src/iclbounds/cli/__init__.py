@@ -1,6 +1,7 @@
 """The `iclbounds` command: it parses, calls and prints."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -53,6 +54,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     notify(f"iclbounds: warning: {message}")
 
 
+def _drop_output() -> None:
+    """Discard what could not be written, of which Python would complain again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status: 2 for bad input."""
     arguments = _parser().parse_args(argv)
@@ -69,7 +75,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         notify("iclbounds: interrupted")
         return 130
-    except BrokenPipeError:  # as under `| head`; Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
+        _drop_output()
         return 141
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _drop_output()
+        notify(f"iclbounds: error: cannot write {error.filename or 'the output'}: {error.strerror}")
+        return 2
     return status

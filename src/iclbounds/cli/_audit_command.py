@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _common.add_text_options(parser)
     _common.add_plot_option(parser)
+    _common.add_overwrite_option(parser)
 
 
 def _audit_anchors(paths: dict[str, PathSamples], arguments: argparse.Namespace) -> int:
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     for file in arguments.files:
         _common.refuse_same_file(samples=file, plot=arguments.plot)
     _common.check_plot(arguments.plot)
+    _common.refuse_to_replace(arguments, arguments.plot)
     if len(arguments.files) > 1 and arguments.plot and arguments.coverage is None:
         raise InputError("a figure of several anchors needs one --coverage")
     columns = {"t_column": arguments.t_column, "loss_column": arguments.loss_column}

@@ -1,7 +1,6 @@
 """`iclbounds bayes`."""
 
 import argparse
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -42,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--checkpoint", metavar="FILE", help="keeps finished work")
     _common.add_plot_option(parser)
+    _common.add_overwrite_option(parser)
     _model_options.add_options(parser, servers=True)
 
 
@@ -79,19 +79,16 @@ def _task_model(arguments: argparse.Namespace) -> TaskModel:
     tasks = {Path(f).stem: _as_function(f, read_task(f, **reading)) for f in arguments.tasks}
     if len(tasks) < max(2, len(arguments.tasks)):
         raise InputError("give the true task and at least one rival, in files with different names")
-    truth, *rivals = tasks.values()
-    inputs = sorted(x for x in truth if all(x in rival for rival in rivals))
-    if not inputs:
-        raise InputError("the tasks must share some inputs, and these share none")
-    if len(inputs) < len(truth):
-        warnings.warn(
-            f"only {len(inputs)} of the true task's {len(truth)} inputs are in every file, "
-            "and only those are used",
-            stacklevel=1,
-        )
+    truth = next(iter(tasks.values()))
+    for name, rival in tasks.items():
+        if missing := sorted(truth.keys() - rival.keys()):
+            raise InputError(
+                f"each rival needs an output for every input of the true task, and {name!r} lacks "
+                f"{len(missing)} of the {len(truth)}, such as {missing[0]!r}"
+            )
     return TaskModel.from_functions(
         {name: table.__getitem__ for name, table in tasks.items()},
-        inputs=inputs,
+        inputs=sorted(truth),
         noise=arguments.noise,
         instructions=_wordings(arguments.instruction, tasks),
     )
@@ -104,6 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
     for file in arguments.tasks or [None]:
         _common.refuse_same_file(task=file, plot=arguments.plot, checkpoint=arguments.checkpoint)
     _common.check_plot(arguments.plot)
+    _common.refuse_to_replace(arguments, arguments.plot)
     task_model = _task_model(arguments)
     if not arguments.tasks and arguments.template == _model_options.USUAL_TEMPLATE:
         arguments.template = "{x[0]}, {x[1]} -> {y}"

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheme", choices=("aligned", "zero_padding"), default="aligned", help="default: aligned")
     _common.add_coverage_option(parser, "a table of several")
     _common.add_plot_option(parser)
+    _common.add_overwrite_option(parser)
     _model_options.add_options(parser, servers=False)
 
 
@@ -68,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_path_name(arguments.output)
     check_writable(arguments.output)
     _common.check_plot(arguments.plot)
+    _common.refuse_to_replace(arguments, arguments.output, arguments.plot)
 
     from iclbounds.adapters import LanguageModel
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from iclbounds.cli import _common, _model_options
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.printing import printable
-from iclbounds.files.atomic import as_path, check_writable, make_folder
+from iclbounds.files.atomic import as_path, check_writable, make_folder, write_together
 from iclbounds.files.tasks import read_task
+from iclbounds.files.versioned import as_json
 
 NAME = "study"
 SUMMARY = "measure a model on your task, and report how many demonstrations it needs"
@@ -70,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the report (default: %(default)s); the results go beside it, as NAME.study.json",
     )
+    _common.add_overwrite_option(parser)
     add("--csv", metavar="FOLDER", help="also save every table there")
     add(
         "--checkpoint",
@@ -100,6 +102,8 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and save its results and its report."""
     from iclbounds import studies
+    from iclbounds.studies.export import earlier_tables
+    from iclbounds.studies.report.page import report_page
 
     reading = _common.column_options(arguments) | _common.text_options(arguments)
     task = read_task(arguments.task, **reading)
@@ -118,6 +122,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"--csv needs a folder of its own, since a table could replace {file}")
     check_writable(report)
     check_writable(results)
+    tables = earlier_tables(arguments.csv) if arguments.csv else []
+    _common.refuse_to_replace(arguments, report, results, *tables[:1])
     if arguments.csv:
         make_folder(arguments.csv)
 
@@ -145,8 +151,8 @@ def run(arguments: argparse.Namespace) -> int:
             progress=True,
             **{name: value for name, value in numbers.items() if value is not None},
         )
-    studies.write_study(study, results)
-    studies.write_report(study, report)
+    _common.refuse_to_replace(arguments, report, results)  # another run may have ended meanwhile
+    write_together({results: as_json(study.to_dict()), report: report_page(study)})
     if arguments.csv:
         studies.write_tables(study, arguments.csv)
     if not arguments.checkpoint:

@@ -44,10 +44,12 @@ def _is_missing(value: Any) -> bool:
     return differs is value or (getattr(differs, "shape", ()) == () and bool(differs))
 
 
-def _refuse_missing(name: str, item: Any) -> None:
-    """Refuse a missing value at any depth, since a model would be shown it as the word "nan"."""
+def _refuse_unreadable(name: str, item: Any) -> None:
+    """Refuse at any depth what a model would be shown as the word "nan", or as "b'go'"."""
     if isinstance(item, str | int):
         return
+    if isinstance(item, bytes | bytearray):
+        raise InputError(f"{name} is bytes ({reprlib.repr(item)}), and must be text; decode it")
     if isinstance(item, tuple):
         parts: Iterable[tuple[Any, Any]] = enumerate(item)
     elif callable(getattr(item, "items", None)):  # a dict or a table's row, for "{x[key]}"
@@ -61,7 +63,7 @@ def _refuse_missing(name: str, item: Any) -> None:
         return
     for key, part in parts:
         if not isinstance(part, str | int):
-            _refuse_missing(f"{name}[{key!r}]", part)
+            _refuse_unreadable(f"{name}[{key!r}]", part)
 
 
 def as_items(name: str, items: Any, what: str) -> tuple[Any, ...]:
@@ -76,7 +78,7 @@ def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
     pairs = as_items(name, items, "(input, output) pairs")
     if all(map(_is_plain_pair, pairs)):
         return pairs
-    _refuse_missing(name, pairs)
+    _refuse_unreadable(name, pairs)
     for i, pair in enumerate(pairs):
         if not isinstance(pair, tuple) or len(pair) != 2 or pair[0] is None or pair[1] is None:
             raise InputError(
@@ -89,8 +91,8 @@ def as_pairs(name: str, items: Any) -> tuple[tuple[Any, Any], ...]:
 class Prompt:
     """Demonstrations, a query, and any instructions (Eqs. 19 to 24).
 
-    A missing value (NaN, NaT or pandas' NA) is refused wherever it stands. The text "nan" is
-    a word like any other.
+    A missing value (NaN, NaT or pandas' NA) is refused wherever it stands, and so are bytes. The
+    text "nan" is a word like any other.
 
     Parameters
     ----------
@@ -148,11 +150,11 @@ class Prompt:
                     f"instructions must have {len(pairs) + 1} entries, one for each of the "
                     f"{len(pairs)} demonstrations and one for the query; got {len(instructions)}"
                 )
-            _refuse_missing("instructions", instructions)
+            _refuse_unreadable("instructions", instructions)
         given = {"query": query, "answer": answer, "instruction": instruction}
         fields = {name: _snapshot(value) for name, value in given.items()}
         for name, value in fields.items():
-            _refuse_missing(name, value)
+            _refuse_unreadable(name, value)
         vars(self).update(demos=pairs, **fields, repeat=bool(repeat), instructions=instructions)
 
     def first(self, n_demos: int) -> "Prompt":

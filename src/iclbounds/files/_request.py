@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.files.atomic import FileName
 
@@ -109,8 +110,8 @@ class Request:
     quoted: bool | None
 
     def __post_init__(self) -> None:
-        if self.quoted not in (None, True, False):
-            raise InputError(f"quoted must be True, False or None, got {reprlib.repr(self.quoted)}")
+        if self.quoted is not None:
+            checks.flag("quoted", self.quoted)
         if not isinstance(self.encoding, str | None):
             raise InputError(f"encoding must be a name or None, got {reprlib.repr(self.encoding)}")
 

@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -43,17 +44,28 @@ def make_folder(folder: FileName) -> None:
 
 def write_atomically(file: FileName, data: bytes) -> None:
     """Replace `file` with `data`. After a failure, an earlier file is still whole."""
-    target = check_writable(file)
-    temporary = target.with_name(f".iclbounds-{os.urandom(6).hex()}.tmp")
+    write_together({as_path(file): data})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Replace several files. None changes until the disk holds them all."""
+    targets = {file: check_writable(file) for file in contents}
+    temporary = {
+        file: target.with_name(f".iclbounds-{os.urandom(6).hex()}.tmp")
+        for file, target in targets.items()
+    }
     try:
-        with temporary.open("xb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
+        for file, data in contents.items():
+            with temporary[file].open("xb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if targets[file].exists():
+                temporary[file].chmod(targets[file].stat().st_mode)
+        for file, target in targets.items():
+            temporary[file].replace(target)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror or error}") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        for each in temporary.values():
+            each.unlink(missing_ok=True)

@@ -12,9 +12,14 @@ def envelope(kind: str, version: int, content: dict[str, Any]) -> dict[str, Any]
     return {"format": f"iclbounds.{kind}", "format_version": version, **content}
 
 
+def as_json(document: dict[str, Any]) -> bytes:
+    """Return the content of a file of strict JSON."""
+    return (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
+
+
 def write_json(file: FileName, document: dict[str, Any]) -> None:
     """Write strict JSON atomically."""
-    write_atomically(file, (json.dumps(document, indent=1, allow_nan=False) + "\n").encode())
+    write_atomically(file, as_json(document))
 
 
 def is_stored(document: Any) -> bool:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import counted
 from iclbounds.plot.figures import (
     BLUE,
     GREEN,
@@ -56,6 +57,10 @@ def _panels(count: int, rows: Rows, ax: UsersAxes = None) -> tuple[Panels, Any]:
 def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
     axes.plot(columns["n_demos"], columns["mean"], "o-", color=colour, label=label)
     axes.plot(columns["n_demos"], columns["bound"], "v:", color=colour, markersize=4, linewidth=1)
+
+
+def _prompts(columns: dict[str, Any]) -> str:
+    return counted(columns["n_prompts"][0], "prompt")
 
 
 def _with_bound_key(panels: Panels) -> Figure:
@@ -120,7 +125,7 @@ def plot_curves(curves: _Curve | Mapping[Any, _Curve], *, ax: UsersAxes = None) 
     return _with_bound_key(panels)
 
 
-def plot_loss(rows: Rows, name: str = "loss", chance: float | None = None) -> Figure:
+def plot_loss(rows: Rows, name: str = "loss", baseline: float | None = None) -> Figure:
     """Draw a loss or an error under each pair of formats, with its bound."""
     series = _series(rows, "format")
     pairs = sorted({max(1, (format + 1) // 2) for format in series})
@@ -131,9 +136,9 @@ def plot_loss(rows: Rows, name: str = "loss", chance: float | None = None) -> Fi
         look = (BLUE, "correct instruction") if format % 2 else (RED, "incorrect instruction")
         _curve(axes, columns, *(look if format else (GREY, "no instruction")))
         formats = f"formats {2 * pair - 1} and {2 * pair}, " if format else ""
-        axes.set(ylim=(0, 1.02), title=f"{formats}{columns['n_prompts'][0]} prompts")
-    for axes in row_of_axes if chance is not None else ():
-        axes.axhline(chance, color=GREEN, linestyle="--", linewidth=1, label="chance")
+        axes.set(ylim=(0, 1.02), title=f"{formats}{_prompts(columns)}")
+    for axes in row_of_axes if baseline is not None else ():
+        axes.axhline(baseline, color=GREEN, linestyle="--", linewidth=1, label="commonest label")
     row_of_axes[0].set_ylabel(name)
     return _with_bound_key(panels)
 
@@ -146,7 +151,7 @@ def plot_sensitivity(rows: Rows, tolerance: float) -> Figure:
     for axes, (name, columns) in zip(row_of_axes, series.items(), strict=True):
         _curve(axes, columns, GREEN, "measured")
         axes.axhline(tolerance, color=GREY, linestyle="--", label="tolerance")
-        axes.set(ylim=(0, top), title=f"formats {name}, {columns['n_prompts'][0]} prompts")
+        axes.set(ylim=(0, top), title=f"formats {name}, {_prompts(columns)}")
     row_of_axes[0].set_ylabel("change in probability")
     return _with_bound_key(panels)
 

@@ -5,11 +5,12 @@ from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee
 from iclbounds.studies.chain_studies import chain_guarantee, compare_chains, stepwise_guarantee
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit, fit_decay
+from iclbounds.studies.export import write_tables
 from iclbounds.studies.predictor_results import PredictorComparison
 from iclbounds.studies.predictor_study import compare_to_predictor
 from iclbounds.studies.report.page import write_report
 from iclbounds.studies.run import run_study
-from iclbounds.studies.storage import read_study, write_study, write_tables
+from iclbounds.studies.storage import read_study, write_study
 from iclbounds.studies.study import Study
 
 __all__ = [

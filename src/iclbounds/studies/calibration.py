@@ -18,7 +18,9 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, log_rounded_up
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies.problems import checked_problems
+from iclbounds.studies.final_answers import AnswerRule
+from iclbounds.studies.problems import checked_problems, repeated_problems
+from iclbounds.studies.repeats import readings
 
 # Where the model is right, the bound equals the loss, so rounding must not put it just below.
 _NATS_OF_ROUNDING = 1e-4
@@ -124,7 +126,7 @@ def calibrate(
     model : Scorer
         It must be able to generate.
     prompts : sequence of Prompt
-        With answers, and drawn as the new ones will be. It takes 1/δ − 1 or more.
+        With answers, and drawn as the new ones will be. It takes 1/δ − 1 or more distinct ones.
     delta : float, default 0.1
     max_tokens : int, default 32
         The length at which the model's own answer is cut.
@@ -169,5 +171,6 @@ def calibrate(
     losses, own = _losses(model, labelled), _own_losses(model, labelled, most)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(losses == 0, 0, losses / own)
-    factor = conformal_bound(ratios, delta=risk)
+    kept = readings(repeated_problems(labelled, AnswerRule()))
+    factor = max(conformal_bound(ratios[each], delta=risk) for each in kept)
     return Calibration(factor, checks.frozen(losses), checks.frozen(own), risk, model, most)

@@ -2,19 +2,21 @@
 
 import bisect
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.upper_bounds import mean_bound
-from iclbounds.core import checks
+from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label
-from iclbounds.core.printing import confidence, rounded_up
+from iclbounds.core.printing import confidence, counted, rounded_up
 from iclbounds.core.table import format_table
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
 
@@ -81,7 +83,7 @@ class Curve:
         object.__setattr__(self, "n_demos", tuple(int(size) for size in sizes[order]))
         object.__setattr__(self, "samples", checks.frozen(values.take(order, axis=1)))
         object.__setattr__(self, "delta", checks.real("delta", delta, checks.OPEN_UNIT))
-        object.__setattr__(self, "sharp", bool(sharp))
+        object.__setattr__(self, "sharp", checks.flag("sharp", sharp))
 
     @property
     def mean(self) -> Floats:
@@ -140,6 +142,15 @@ class Curve:
         columns = zip(self.n_demos, self.mean, self.bounds, strict=True)
         rows = [[str(n), f"{mean:.3g}", rounded_up(float(bound))] for n, mean, bound in columns]
         return (
-            f"{len(self.samples):,} prompts; the bounds hold together with "
+            f"{counted(len(self.samples), 'prompt')}; the bounds hold together with "
             f"{confidence(self.delta)} confidence\n" + format_table([["N", "mean", "bound"], *rows])
         )
+
+
+def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Give a curve the bounds in its rows of a stored table."""
+    stored = {row["n_demos"]: row["bound"] for row in rows}
+    values = checks.reals("a stored bound", [stored[n] for n in curve.n_demos], checks.UNIT)
+    if not np.array_equal(values, curve.bounds.value):
+        log = logs.log(values)
+        vars(curve)["bounds"] = replace(curve.bounds, log=log, _log_terms={"mean": log})

@@ -112,9 +112,7 @@ def _judge(n: Floats, samples: Floats, delta: float) -> tuple[str, Intervals]:
     return ("exponential", intervals) if gap > 0 else ("power law", _UNKNOWN)
 
 
-def fit_decay(
-    n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05, rng: Any = None
-) -> DecayFit:
+def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) -> DecayFit:
     """Fit β·exp(−αN) + ε, the form of Eq. 31, to the mean of `samples` by least squares.
 
     It is judged against β·N^(−α) + ε by F-tests on each law's distance from the means, in units
@@ -131,8 +129,6 @@ def fit_decay(
     delta : float, default 0.05
         The most that a verdict should be wrong, or an interval miss. The tests assume means
         that are roughly normal, so this is checked by simulation and is no guarantee.
-    rng : int or Generator, optional
-        Has no effect: nothing is drawn.
 
     Returns
     -------
@@ -159,7 +155,6 @@ def fit_decay(
     """
     sizes = checks.counts("n_demos", n_demos)
     risk = checks.real("delta", delta, checks.OPEN_UNIT)
-    checks.generator(rng)
     if sizes.ndim != 1 or len(set(sizes)) < sizes.size or (sizes > 0).sum() < FEWEST_POINTS:
         raise InputError(f"n_demos must be distinct, with four or more above 0; got {n_demos!r}")
     columns = by_label("samples", samples, [int(size) for size in sizes], axis=1)

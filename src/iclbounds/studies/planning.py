@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from iclbounds.confidence.upper_bounds import mean_bound
-from iclbounds.core.printing import rounded_down
+from iclbounds.core.printing import counted, rounded_down
 from iclbounds.studies.plan import Plan
 
 _MOST_PROMPTS = 10**6
@@ -26,17 +26,21 @@ def prompts_needed(tolerance: float, n_sizes: int, delta: float, sharp: bool) ->
     return f"{counts[place]:,}" if place < len(counts) else f"over {_MOST_PROMPTS:,}"
 
 
-def warn_if_out_of_reach(plan: Plan, *, delta: float, tolerance: float, sharp: bool) -> None:
+def warn_if_out_of_reach(
+    plan: Plan, *, delta: float, tolerance: float, sharp: bool, chose_other: bool
+) -> None:
     """Warn of each number of prompts with which no bound can be under the tolerance."""
     limits = len(plan.n_demos), delta, sharp
     counts = {"n_prompts": (plan.n_prompts, "no bound")}
-    if plan.n_other and (plan.correct or plan.incorrect):
+    # By default formats 3 to 6 get a first look only, and their findings say so.
+    if chose_other and plan.n_other and (plan.correct or plan.incorrect):
         counts["n_other"] = plan.n_other, "no bound for formats 3 to 6"
     for name, (count, subject) in counts.items():
         if (least := least_bound(count, *limits)) >= tolerance:
+            flag = f"--{name.replace('_', '-')}"
             warnings.warn(
-                f"with {count} prompts, {subject} can be under {rounded_down(least, 2)}, and the "
-                f"tolerance is {tolerance:g}. That takes {name} (--{name.replace('_', '-')}) of "
-                f"{prompts_needed(tolerance, *limits)} even if the mean is 0",
+                f"with {counted(count, 'prompt')}, {subject} can be under "
+                f"{rounded_down(least, 2)}, and the tolerance is {tolerance:g}. That takes {name} "
+                f"({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0",
                 stacklevel=3,
             )

@@ -16,7 +16,7 @@ from iclbounds.studies.planning import warn_if_out_of_reach
 from iclbounds.studies.study import Study
 from iclbounds.studies.task_work import TaskWork
 
-_USUAL_GRADIENTS, _USUAL_PATHS = 10, 5
+_USUAL_OTHER, _USUAL_GRADIENTS, _USUAL_PATHS = 10, 10, 5
 
 
 def run_study(
@@ -27,7 +27,7 @@ def run_study(
     incorrect: str | Sequence[str] = (),
     n_demos: Sequence[int] | None = None,
     n_prompts: int = 200,
-    n_other: int = 10,
+    n_other: int | None = None,
     n_gradients: int | None = None,
     candidates: Mapping[str, Sequence[Pair]] | None = None,
     n_orderings: int = 2,
@@ -63,8 +63,8 @@ def run_study(
         By default 0, 1, 2, 4, 8 and 16, as far as the task has rows.
     n_prompts : int, default 200
         For no instruction, for formats 1 and 2, and for each candidate.
-    n_other : int, default 10
-        Prompts for each of formats 3 to 6. 0 leaves them out.
+    n_other : int, optional
+        Prompts for each of formats 3 to 6. By default 10, and 0 leaves them out.
     n_gradients : int, optional
         Prompts for each format's gradients. By default 10, or none if the model gives none.
     candidates : dict, optional
@@ -77,13 +77,13 @@ def run_study(
         Show each candidate in the order given, so that two orders of one set can be compared.
     labels : sequence or True, optional
         For classification: also measure the error and the loss among these labels. True takes
-        the task's own outputs.
+        the task's own outputs. Templates and candidates are then judged by that loss.
     templates : sequence of str, optional
         Two or more, to compare on the same prompts.
     shuffle : bool, default False
         Also measure how far a shuffle of the demonstrations moves the answer's probability.
     task_name : str, optional
-        Names the task in the report.
+        Names the task's file in the findings and the report.
     delta : float, default 0.05
         The probability that any bound of one curve fails, and that any candidate is misjudged.
     tolerance : float, default 0.1
@@ -116,9 +116,8 @@ def run_study(
     >>> study.loss[0].n_demos, study.loss[0].bounds.shape
     ((0, 1, 2), (3,))
     """
-    checks.instance("sharp", sharp, bool)
-    checks.instance("shuffle", shuffle, bool)
-    checks.instance("fixed_orders", fixed_orders, bool)
+    sharp, shuffle = checks.flag("sharp", sharp), checks.flag("shuffle", shuffle)
+    fixed_orders = checks.flag("fixed_orders", fixed_orders)
     if task_name is not None:
         checks.instance("task_name", task_name, str)
     pairs = task_checks.checked_pairs("task", task)
@@ -128,7 +127,7 @@ def run_study(
         incorrect=task_checks.checked_wordings("incorrect", incorrect),
         n_demos=task_checks.checked_sizes(n_demos, pairs),
         n_prompts=checks.count("n_prompts", n_prompts, 1),
-        n_other=checks.count("n_other", n_other),
+        n_other=checks.count("n_other", _USUAL_OTHER if n_other is None else n_other),
         n_gradients=checks.count(
             "n_gradients", _USUAL_GRADIENTS if n_gradients is None else n_gradients
         ),
@@ -153,7 +152,7 @@ def run_study(
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
     source = ModelSource.of(model, model_options, executor)
-    warn_if_out_of_reach(plan, **limits, sharp=sharp)
+    warn_if_out_of_reach(plan, **limits, sharp=sharp, chose_other=n_other is not None)
     options = {"n_gradients": n_gradients, "n_paths": n_paths}
     work = TaskWork(
         plan,
@@ -168,7 +167,7 @@ def run_study(
     return Study(
         settings,
         outcome.metadata,
-        outcome.tables,
+        {table: rows for table, rows in outcome.tables.items() if rows},
         task_name=task_name,
         example=outcome.examples[0],
         sharp=sharp,

@@ -2,7 +2,6 @@
 
 import reprlib
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from iclbounds.adapters.layout import Layout
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
+from iclbounds.studies.final_answers import as_number
 from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.version1 import format_tables
 
@@ -48,12 +48,10 @@ def checked_pairs(name: str, pairs: Any) -> list[Pair]:
                 raise _too_long(f"a cell in row {i + 1} of {name} (index {i})", text)
     for i, (_, output) in enumerate(given):
         if isinstance(output, list) and len(output) > 1:
-            warnings.warn(
-                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which is read as the "
-                "steps of one answer, not as accepted answers. Give one, or a tuple of steps",
-                stacklevel=3,
+            raise InputError(
+                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which may be "
+                "accepted answers or steps. Give one answer, or a tuple of steps"
             )
-            break
     return list(items)
 
 
@@ -97,6 +95,11 @@ def checked_candidates(candidates: Any, task: list[Pair]) -> dict[str, list[Pair
     return sets
 
 
+def _label_key(text: str) -> object:
+    """Return what two spellings of one label share, as "Yes" and "yes." or "1" and "1.0" do."""
+    return as_number(text) or identity(text).removesuffix(".")
+
+
 def checked_labels(labels: Any, task: list[Pair]) -> tuple[Any, ...]:
     """Return two or more labels that hold every output; for True, the task's own outputs."""
     if labels is None or labels is False:
@@ -107,6 +110,13 @@ def checked_labels(labels: Any, task: list[Pair]) -> tuple[Any, ...]:
         raise InputError(
             f"labels must be two or more, none empty; got {reprlib.repr(list(by_text))}"
         )
+    spelt: dict[object, str] = {}
+    for text in by_text:
+        if (other := spelt.setdefault(_label_key(text), text)) != text and labels is True:
+            raise InputError(
+                f"the outputs {other!r} and {text!r} look like one label. Spell them alike or, if "
+                "they are two classes, list every label in labels= (--labels)"
+            )
     for index, (_, output) in enumerate(task):
         if str(output) not in by_text:
             raise InputError(
@@ -137,6 +147,10 @@ def refuse_oversize(plan: Plan) -> None:
     # The later measurements hold a prompt for each N, and labels one for each label too.
     for_loss = sum(size for _, table, size in format_tables(plan) if table == "samples")
     sweeps = for_loss * len(plan.labels) + plan.n_prompts * (len(plan.templates) + 2 * plan.shuffle)
+    sweeps += plan.n_prompts * len(plan.templates) * len(plan.labels)
+    among_labels = plan.n_prompts * plan.n_orderings * len(plan.labels)
+    prompts += among_labels * len(plan.candidates)
+    demos += among_labels * sum(map(len, plan.candidates.values()))
     prompts, demos = prompts + sweeps * len(plan.n_demos), demos + sweeps * sum(plan.n_demos)
     refuse_too_many(prompts, demos, "n_prompts, n_other, n_gradients, n_orderings or n_demos")
 

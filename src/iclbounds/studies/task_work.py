@@ -1,6 +1,7 @@
 """A study of a task, as work for the engine."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,13 +18,12 @@ from iclbounds.studies.engine.jobs import Row
 from iclbounds.studies.engine.work import Work
 from iclbounds.studies.measurements import MEASUREMENTS
 from iclbounds.studies.measurements.candidates import in_given_order
-from iclbounds.studies.measurements.loss import Loss
 from iclbounds.studies.measurements.measurement import main_jobs
 from iclbounds.studies.plan import Pair, Plan
 
 _USUAL_SEEDS = range(10_000)
 _DEMOS_SHOWN = 2
-#: Stored only when in use, so that a study without them has the settings of format version 1.
+#: Stored only when in use, as format version 1 has none of them.
 _LATER_SETTINGS = ("labels", "templates", "shuffle", "fixed_orders")
 
 
@@ -36,12 +36,16 @@ class TaskWork(Work):
         if plan.fixed_orders:
             frozen = [in_given_order(job, plan) for job in frozen]
         self._n_frozen, wanted = len(frozen), set(asked)
-        drawn = [job for job in frozen if job.table == Loss.table]
+        in_order = sorted(MEASUREMENTS, key=lambda each: each.first_version)
         later = {name: value for name in _LATER_SETTINGS if (value := getattr(plan, name))}
         if plan.labels:
             later["labels"] = [str(label) for label in plan.labels]
+            outputs = Counter(str(y) for _, y in plan.task)
+            later["label_counts"] = [outputs[label] for label in later["labels"]]
+        rows = {(task_checks.identity(x), task_checks.identity(y)) for x, y in plan.task}
+        later["n_distinct_rows"] = len(rows)
         super().__init__(
-            [*frozen, *(job for each in MEASUREMENTS for job in each.jobs(plan, drawn))],
+            [*frozen, *(job for each in in_order for job in each.jobs(plan, frozen))],
             MEASUREMENTS,
             version1.settings(plan, frozen) | strict(later),
             version1.probe_prompts(frozen),
@@ -52,7 +56,7 @@ class TaskWork(Work):
             ],
         )
         shown = max(n for n in plan.n_demos if n <= max(_DEMOS_SHOWN, plan.n_demos[0]))
-        self.examples = [main_jobs(plan, drawn)[0].prompts[0].first(shown)]
+        self.examples = [main_jobs(plan, frozen)[0].prompts[0].first(shown)]
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"seed": self._seed}

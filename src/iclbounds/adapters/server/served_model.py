@@ -90,6 +90,8 @@ class ServedModel(Adapter):
             template=template, separator=separator, step_separator=step_separator, stop=stop
         )
         text = TextLayout(layout, chat=chat, system=system) if tokenizer is None else None
+        if bos is not None:
+            bos = checks.flag("bos", bos)
         if model is not None:
             checks.instance("model", model, str)
         if concurrency is not None:

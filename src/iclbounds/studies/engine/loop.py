@@ -1,7 +1,6 @@
 """Checks a study, hands out its jobs, and gathers them."""
 
 import queue
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
@@ -9,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from iclbounds.core import checks
 from iclbounds.core.progress import progress_bar
 from iclbounds.files.atomic import FileName
 from iclbounds.studies.engine import _cluster
@@ -40,6 +40,7 @@ def run_work(
     progress: bool,
 ) -> Outcome:
     """Do every job that the checkpoint does not hold."""
+    checks.flag("progress", progress)
     with open_checkpoint(checkpoint) as saved:
         try:
             start = _start(work, source, saved, executor)
@@ -60,9 +61,6 @@ def _start(work: Work, source: ModelSource, saved: Checkpoint, executor: Executo
     tried = {work.jobs[index].table for index in kept}
     check = partial(preflight, source, work, saved.stored, tried)
     ((_, start),) = _as_they_finish([check], executor)
-    if source.has_workers:  # a worker's own warnings reach nobody
-        for message in start.warnings:
-            warnings.warn(message, stacklevel=4)
     saved.start(work.header() | {"probe": start.probe.found}, kept | start.finished)
     return start
 

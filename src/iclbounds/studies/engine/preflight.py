@@ -1,7 +1,6 @@
 """Finds, before a study's first job, whatever would stop it or spoil it later."""
 
 import hashlib
-import warnings
 from collections import defaultdict
 from collections.abc import Container
 from typing import Any, NamedTuple
@@ -35,7 +34,6 @@ class Start(NamedTuple):
     #: For each table that the scorer cannot give, why.
     left_out: dict[str, str]
     examples: list[str | None]
-    warnings: list[str]
 
 
 def preflight(
@@ -48,9 +46,7 @@ def preflight(
         for measurement in used:
             if not isinstance(scorer, measurement.needs):
                 left_out[measurement.table] = _leave_out(work, measurement, _lack(measurement))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            digests, widths = _tokenise(scorer, work, left_out)
+        digests, widths = _tokenise(scorer, work, left_out)
         probe = take_probe(scorer, work.probe_prompts)
         probe.found["tokens"] = digests or None
         held.accept(probe)
@@ -68,8 +64,7 @@ def preflight(
         held.refuse_other(probe)
         batches = plan_batches(scorer, work, widths)
         examples = [_as_read(scorer, prompt) for prompt in work.examples]
-    messages = list(dict.fromkeys(str(each.message) for each in caught))
-    return Start(probe, batches, finished, left_out, examples, messages)
+    return Start(probe, batches, finished, left_out, examples)
 
 
 def _as_read(scorer: Scorer, prompt: Prompt) -> str | None:

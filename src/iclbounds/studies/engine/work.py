@@ -66,9 +66,9 @@ class Work:
     def _belong_to(self, job: Job, rows: list[Row]) -> bool:
         measurement = self.measurements[job.table]
         values = [row.get(measurement.column) for row in rows]
+        expected = [strict(labels).items() for labels in job.labels]
         return (
-            bool(rows)
-            and measurement.n_rows(job) in (None, len(rows))
+            measurement.n_rows(job) in (None, len(rows))
             and all(map(is_number, values))
-            and strict(job.labels[0]).items() <= rows[0].items()
+            and all(any(each <= row.items() for each in expected) for row in rows[:1])
         )

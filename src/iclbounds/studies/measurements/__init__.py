@@ -7,15 +7,20 @@ from iclbounds.studies.measurements.loss import Loss
 from iclbounds.studies.measurements.measurement import TaskMeasurement
 from iclbounds.studies.measurements.order_effect import OrderEffect
 from iclbounds.studies.measurements.path_slopes import PathSlopes
+from iclbounds.studies.measurements.rival_labels import CandidateLabels, TemplateLabels
 from iclbounds.studies.measurements.templates import Templates
 from iclbounds.studies.measurements.token_scores import TokenLogProbs
+from iclbounds.studies.measurements.written import WrittenAnswers
 
 MEASUREMENTS: list[TaskMeasurement] = [
+    WrittenAnswers(),
     LabelSets(),
     Loss(),
     Templates(),
+    TemplateLabels(),
     OrderEffect(),
     Candidates(),
+    CandidateLabels(),
     PathSlopes(),
     Gradients(),
     TokenLogProbs(),

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -18,10 +17,12 @@ from iclbounds.studies.measurements.measurement import (
     Findings,
     TaskMeasurement,
     comparisons,
+    judged_rows,
     leader_sentence,
     losses_by,
 )
 from iclbounds.studies.measurements.path_slopes import slope_columns
+from iclbounds.studies.measurements.rival_labels import CandidateLabels
 from iclbounds.studies.plan import Plan
 from iclbounds.studies.sections import Section
 
@@ -30,11 +31,7 @@ class Candidates(TaskMeasurement):
     """A row for each set, query and ordering."""
 
     table = "orderings"
-    first_columns: ClassVar = {
-        "orderings": "candidate,prompt,query,",
-        "candidates": "candidate,n_demos,mean,",
-        "comparisons": "first,second,difference,",
-    }
+    summary_tables = ("candidates", "comparisons")
 
     def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
         prompts = [prompt for job in jobs for prompt in job.prompts]
@@ -42,10 +39,14 @@ class Candidates(TaskMeasurement):
         for job in jobs:
             yield [{**labels, "log_prob": next(log_probs)} for labels in job.labels]
 
+    def _judged(self, study: Findings) -> tuple[list[Row], str]:
+        return judged_rows(study, self.table, CandidateLabels.table)
+
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
         rows, n_orderings = study.measurements[self.table], study.settings["n_orderings"]
         by_ordering = losses_by(rows, "candidate", n_orderings)
-        losses = {name: each.mean(axis=1) for name, each in by_ordering.items()}
+        judged = losses_by(self._judged(study)[0], "candidate", n_orderings)
+        losses = {name: each.mean(axis=1) for name, each in judged.items()}
         share = study.delta / len(losses)
         ranked = [
             {
@@ -68,7 +69,8 @@ class Candidates(TaskMeasurement):
         if "comparisons" in study.tables:
             means = {row["candidate"]: row["mean"] for row in ranked}
             compared = study.tables["comparisons"]
-            yield leader_sentence("Of the candidate sets", "held-out loss", means, compared)
+            what = f"held-out {self._judged(study)[1]}"
+            yield leader_sentence("Of the candidate sets", what, means, compared)
         if study.settings.get("fixed_orders"):
             return
         for first, second in itertools.combinations(sets := study.settings["candidates"], 2):
@@ -90,11 +92,11 @@ class Candidates(TaskMeasurement):
         order = "in the given order" if study.settings.get("fixed_orders") else "in random orders"
         yield Section(
             "Which demonstrations are better?",
-            f"The loss on queries that are in no set, with the set {order}. The slope is the "
-            "median over paths from a set's own first demonstration, asked again, to a held-out "
-            "query. It is an estimate, and does not rank the sets: a confidently wrong model is "
-            "flat too. The model slope is that of the two answers' own probabilities, without the "
-            "moving target.",
+            f"The {self._judged(study)[1]} on queries that are in no set, with the set {order}. "
+            "The slope is the median over paths from a set's own first demonstration, asked "
+            "again, to a held-out query. It is an estimate, and does not rank the sets: a "
+            "confidently wrong model is flat too. The model slope is that of the two answers' own "
+            "probabilities, without the moving target.",
             study.tables["candidates"],
         )
         yield Section(

@@ -1,7 +1,6 @@
 """The gradient of the answer's probability in the instruction (Eq. 29)."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from iclbounds.adapters import defaults
 from iclbounds.adapters.base import Adapter
@@ -25,10 +24,7 @@ class Gradients(TaskMeasurement):
     table = "gradients"
     needs = HasGradients
     option = "n_gradients"
-    first_columns: ClassVar = {
-        "gradients": "format,prompt,query,",
-        "mean_gradients": "format,n_demos,n_prompts,",
-    }
+    summary_tables = ("mean_gradients",)
 
     def jobs_a_call(self, scorer: Scorer) -> int:
         return _JOBS_A_CALL if isinstance(scorer, Adapter) else 1

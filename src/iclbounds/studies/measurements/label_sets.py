@@ -1,10 +1,9 @@
 """Classification: the error among a set of labels, and the loss normalised over them."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,39 +19,50 @@ from iclbounds.studies.measurements.measurement import (
     column_of,
     curve_rows,
     grouped,
+    loss_jobs,
+    main_format,
+    rows_name,
 )
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.plan import Plan
 from iclbounds.studies.sections import Section
 
 #: Closer than this many nats, two labels are tied: rounding must not pick the winner.
 _TIE = 1e-9
 
 
-class LabelSets(TaskMeasurement):
-    """A row for each format, prompt and N. A job's prompts start with the true label, at each N."""
+def label_job(table: str, job: Job, labels: Sequence[Any]) -> Job:
+    """Return a job that scores every label, the true one first, on each prompt of another job."""
+    prompts = [
+        replace(prompt, answer=label)
+        for prompt in job.scored()
+        for label in [prompt.answer, *(x for x in labels if str(x) != str(prompt.answer))]
+    ]
+    columns = tuple({**job.labels[0], "n_demos": n} for n in job.n_demos) or job.labels
+    return Job(table, columns, tuple(prompts))
 
-    table = "labels"
-    needs = Scorer
+
+class AmongLabels(TaskMeasurement):
+    """The error and the loss among the labels, for each row of a `label_job`."""
+
+    needs: ClassVar[type] = Scorer
     column = "loss"
-    first_columns: ClassVar = {
-        "labels": "format,prompt,query,",
-        "label_error": "format,n_demos,n_prompts,",
-        "label_loss": "format,n_demos,n_prompts,",
-    }
 
-    def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterator[Job]:
-        for job in drawn if plan.labels else ():
-            answer = job.prompts[0].answer
-            labels = [answer, *(each for each in plan.labels if str(each) != str(answer))]
-            prompts = [replace(prompt, answer=each) for prompt in job.scored() for each in labels]
-            columns = tuple({**job.labels[0], "n_demos": n} for n in job.n_demos)
-            yield Job(self.table, columns, tuple(prompts))
-
-    def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
+    def measure(self, scorer: Any, jobs: Sequence[Job]) -> Iterator[list[Row]]:
         log_probs = defaults.grouped_log_probs(scorer, [job.prompts for job in jobs])
         for job, found in zip(jobs, log_probs, strict=True):
-            by_size = zip(job.labels, found.reshape(len(job.labels), -1), strict=True)
-            yield [columns | _judged(among) for columns, among in by_size]
+            by_row = zip(job.labels, found.reshape(len(job.labels), -1), strict=True)
+            yield [columns | _judged(among) for columns, among in by_row]
+
+
+class LabelSets(AmongLabels):
+    """A row for each format, prompt and N."""
+
+    table = "labels"
+    summary_tables = ("label_error", "label_loss")
+
+    def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterator[Job]:
+        for job in loss_jobs(drawn) if plan.labels else ():
+            yield label_job(self.table, job, plan.labels)
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
         tables = {"label_error": study.label_error, "label_loss": study.label_loss}
@@ -66,18 +76,22 @@ class LabelSets(TaskMeasurement):
         }
 
     def answers(self, study: Findings) -> Iterator[str]:
-        errors, losses = study.label_error, study.label_loss
-        format = 1 if 1 in errors else NO_INSTRUCTION
-        error, loss, n = errors[format], losses[format], errors[format].n_demos
+        format = main_format(study)
+        error, loss = study.label_error[format], study.label_loss[format]
         condition = "under a correct instruction" if format else "with no instruction"
-        top = float(error.bounds[-1])
-        verdict = "is better than" if top < _chance(study) else "does not clearly beat"
-        yield (
+        top, n = float(error.bounds[-1]), error.n_demos
+        sentence = (
             f"Among the {len(study.settings['labels'])} labels, the error {condition} is "
             f"{error.mean[0]:.3g} at N = {n[0]} and {error.mean[-1]:.3g} at N = {n[-1]}, where it "
-            f"is at most {rounded_up(top)}. That {verdict} chance, {_chance(study):.3g}. Always "
-            f"giving the commonest label is wrong on {_majority_error(study):.3g} of these prompts."
+            f"is at most {rounded_up(top)}."
         )
+        if (baseline := _baseline(study)) is not None:
+            verdict = "is better than" if top < baseline else "does not clearly beat"
+            sentence += (
+                f" That {verdict} always giving the commonest label, which is wrong on "
+                f"{baseline:.3g} of {rows_name(study)}."
+            )
+        yield sentence
         yield (
             f"The loss among the labels goes from {loss.mean[0]:.3g} to {loss.mean[-1]:.3g}. "
             "Unlike the plain loss, it does not fall when the model learns only the format."
@@ -92,7 +106,7 @@ class LabelSets(TaskMeasurement):
         }
         for column, note in notes.items():
             name = f"{column} among the labels"
-            draw = partial(plot_loss, name=name, chance=_chance(study))
+            draw = partial(plot_loss, name=name, baseline=_baseline(study))
             yield Section(f"The {name}", note, study.tables[f"label_{column}"], draw)
 
 
@@ -107,13 +121,10 @@ def _judged(log_probs: Floats) -> Row:
     }
 
 
-def _chance(study: Findings) -> float:
-    return 1 - 1 / len(study.settings["labels"])
-
-
-def _majority_error(study: Findings) -> float:
-    rows = grouped(study.measurements[LabelSets.table], "format")[NO_INSTRUCTION,]
-    return 1 - max(Counter(row["answer"] for row in rows).values()) / len(rows)
+def _baseline(study: Findings) -> float | None:
+    """Return the least error, and loss, of a constant answer. Older studies did not record it."""
+    counts = study.settings.get("label_counts")
+    return None if counts is None else 1 - max(counts) / sum(counts)
 
 
 def label_curves(study: Findings, column: str) -> dict[int, Curve]:

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from iclbounds.adapters import defaults
 from iclbounds.adapters.scorer import Scorer
+from iclbounds.core.estimate import Estimate
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
+from iclbounds.studies.decay import DecayFit
 from iclbounds.studies.engine.jobs import Job, Row
 from iclbounds.studies.measurements.measurement import (
     Findings,
     TaskMeasurement,
     curve_rows,
     losses_by,
+    main_format,
+    rows_name,
     sweep_rows,
 )
 from iclbounds.studies.plan import NO_INSTRUCTION
@@ -34,20 +37,13 @@ class Loss(TaskMeasurement):
 
     table = "samples"
     needs = Scorer
-    first_columns: ClassVar = {
-        "samples": "format,prompt,query,",
-        "loss": "format,n_demos,n_prompts,",
-        "sensitivity": "formats,n_demos,n_prompts,",
-        "fits": "curve,scale,scale_low,",
-    }
+    summary_tables = ("loss", "sensitivity", "fits")
 
     def jobs_a_call(self, scorer: Scorer) -> int | None:
         return 1 if defaults.sweeps_one_at_a_time(scorer) else None
 
     def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        table = defaults.sweeps(scorer, [job.prompts[0] for job in jobs], jobs[0].n_demos)
-        for job, log_probs in zip(jobs, table, strict=True):
-            yield sweep_rows(job, log_probs)
+        yield from sweep_rows(scorer, jobs)
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
         return {
@@ -61,9 +57,10 @@ class Loss(TaskMeasurement):
         }
 
     def answers(self, study: Findings) -> Iterator[str]:
-        format = 1 if 1 in study.loss else NO_INSTRUCTION
+        format = main_format(study)
         condition = "under a correct instruction (format 1)" if format else "with no instruction"
-        sentence = f"The loss {condition} {_standing(study.loss[format], study.tolerance)}"
+        standing = _standing(study.loss[format], study.tolerance)
+        sentence = f"On {rows_name(study)}, the loss {condition} {standing}"
         if format:
             bare = study.loss[NO_INSTRUCTION]
             sentence += f" With no instruction it is {_at_last(bare)}."
@@ -123,14 +120,31 @@ def _sensitivity_rows(study: Findings) -> Iterator[Row]:
             yield {"formats": f"{a} and {b}", **row, "loss_correct": right, "loss_incorrect": wrong}
 
 
-def _fit_rows(study: Findings) -> Iterator[Row]:
+def curve_names(study: Findings) -> dict[str, Curve]:
+    """Return the curves by their names in the table of fits."""
     curves = {}
     for format, curve in study.loss.items():
         name = "no instruction" if format == NO_INSTRUCTION else f"format {format}"
         curves[f"loss, {name}"] = curve
     for (a, b), curve in study.sensitivity.items():
         curves[f"sensitivity, {a} and {b}"] = curve
-    for name, curve in curves.items():
+    return curves
+
+
+def stored_fit(row: Row) -> DecayFit:
+    """Return the fit that a row of that table holds."""
+    names = ("scale", "rate", "floor")
+    errors = {"exponential": row["exponential_error"], "power law": row["power_law_error"]}
+    return DecayFit(
+        **{name: Estimate(float(row[name])) for name in names},
+        intervals={name: (float(row[f"{name}_low"]), float(row[f"{name}_high"])) for name in names},
+        held_out_error={law: float(error) for law, error in errors.items()},
+        verdict=row["verdict"],
+    )
+
+
+def _fit_rows(study: Findings) -> Iterator[Row]:
+    for name, curve in curve_names(study).items():
         if (fit := curve.fit) is not None:
             row: Row = {"curve": name}
             for key, (low, high) in fit.intervals.items():

@@ -2,14 +2,17 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from iclbounds.adapters import defaults
+from iclbounds.adapters.scorer import HasTemplates, Scorer
 from iclbounds.confidence.intervals import difference_interval, paired_verdict
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
+from iclbounds.core.printing import counted
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.engine.jobs import Job, Measurement, Row
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
@@ -21,6 +24,10 @@ class Findings(Protocol):
 
     @property
     def settings(self) -> dict[str, Any]: ...
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+    @property
+    def task_name(self) -> str | None: ...
     @property
     def measurements(self) -> dict[str, list[Row]]: ...
     @property
@@ -44,14 +51,17 @@ class Findings(Protocol):
 class TaskMeasurement(Measurement):
     """A measurement of `run_study`. The methods that read a study are called only if it ran."""
 
-    #: How the header of each of its tables starts, which tells its CSV file from a user's own.
-    first_columns: ClassVar[Mapping[str, str]] = {}
+    #: The names of the tables that `summaries` gives.
+    summary_tables: ClassVar[tuple[str, ...]] = ()
+
+    #: The first format version of a checkpoint that holds its jobs, which follow all older ones.
+    first_version: ClassVar[int] = 2
 
     #: Whether it has jobs only when the user asks, so that it is never left out.
     is_asked_for: ClassVar[bool] = False
 
     def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterable[Job]:
-        """Yield its jobs, unless `version1` has frozen them. `drawn` are those of the loss."""
+        """Yield its jobs, unless `version1` has frozen them. `drawn` are the frozen ones."""
         return ()
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
@@ -81,24 +91,71 @@ def column_of(rows: Iterable[Row], name: str) -> Floats:
 
 
 def losses_by(rows: Iterable[Row], column: str, width: int) -> dict[Any, Floats]:
-    """Return 1 − q for each value of a column, with a row for each prompt."""
+    """Return the loss among the labels, or else 1 − q, by a column, with a row for each prompt."""
+
+    def losses(group: list[Row]) -> Floats:
+        if "loss" in group[0]:
+            return column_of(group, "loss")
+        return 0 - np.expm1(column_of(group, "log_prob"))
+
     return {
-        value: checks.frozen(0 - np.expm1(column_of(group, "log_prob")).reshape(-1, width))
+        value: checks.frozen(losses(group).reshape(-1, width))
         for (value,), group in grouped(rows, column).items()
     }
 
 
+def judged_rows(study: Findings, plain: str, among_labels: str) -> tuple[list[Row], str]:
+    """Return the rows by which rivals are judged, and the name of their loss."""
+    if among_labels in study.measurements:
+        return study.measurements[among_labels], "loss among the labels"
+    return study.measurements[plain], "loss"
+
+
+def loss_jobs(drawn: Sequence[Job]) -> list[Job]:
+    """Return the jobs of the loss, in every format."""
+    return [job for job in drawn if job.table == "samples"]
+
+
 def main_jobs(plan: Plan, drawn: Sequence[Job]) -> list[Job]:
     """Return the loss's jobs under a correct instruction or, if none was given, under none."""
-    return [
-        job for job in drawn if job.labels[0]["format"] == (1 if plan.correct else NO_INSTRUCTION)
-    ]
+    format = 1 if plan.correct else NO_INSTRUCTION
+    return [job for job in loss_jobs(drawn) if job.labels[0]["format"] == format]
 
 
-def sweep_rows(job: Job, log_probs: Floats) -> list[Row]:
-    """Return a row for each of a job's numbers of demonstrations."""
-    points = zip(job.n_demos, log_probs, strict=True)
-    return [{**job.labels[0], "n_demos": n, "log_prob": value} for n, value in points]
+def main_format(study: Findings) -> int:
+    """Return the format of those jobs."""
+    return 1 if 1 in study.loss else NO_INSTRUCTION
+
+
+def rows_name(study: Findings) -> str:
+    """Return what the prompts were drawn from, which is all that a guarantee covers."""
+    total, distinct = study.settings["n_rows"], study.settings.get("n_distinct_rows")
+    rows = counted(total, "distinct row" if distinct == total else "row")
+    if distinct not in (None, total):
+        rows += f" ({distinct:,} distinct)"
+    return f"the {rows} of {study.task_name or 'the given table'}"
+
+
+def under_own_template(
+    measure: Callable[[Scorer, Sequence[Job]], Iterable[list[Row]]],
+    scorer: HasTemplates,
+    jobs: Sequence[Job],
+) -> list[list[Row]]:
+    """Return the rows of each job, measured under the template that it names."""
+    found: dict[int, list[Row]] = {}
+    for template in dict.fromkeys(job.labels[0]["template"] for job in jobs):
+        own = {i: job for i, job in enumerate(jobs) if job.labels[0]["template"] == template}
+        rows = measure(scorer.with_template(template), list(own.values()))
+        found |= dict(zip(own, rows, strict=True))
+    return [found[index] for index in range(len(jobs))]
+
+
+def sweep_rows(scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
+    """Yield for each job a row for each of its numbers of demonstrations."""
+    table = defaults.sweeps(scorer, [job.prompts[0] for job in jobs], jobs[0].n_demos)
+    for job, log_probs in zip(jobs, table, strict=True):
+        points = zip(job.n_demos, log_probs, strict=True)
+        yield [{**job.labels[0], "n_demos": n, "log_prob": value} for n, value in points]
 
 
 def curve_rows(curve: Curve) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """How far the order of the demonstrations moves the answer's probability."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 import numpy as np
 
@@ -25,10 +24,7 @@ _OWN_STREAM = 4  # after those of `version1`
 class OrderEffect(Shuffles, TaskMeasurement):
     """A row for each prompt and each N from 2 on."""
 
-    first_columns: ClassVar = {
-        "shuffles": "format,prompt,query,",
-        "order_effect": "n_demos,n_prompts,mean,",
-    }
+    summary_tables = ("order_effect",)
 
     def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterator[Job]:
         sizes = [n for n in plan.n_demos if n > 1]

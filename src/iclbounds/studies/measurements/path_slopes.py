@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ class PathSlopes(TaskMeasurement):
     needs = HasPaths
     option = "n_paths"
     column = "slope"
-    first_columns: ClassVar = {"paths": "candidate,prompt,query,"}
 
     def jobs_a_call(self, scorer: Scorer) -> int:
         return 1

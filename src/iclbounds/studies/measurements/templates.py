@@ -1,14 +1,11 @@
 """Several templates, compared on the same prompts."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
-from iclbounds.adapters import defaults
 from iclbounds.adapters.inspection import inspector_of
 from iclbounds.adapters.scorer import HasTemplates
-from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.studies.curves import Curve
+from iclbounds.studies.curves import Curve, keep_bounds
 from iclbounds.studies.engine.jobs import Job, Row
 from iclbounds.studies.measurements.measurement import (
     Findings,
@@ -16,11 +13,14 @@ from iclbounds.studies.measurements.measurement import (
     comparisons,
     curve_rows,
     grouped,
+    judged_rows,
     leader_sentence,
     losses_by,
     main_jobs,
     sweep_rows,
+    under_own_template,
 )
+from iclbounds.studies.measurements.rival_labels import TemplateLabels
 from iclbounds.studies.plan import Plan
 from iclbounds.studies.sections import Section
 
@@ -31,11 +31,7 @@ class Templates(TaskMeasurement):
     table = "templates"
     needs = HasTemplates
     is_asked_for = True
-    first_columns: ClassVar = {
-        "templates": "template,format,prompt,",
-        "template_loss": "template,n_demos,n_prompts,",
-        "template_comparisons": "n_demos,first,second,",
-    }
+    summary_tables = ("template_loss", "template_comparisons")
 
     def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterator[Job]:
         for template in plan.templates:
@@ -53,19 +49,17 @@ class Templates(TaskMeasurement):
             raise InputError(f"under the template {template!r}, {error}") from None
 
     def measure(self, scorer: HasTemplates, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        found: dict[int, Floats] = {}
-        for template in dict.fromkeys(job.labels[0]["template"] for job in jobs):
-            own = [i for i, job in enumerate(jobs) if job.labels[0]["template"] == template]
-            prompts = [jobs[i].prompts[0] for i in own]
-            table = defaults.sweeps(scorer.with_template(template), prompts, jobs[0].n_demos)
-            found |= dict(zip(own, table, strict=True))
-        for index, job in enumerate(jobs):
-            yield sweep_rows(job, found[index])
+        yield from under_own_template(sweep_rows, scorer, jobs)
+
+    def _judged(self, study: Findings) -> tuple[list[Row], str]:
+        return judged_rows(study, self.table, TemplateLabels.table)
 
     def _curves(self, study: Findings) -> dict[str, Curve]:
+        """Return curves whose bounds all hold together, so that the winner's does too."""
         sizes = study.settings["n_demos"]
-        losses = losses_by(study.measurements[self.table], "template", len(sizes))
-        return {name: Curve(sizes, each, study.delta, study.sharp) for name, each in losses.items()}
+        losses = losses_by(self._judged(study)[0], "template", len(sizes))
+        share = study.delta / len(losses)
+        return {name: Curve(sizes, each, share, study.sharp) for name, each in losses.items()}
 
     def summaries(self, study: Findings) -> dict[str, list[Row]]:
         curves, sizes, compared = self._curves(study), study.settings["n_demos"], []
@@ -82,16 +76,21 @@ class Templates(TaskMeasurement):
         last = study.settings["n_demos"][-1]
         means = {name: float(curve.mean[-1]) for name, curve in self._curves(study).items()}
         rows = grouped(study.tables["template_comparisons"], "n_demos")[last,]
-        yield leader_sentence(f"Of the templates at N = {last}", "loss", means, rows)
+        yield leader_sentence(
+            f"Of the templates at N = {last}", self._judged(study)[1], means, rows
+        )
 
     def sections(self, study: Findings) -> Iterator[Section]:
         from iclbounds.plot.study_figures import plot_curves
 
+        curves, rows = self._curves(study), study.tables["template_loss"]
+        for (name,), own in grouped(rows, "template").items():
+            keep_bounds(curves[name], own)
         yield Section(
             "Which template is better?",
-            "The loss under each template, on the same prompts.",
-            study.tables["template_loss"],
-            lambda _: plot_curves({repr(name): c for name, c in self._curves(study).items()}),
+            f"The {self._judged(study)[1]} under each template, on the same prompts.",
+            rows,
+            lambda _: plot_curves({repr(name): curve for name, curve in curves.items()}),
         )
         yield Section(
             "The templates, two by two",

@@ -1,7 +1,6 @@
 """One answer's log-probability, token by token (Appendix H.3)."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from iclbounds.adapters import defaults
 from iclbounds.adapters.scorer import ScoresTokens
@@ -15,7 +14,6 @@ class TokenLogProbs(TaskMeasurement):
 
     table = "tokens"
     needs = ScoresTokens
-    first_columns: ClassVar = {"tokens": "format,prompt,query,"}
 
     def measure(self, scorer: ScoresTokens, jobs: Sequence[Job]) -> Iterator[list[Row]]:
         prompts = [prompt for job in jobs for prompt in job.scored()]

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from iclbounds.confidence.intervals import paired_verdict
-from iclbounds.core.printing import rounded_down, rounded_up
+from iclbounds.core.printing import counted, rounded_down, rounded_up
 from iclbounds.studies.chain_results import ChainComparison, against_direct
-from iclbounds.studies.plan import NO_INSTRUCTION
+from iclbounds.studies.measurements.measurement import main_format
 from iclbounds.studies.study import Study
 
 _NEAR = 1.5
@@ -19,19 +19,22 @@ def _other(sharp: bool) -> str:
 
 def study_by_other_method(study: Study) -> str:
     """Return the line for the study's main curve, at its largest N."""
-    name, curve = "the loss", study.loss[1 if 1 in study.loss else NO_INSTRUCTION]
+    name, curve = "the loss", study.loss[main_format(study)]
     if (1, 2) in study.sensitivity:
         name, curve = "the effect in formats 1 and 2", study.sensitivity[1, 2]
-    other, count = replace(curve, sharp=not curve.sharp), curve.prompts_within(_NEAR)
+    other = replace(curve, sharp=not curve.sharp)
     ours, theirs = (rounded_up(float(each.bounds[-1])) for each in (curve, other))
-    prompts = "over a million" if count is None else f"about {count:,}"
-    return (
+    line = (
         f"{_other(study.sharp)}, {name} at N = {curve.n_demos[-1]} is at most "
-        f"{theirs}, in place of {ours}. "
-        f"Had all {len(curve.samples):,} prompts given the mean, no valid method could say less "
-        f"than {rounded_down(curve.best_possible[-1])}. A bound within {_NEAR} times the mean "
-        f"takes {prompts} prompts."
+        f"{theirs}, in place of {ours}. From {counted(len(curve.samples), 'prompt')} with no "
+        f"spread round the mean, no valid method could say less than "
+        f"{rounded_down(curve.best_possible[-1])}."
     )
+    if curve.bounds[-1] <= _NEAR * curve.mean[-1]:
+        return line
+    count = curve.prompts_within(_NEAR)
+    prompts = "over a million prompts" if count is None else f"about {counted(count, 'prompt')}"
+    return f"{line} A bound within {_NEAR} times the mean takes {prompts}."
 
 
 def comparison_by_other_method(result: ChainComparison) -> str:

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import printable, rounded_down, rounded_up
+from iclbounds.core.printing import counted, printable, rounded_down, rounded_up
 from iclbounds.files.atomic import FileName, write_atomically
 from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee
 from iclbounds.studies.report._chain_contents import chain_answers, chain_sections
@@ -24,7 +24,7 @@ def _cell(value: Any, column: str) -> str:
         return rounded_up(value)
     if column in ("low", "order_low"):
         return rounded_down(value)
-    if column in ("token", "template"):
+    if column in ("token", "template", "written"):
         return repr(value)
     return f"{value:.3g}" if isinstance(value, float) else printable(value, keep="\n")
 
@@ -92,12 +92,17 @@ def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName
     ...     study.answers[0] in pathlib.Path(folder, "report.html").read_text("utf-8")
     True
     """
+    write_atomically(file, report_page(study))
+
+
+def report_page(study: Study | ChainGuarantee | ChainComparison) -> bytes:
+    """Return the content of the report's file."""
     if isinstance(study, Study):
         limits = {"delta": study.delta, "tolerance": study.tolerance, "sharp": study.sharp}
         *findings, scope = study.answers
         page = _page(
             f"{study.metadata['model']} on {study.task_name or 'a task'} "
-            f"({study.settings['n_rows']:,} rows)",
+            f"({counted(study.settings['n_rows'], 'row')})",
             [*findings, study_by_other_method(study), scope],
             [section for each in measured_in(study) for section in each.sections(study)],
             limits | study.settings | study.metadata,
@@ -122,4 +127,4 @@ def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName
             "study must be a Study, a ChainGuarantee or a ChainComparison, "
             f"got {type(study).__name__}"
         )
-    write_atomically(file, page.encode(errors="backslashreplace"))
+    return page.encode(errors="backslashreplace")

@@ -1,0 +1,158 @@
+"""Findings that a default study must get right, and text that must stay text."""
+
+import inspect
+import io
+import math
+import warnings
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import iclbounds as ib
+from iclbounds import plot, studies
+from iclbounds.adapters import FunctionModel
+from tests.stored_runs import Hashing
+from tests.studies.test_comparisons import REVIEWS, SIZES, scripted
+from tests.studies.test_study import TASK, WORDINGS, Scripted
+
+
+def test_a_model_that_ignores_its_input_does_not_beat_the_commonest_label():
+    task = [(f"q{i}", "no" if i % 10 else "yes") for i in range(100)]
+    model = scripted(lambda _, answer: 0.8 if answer == "no" else 0.2)
+    study = studies.run_study(model, task, labels=True, n_demos=[2])
+    assert study.label_error[0].bounds[0] < 0.5
+    assert "does not clearly beat" in study.answers[0]
+    assert "is wrong on 0.1 of the 100 distinct rows" in study.answers[0]
+
+
+@pytest.mark.parametrize("twins", [("Yes", "yes"), ("yes", "yes."), ("1", "1.0"), (1, 1.0)])
+def test_two_spellings_of_a_label_are_refused_unless_both_are_listed(twins):
+    task = [("a", twins[0]), ("b", twins[1]), ("c", "no")]
+    with pytest.raises(ib.InputError, match=f"'{twins[0]}' and '{twins[1]}' look like one label"):
+        studies.run_study(Hashing(), task, labels=True)
+    study = studies.run_study(Hashing(), task, labels=[*twins, "no"], n_prompts=1)
+    assert len(study.settings["labels"]) == 3
+
+
+def format_or_task(lines, answer):
+    """After "=", all labels are alike. Otherwise they are less likely, and the true one leads."""
+    if "=" in "".join(lines):
+        return 0.33
+    return 0.2 if lines[-1].startswith(answer) else 0.001
+
+
+def test_with_labels_templates_and_candidates_are_judged_among_the_labels():
+    sets = {"format": [("a=", "good")], "task": [("b", "good")]}
+    given = {"templates": ["{x} = {y}", "{x}: {y}"], "candidates": sets, **SIZES}
+    plain = studies.run_study(scripted(format_or_task), REVIEWS, **given)
+    among = studies.run_study(scripted(format_or_task), REVIEWS, **given, labels=True)
+    for table in ("template_comparisons", "comparisons"):
+        assert plain.tables[table][-1]["difference"] == pytest.approx(0.2 - 0.33)
+        assert among.tables[table][-1]["difference"] == pytest.approx(2 / 3 - 0.002 / 0.202)
+        assert among.tables[table][-1]["verdict"] == "worse"
+    assert "“{x}: {y}” has the lowest loss among the labels" in str(among)
+
+
+def test_the_winning_templates_bound_is_at_its_share_of_delta():
+    templates = [f"{{x}} {i} {{y}}" for i in range(5)]
+    study = studies.run_study(
+        scripted(lambda *_: 0.9), REVIEWS, templates=templates, sharp=True, **SIZES
+    )
+    expected = 1 - 0.9 * (0.05 / (5 * 2)) ** (1 / 100)  # Gaffke's bound on equal samples
+    assert [row["bound"] for row in study.tables["template_loss"]] == pytest.approx([expected] * 10)
+
+
+class Chatty:
+    metadata = {"model": "chatty", "chat": True}  # noqa: RUF012
+
+    def __init__(self, q):
+        self.q = q
+
+    def log_prob(self, prompts):
+        return [math.log(self.q)] * len(prompts)
+
+    def generate(self, prompts, max_tokens):
+        return [f"Sure! Here is {prompt.query}" for prompt in prompts]
+
+
+def test_the_first_finding_says_when_the_probability_goes_elsewhere(tmp_path):
+    study = studies.run_study(Chatty(4e-7), REVIEWS, labels=True, **SIZES)
+    query = study.tables["samples"][0]["query"]
+    for part in ("Nearly all", "4e-07", f"wrote 'Sure! Here is {query}'", "--chat-turns"):
+        assert part in study.answers[0]
+    studies.write_report(study, tmp_path / "r.html")
+    assert "What the model wrote" in (tmp_path / "r.html").read_text()
+    assert "Nearly all" in studies.run_study(scripted(lambda *_: 1e-9), TASK, **SIZES).answers[0]
+    for q in (0.3, 0.9):
+        assert "Nearly all" not in str(studies.run_study(Chatty(q), REVIEWS, **SIZES))
+
+
+def test_a_guarantee_names_the_file_and_its_distinct_rows():
+    study = studies.run_study(Scripted(), TASK[:10] * 3, task_name="past.csv", **SIZES)
+    for sentence in (study.answers[0], study.answers[-1]):
+        assert "the 30 rows (10 distinct) of past.csv" in sentence
+
+
+@pytest.mark.parametrize("factor", [1, 0.05])
+def test_a_default_study_gives_no_warning_and_no_odd_count(factor, tmp_path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        study = studies.run_study(Scripted(factor=factor), TASK, correct=WORDINGS["correct"])
+    studies.write_report(study, tmp_path / "r.html")
+    assert "about 1 prompt" not in (tmp_path / "r.html").read_text()
+
+
+def test_repeats_do_not_tighten_a_calibration():
+    prompts = [ib.Prompt([], f"q{i}", i) for i in range(4)]
+    assert studies.calibrate(Hashing(), prompts * 20).factor.value == math.inf
+
+
+@pytest.mark.parametrize("cell", [b"go", np.bytes_(b"go"), ("a", b"go"), {"k": bytearray(b"go")}])
+def test_bytes_are_refused(cell):
+    for build in (
+        lambda: studies.run_study(Scripted(), [(cell, "went")]),
+        lambda: ib.Prompt([], "go", cell),
+        lambda: ib.Prompt([], "go", instruction=cell),
+    ):
+        with pytest.raises(ib.InputError, match="is bytes"):
+            build()
+
+
+def test_a_name_with_an_escape_code_is_text_in_an_svg():
+    curve, file = studies.Curve([0], [[0.5]], 0.05), io.BytesIO()
+    plot.plot_curves({"a\x1b[31m\uffff\0": curve}).savefig(file, format="svg")
+    ElementTree.fromstring(file.getvalue())
+    assert rb"a\x1b[31m" in file.getvalue()
+
+
+def test_a_stop_that_closes_no_answer_is_refused():
+    with pytest.raises(ib.InputError, match="would also count 'New York'"):
+        FunctionModel(list, name="spaced", separator=" ")
+    assert FunctionModel(list, name="spaced", separator=" ", stop="").metadata["stop"] == ""
+
+
+PROMPTS = [ib.Prompt([], "q", ("a",))]
+CALLS = {
+    studies.run_study: lambda **flag: studies.run_study(Hashing(), TASK, **flag),
+    studies.chain_guarantee: lambda **flag: studies.chain_guarantee(Hashing(), PROMPTS, **flag),
+    studies.stepwise_guarantee: lambda **f: studies.stepwise_guarantee(Hashing(), [PROMPTS], **f),
+    studies.compare_chains: lambda **flag: studies.compare_chains(
+        Hashing(), {"a": PROMPTS}, direct=PROMPTS, **flag
+    ),
+    studies.Curve: lambda **flag: studies.Curve([0], [[0]], 0.05, **flag),
+    FunctionModel: lambda **flag: FunctionModel(list, name="f", **flag),
+    FunctionModel.log_prob: lambda **flag: FunctionModel(list, name="f").log_prob([], **flag),
+}
+
+
+@pytest.mark.parametrize("function", CALLS, ids=lambda function: function.__name__)
+def test_a_flag_that_is_no_bool_is_refused(function):
+    parameters = inspect.signature(function).parameters.values()
+    flags = [each.name for each in parameters if str(each.annotation).count("bool") == 1]
+    flags = [name for name in flags if name not in ("score", "labels")]
+    assert flags
+    for name in flags:
+        for value in ("no", 0):
+            with pytest.raises(ib.InputError, match=name):
+                CALLS[function](**{name: value})
