@@ -23,6 +23,7 @@ def test_a_linear_loss_has_an_exact_surrogate_and_the_stated_bounds():
     assert {key: bound.value for key, bound in result.bounds.items()} == pytest.approx(
         {
             "paper": error + 6**6 * (inside + error),
+            "paper_best": error * 2**0.5 + 6**3 * (inside + error * 2**0.5),
             "sharp": error + 19601 * (inside + error),  # T_6(3)
             "lipschitz": inside + slope * math.sqrt(3) / 2,
         }
@@ -59,7 +60,7 @@ def test_past_a_full_grid_the_worst_prompt_is_searched_for_and_marked():
 
 @pytest.mark.parametrize(
     "change",
-    [{"inner": 0}, {"degree": 0}, {"dim": 10**6}, {"f": 3}, {"f": lambda u: -u[:, 0]}],
+    [{"inner": -1}, {"degree": 0}, {"dim": 10**6}, {"f": 3}, {"f": lambda u: -u[:, 0]}],
 )
 def test_bad_input(change):
     with pytest.raises(ib.InputError):

@@ -125,7 +125,7 @@ def test_a_terminal_escape_in_metadata_or_a_name_is_shown_as_text(capsys):
     ("arguments", "message"),
     [
         (["audit", "absent.csv"], "absent.csv: cannot be read"),
-        (["audit", "p.csv", "--coverage", "0"], "coverage must be in (0, 1]"),
+        (["audit", "p.csv", "--coverage", "2"], "coverage must be in [0, 1]"),
         (["audit", "p.csv", "--coverage", "nan"], "got nan"),
         (["audit", "p.csv", "--plot", "p.docx"], "must end in .png"),
         (["audit", "p.csv", "--plot", "p.csv"], "given twice"),

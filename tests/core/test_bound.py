@@ -141,3 +141,29 @@ def test_bad_input(call, message):
 def test_importing_loads_numpy_alone():
     heavy = {"scipy", "numba", "sympy", "matplotlib", "torch", "hypothesis", "pandas", "tqdm"}
     assert run_python(f"import sys, iclbounds; print(sorted({heavy} & set(sys.modules)))") == "[]"
+
+
+def test_equality_is_by_value_as_the_order_is():
+    half, marked = bound(0.5), bound(0.5, caveats=[Caveat.ESTIMATED])
+    assert half == marked == 0.5 == Estimate(0.5) == half
+    assert half != bound(0.25) and half != "0.5" and half != math.nan
+    assert len({half, marked, 0.5, Estimate(0.5)}) == 1
+    assert Bound.from_log(1e4) == Bound.from_log(1e4) != Bound.from_log(2e4) != math.inf
+    assert Bound.from_log(-1e4) != 0
+
+
+def test_arrays_of_bounds_are_equal_entry_by_entry():
+    first, second = bound([0.5, 0.25]), bound([0.5, 1])
+    assert ((first == second).tolist(), (first != second).tolist()) == (
+        [True, False],
+        [False, True],
+    )
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(first)
+
+
+def test_results_that_hold_bounds_are_equal_by_value():
+    first, second, other = (
+        ib.audit(ib.PathSamples([0, 1], [0, top]), coverage=0.5) for top in (0.5, 0.5, 1)
+    )
+    assert first == second != other

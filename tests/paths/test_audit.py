@@ -69,7 +69,7 @@ def test_the_ceiling(top, metadata, asked, ceiling):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"coverage": 0}, {"coverage": [0.1, 0.2]}, {"ceiling": 0.5}, {"samples": "path.json"}]
+    "bad", [{"coverage": -1}, {"coverage": [0.1, 0.2]}, {"ceiling": 0.5}, {"samples": "path.json"}]
 )
 def test_bad_input(bad):
     with pytest.raises(ib.InputError, match=next(iter(bad))):
@@ -135,3 +135,18 @@ def test_samples_without_probabilities_get_one_slope_and_no_note():
 def test_a_printed_bound_is_rounded_up():
     printed = str(ib.audit(ib.PathSamples([0, 1], [0, 1 / 3]), coverage=0.5))
     assert "0.3334 (not vacuous)" in printed
+
+
+def test_our_best_is_never_printed_above_the_ceiling():
+    steep = ib.PathSamples([0, 0.5, 0.625, 1], [0, 0, 0.875, 0.875])  # s + l·(1 − e) is 3.5
+    results = [
+        ib.audit(steep, coverage=0.5),
+        ib.audit_anchors([steep], coverage=0.5),
+        ib.audit_chain([steep], coverage=0.5),
+        ib.audit_cube(
+            lambda u: np.interp(u[:, 0], steep.t, steep.loss), dim=1, degree=8, inner=0.5
+        ),
+    ]
+    for result in results:
+        assert "nothing below 1" in str(result) and " 3.5 (" not in str(result)
+        assert "paper's best" in str(result)

@@ -16,8 +16,10 @@ def test_the_figure_shows_the_samples_and_every_bound(loss):
     figure.savefig(io.BytesIO())
     path, bars = figure.axes
     assert path.lines[0].get_ydata().tolist() == audit.samples.loss.tolist()
-    marked = ["vacuous" in label.get_text() for label in bars.texts]
-    assert marked == [*(bound.vacuous for bound in audit.bounds.values()), False]
+    *others, best, _ = (label.get_text() for label in bars.texts)
+    *forms, direct = audit.bounds.values()
+    assert ["vacuous" in text for text in others] == [bound.vacuous for bound in forms]
+    assert (best == "nothing below 1") == direct.vacuous
 
 
 def test_the_figure_shows_the_probabilities_and_both_slopes():

@@ -201,6 +201,12 @@ class Bernstein:
             slopes = degree * np.diff(self._values, axis=index)
         return Bernstein(checks.reals("the derivative", slopes))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bernstein) and np.array_equal(self._values, other._values)
+
+    def __hash__(self) -> int:
+        return hash((self._values + 0.0).tobytes())  # adding 0 turns −0 into 0
+
     def __reduce__(self) -> tuple[type, tuple[Floats]]:
         return type(self), (self._values,)
 

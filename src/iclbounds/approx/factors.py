@@ -60,6 +60,7 @@ def remez_factor(*, coverage: ArrayLike, degree: Upper, sharp: bool = False) -> 
     >>> ib.remez_factor(coverage=0.5, degree=3, sharp=True)
     <Bound Lemma 2.1, sharp: 99>
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     e = formula.exact("coverage", coverage, checks.SHARE)
     n = formula.upper_count("degree", degree)
@@ -93,6 +94,7 @@ def chebyshev_factor(*, ratio: Upper, degree: Upper, sharp: bool = False) -> Bou
     >>> print(ib.chebyshev_factor(ratio=2, degree=[1, 2, 3], sharp=True))
     [2, 7, 26]
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     x = formula.upper("ratio", ratio, checks.AT_LEAST_ONE)
     m = formula.upper_count("degree", degree)
@@ -132,6 +134,7 @@ def markov_factor(*, degree: Upper, width: ArrayLike, ball: bool = False) -> Bou
     >>> print(ib.markov_factor(degree=3, width=2, ball=True))
     9
     """
+    checks.flag("ball", ball)
     formula = Formula()
     m = formula.upper_count("degree", degree)
     w = formula.exact("width", width, checks.POSITIVE)

@@ -45,20 +45,26 @@ def _slope_from_inside(points: Floats, values: Floats, inside: Floats, inner: fl
     return float((np.abs(values - inside)[apart] / distances[apart]).max(initial=0))
 
 
-def on_grid(f: CubeFunction, dim: int, degree: int, inner: float) -> tuple[Survey, Floats]:
-    """Survey a grid, and the same grid shrunk to the inner region. Return its values too."""
+def on_grids(f: CubeFunction, dim: int, degree: int, inner: float) -> tuple[Floats, Floats]:
+    """Return the loss on a grid, and on the same grid shrunk to the inner region."""
     points = grid_points(dim, degree)
     values = evaluate(f, points)
-    inside = values if inner == 1 else evaluate(f, inner * points)
+    return values, values if inner == 1 else evaluate(f, inner * points)
+
+
+def of_grids(values: Floats, inside: Floats, inner: float) -> Survey:
+    """Survey the losses from `on_grids`."""
+    dim, degree = values.ndim, len(values) - 1
+    points = grid_points(dim, degree)
+    grids = [(values, 1.0), (inside, inner)] if inner else [(values, 1.0)]
     slopes = [
-        degree
-        * max(np.abs(np.diff(values, axis=i)).max(), np.abs(np.diff(inside, axis=i)).max() / inner)
+        degree * max(np.abs(np.diff(grid, axis=i)).max() / side for grid, side in grids)
         for i in range(dim)
     ]
     slope = max(float(np.linalg.norm(slopes)), _slope_from_inside(points, values, inside, inner))
     corners = values[(slice(None, None, degree),) * dim]
     worst = np.array(np.unravel_index(corners.argmax(), corners.shape), dtype=float)
-    return Survey(worst, float(corners.max()), float(inside.max()), slope), values
+    return Survey(worst, float(corners.max()), float(inside.max()), slope)
 
 
 def _climb(f: CubeFunction, dim: int, side: float) -> tuple[Floats, float, Floats]:
@@ -85,7 +91,7 @@ def _climb(f: CubeFunction, dim: int, side: float) -> tuple[Floats, float, Float
 def by_search(f: CubeFunction, dim: int, inner: float) -> Survey:
     """Survey the corners that climbing from a few starts reaches."""
     worst, highest, slopes = _climb(f, dim, 1.0)
-    _, inner_maximum, inner_slopes = _climb(f, dim, inner)
+    _, inner_maximum, inner_slopes = _climb(f, dim, inner) if inner else (worst, 0.0, slopes)
     inside = evaluate(f, inner * worst[None])
     slope = max(
         float(np.linalg.norm(np.maximum(slopes, inner_slopes))),

@@ -125,6 +125,7 @@ def odds_bound(
     ...               instruction_likelihood=[1, 2, 4], true_task=0, score_norm=0, radius=1)
     <Bound Lemma F.2, Eq. 109: 4>
     """
+    checks.flag("sharp", sharp)
     truth = checks.count("true_task", true_task)
     arguments = {
         "prior": prior,
@@ -217,6 +218,7 @@ def gradient_bound(wrong_mass: Upper, *, score_norm: Upper, sharp: bool = False)
     >>> print(ib.gradient_bound(0.1, score_norm=1, sharp=True))
     0.18
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     w, g = formula.upper("wrong_mass", wrong_mass), formula.upper("score_norm", score_norm)
     if sharp:
@@ -257,6 +259,7 @@ def sensitivity_bound(wrong_mass: Upper, *, model_error: Upper = 0.0, sharp: boo
     >>> print(ib.sensitivity_bound(0.1, model_error=0.02, sharp=True))
     0.14
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     w, error = formula.upper("wrong_mass", wrong_mass), formula.upper("model_error", model_error)
     return formula.bound(

@@ -11,18 +11,24 @@ from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor
 from iclbounds.bayes import _cube_survey
-from iclbounds.bayes._cube_survey import CubeFunction
+from iclbounds.bayes._cube_survey import CubeFunction, Survey
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.paths.audit import marked, step_cells
-from iclbounds.paths.proof import ProofStep, resolved
+from iclbounds.paths.audit import step_cells
+from iclbounds.paths.proof import ProofStep, resolved, unbounded
 from iclbounds.paths.theorem import lipschitz_bound
+from iclbounds.paths.wording import bound_cell
 
-CUBE_LABELS = {"paper": "as printed", "sharp": "sharp", "lipschitz": "Lipschitz"}
+CUBE_LABELS = {
+    "paper": "as printed",
+    "paper_best": "n = 1, paper's best",
+    "sharp": "sharp",
+    "lipschitz": "Lipschitz, our best",
+}
 
 _FRESH_POINTS = 64
 _MOST_AXES, _MOST_POINTS = 1024, 2**20
@@ -40,7 +46,8 @@ class CubeAudit:
     worst : ndarray
         That corner, with 1 where the instruction is the other wording.
     bounds : dict of Bound
-        On the loss anywhere in the cube: "paper", "sharp" and "lipschitz".
+        On the loss anywhere in the cube: "paper" and "sharp" at `degree`, "paper_best" (the
+        paper's at its best degree, which is 1) and "lipschitz" (the best).
     lipschitz, inner_loss : Estimate
         l, and s, the largest loss seen on the inner region.
     surrogate : Bernstein or None
@@ -71,14 +78,14 @@ class CubeAudit:
 
     def __repr__(self) -> str:
         found = "found by search, an estimate" if isinstance(self.measured, Estimate) else "of all"
-        bounds = [list(CUBE_LABELS.values()), [marked(self.bounds[key]) for key in CUBE_LABELS]]
+        cells = [bound_cell(key, self.bounds[key]) for key in CUBE_LABELS]
         lines = [
             f"The worst real prompt ({found}) has the loss {self.measured:.4g}, at the corner "
             f"{''.join(str(int(u)) for u in self.worst)}.",
             f"Largest loss on [0, {self.inner:g}]^{self.worst.size}: {self.inner_loss:.4g}. "
             f"Slope: {self.lipschitz:.4g}.",
-            f"Bounds on the loss anywhere in the cube, at degree {self.degree}:",
-            format_table(bounds),
+            f"Bounds on the loss anywhere in the cube, at degree n = {self.degree} unless stated:",
+            format_table([list(CUBE_LABELS.values()), cells]),
         ]
         if self.error is None or self.growth is None:
             lines.append("The surrogate is not built: its grid has too many points.")
@@ -95,6 +102,13 @@ class CubeAudit:
         return "\n".join(lines)
 
 
+def _growth(inner: float, total_degree: int, *, sharp: bool = False) -> Bound:
+    """Return the factor of Eq. 165 from [0, inner]^k to the cube."""
+    if inner == 0:
+        return unbounded("Eq. 165")
+    return chebyshev_factor(ratio=2 / inner - 1, degree=total_degree, sharp=sharp)
+
+
 def cube_bounds(
     *,
     lipschitz: Estimate,
@@ -105,18 +119,26 @@ def cube_bounds(
     ceiling: float,
 ) -> dict[str, Bound]:
     """Return the bounds of `audit_cube`."""
-    error = bernstein_error(lipschitz=lipschitz, degree=degree, dim=dim)
-    bounds = {}
-    for key, source in (("paper", "Theorem 4.7, on a cube"), ("sharp", "Theorem 4.7, sharp")):
-        growth = chebyshev_factor(ratio=2 / inner - 1, degree=degree * dim, sharp=key == "sharp")
+
+    def by_surrogate(n: int, source: str, *, sharp: bool = False) -> Bound:
+        if inner == 0:
+            return unbounded(source, ceiling)
+        error = bernstein_error(lipschitz=lipschitz, degree=n, dim=dim)
+        growth = _growth(inner, n * dim, sharp=sharp)
         latex = rf"\varepsilon + {growth.latex}\,(s + \varepsilon),\ m = nk"
         bound = error + growth * (error + inner_loss)
-        bounds[key] = replace(bound, ceiling=ceiling, source=source, latex=latex)
+        return replace(bound, ceiling=ceiling, source=source, latex=latex)
+
     along_diagonal = math.sqrt(dim) * lipschitz
     direct = lipschitz_bound(
         lipschitz=along_diagonal, coverage=inner, pretrain_loss=inner_loss, ceiling=ceiling
     )
-    return bounds | {"lipschitz": replace(direct, latex=r"s + l\sqrt{k}\,(1 - r)")}
+    return {
+        "paper": by_surrogate(degree, "Theorem 4.7, on a cube"),
+        "paper_best": by_surrogate(1, "Theorem 4.7, on a cube at degree 1"),
+        "sharp": by_surrogate(degree, "Theorem 4.7, sharp", sharp=True),
+        "lipschitz": replace(direct, latex=r"s + l\sqrt{k}\,(1 - r)"),
+    }
 
 
 def _proof_steps(
@@ -137,7 +159,31 @@ def _proof_steps(
     return (
         surrogate,
         ProofStep(real_error, allowed),
-        ProofStep(growth, chebyshev_factor(ratio=2 / inner - 1, degree=degree * dim)),
+        ProofStep(growth, _growth(inner, degree * dim)),
+    )
+
+
+def _audit(survey: Survey, highest: float, degree: int, inner: float) -> CubeAudit:
+    """Return an audit with no surrogate. `highest` is the largest loss seen on the whole cube."""
+    slope, inner_loss = Estimate(survey.slope), Estimate(survey.inner_maximum)
+    bounds = cube_bounds(
+        lipschitz=slope,
+        inner_loss=inner_loss,
+        dim=survey.worst_corner.size,
+        degree=degree,
+        inner=inner,
+        ceiling=1.0 if max(highest, survey.inner_maximum) <= 1 else math.inf,
+    )
+    worst = checks.frozen(survey.worst_corner)
+    return CubeAudit(
+        survey.worst_value, worst, bounds, slope, inner_loss, None, None, None, degree, inner
+    )
+
+
+def audit_grids(values: Floats, inside: Floats, inner: float) -> CubeAudit:
+    """Return an audit with no surrogate, from the loss on a grid and on `inner` times that grid."""
+    return _audit(
+        _cube_survey.of_grids(values, inside, inner), values.max(), len(values) - 1, inner
     )
 
 
@@ -159,7 +205,8 @@ def audit_cube(
     dim, degree : int
         k, and the surrogate's degree n along each axis.
     inner : float
-        r in (0, 1]. The inner region stands for instructions that are nearly correct.
+        r in [0, 1]. The inner region stands for instructions that are nearly correct. At 0 only
+        the direct bound is finite.
     max_points : int, default 65536
         The largest grid; `f` is measured on two of them. Past it there is no surrogate, and if
         the 2^k corners are past it too, the worst is searched for by flipping one at a time.
@@ -177,31 +224,15 @@ def audit_cube(
     """
     checks.function("f", f)
     k, n = checks.count("dim", dim, 1, _MOST_AXES), checks.count("degree", degree, 1, _MOST_POINTS)
-    r = checks.real("inner", inner, checks.SHARE)
+    r = checks.real("inner", inner, checks.UNIT)
     most = checks.count("max_points", max_points, 1, _MOST_POINTS)
-    surrogate = error = growth = None
     if (n + 1) ** k <= most:
-        survey, values = _cube_survey.on_grid(f, k, n, r)
-        surrogate, error, growth = _proof_steps(f, values, r, Estimate(survey.slope))
-        highest = max(values.max(), survey.inner_maximum)
-    else:
-        survey = (
-            _cube_survey.on_grid(f, k, 1, r)[0] if 2**k <= most else _cube_survey.by_search(f, k, r)
-        )
-        highest = max(survey.worst_value, survey.inner_maximum)
-    slope, inner_loss = Estimate(survey.slope), Estimate(survey.inner_maximum)
-    ceiling = 1.0 if highest <= 1 else math.inf
-    return CubeAudit(
-        survey.worst_value if 2**k <= most else Estimate(survey.worst_value),
-        checks.frozen(survey.worst_corner),
-        cube_bounds(
-            lipschitz=slope, inner_loss=inner_loss, dim=k, degree=n, inner=r, ceiling=ceiling
-        ),
-        slope,
-        inner_loss,
-        surrogate,
-        error,
-        growth,
-        n,
-        r,
-    )
+        values, inside = _cube_survey.on_grids(f, k, n, r)
+        result = audit_grids(values, inside, r)
+        surrogate, error, growth = _proof_steps(f, values, r, result.lipschitz)
+        return replace(result, surrogate=surrogate, error=error, growth=growth)
+    if 2**k <= most:
+        survey = _cube_survey.of_grids(*_cube_survey.on_grids(f, k, 1, r), r)
+        return _audit(survey, survey.worst_value, n, r)
+    survey = _cube_survey.by_search(f, k, r)
+    return replace(_audit(survey, survey.worst_value, n, r), measured=Estimate(survey.worst_value))

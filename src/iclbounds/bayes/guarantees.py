@@ -227,6 +227,8 @@ def demos_needed(
     >>> ib.demos_needed(model, true_task="add", tolerance=0.01, delta=0.05, instruction="minus")
     16
     """
+    checks.flag("all_queries", all_queries)
+    checks.flag("sharp", sharp)
     log_limit, log_delta = _log_limits(tolerance, delta)
     races = _races(model, true_task, instruction, instruction_probs, query, all_queries)
     needed = _by_ville(races, log_limit, log_delta)
@@ -338,6 +340,8 @@ def finite_sample_bound(
     """
     from iclbounds.bayes._odds_limits import log_limits
 
+    checks.flag("all_queries", all_queries)
+    checks.flag("sharp", sharp)
     formula = Formula()
     n = formula.count("n_demos", n_demos)
     risk = formula.exact("delta", delta, checks.OPEN_UNIT)

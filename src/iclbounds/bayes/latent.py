@@ -67,6 +67,7 @@ class LatentTaskModel(abc.ABC):
 
         Its shape is (d,) for one instruction, and (N + 1, d) for varying ones.
         """
+        checks.flag("count_repeats", count_repeats)
         density = self._family.instructions
         posterior = self.posterior(prompt, count_repeats=count_repeats)
         instructions, repeats = shown_instructions(prompt, count_repeats)
@@ -106,6 +107,7 @@ class LatentTaskModel(abc.ABC):
         of : {"error", "wrong_mass"}
             The error of Eq. 27, which needs the prompt's answer, or the mass on wrong tasks.
         """
+        checks.flag("vary_query", vary_query)
         family, truth = self._with(true_task)
         posterior = self.posterior(prompt)
         if not isinstance(family.instructions, InstructionDensity) or prompt.instructions is None:
@@ -189,6 +191,8 @@ class LatentTaskModel(abc.ABC):
         count_repeats, sharp : bool, default False
             As in `posterior` and `iclbounds.odds_bound`.
         """
+        checks.flag("count_repeats", count_repeats)
+        checks.flag("sharp", sharp)
         return constants_of(
             *self._with(true_task),
             prompt,
@@ -237,6 +241,7 @@ class LatentTaskModel(abc.ABC):
         A prompt keeps its query, its answer and the query's instruction throughout. The result
         does not depend on `workers`, the number of threads.
         """
+        checks.flag("count_repeats", count_repeats)
         family, truth = self._with(true_task)
         kind = formats.as_format(format)
         mixture = formats.mixture_for(family, truth, kind, instruction_probs)

@@ -10,7 +10,7 @@ from iclbounds.approx.factors import log_chebyshev, log_markov
 from iclbounds.bayes.convergence import log_decay
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound, Caveat
-from iclbounds.core.formula import Formula, Upper
+from iclbounds.core.formula import Formula, Quantity, Upper
 
 
 def instruction_ball_bound(
@@ -54,11 +54,12 @@ def instruction_ball_bound(
     ...                                 score_norm=1, radius=2))
     4.54e-05 (asymptotic)
     """
+    checks.flag("vary_query", vary_query)
     formula = Formula()
     n = formula.count("n_demos", n_demos)
     odds = formula.upper("center_odds", center_odds)
     g, r = formula.upper("score_norm", score_norm), formula.upper("radius", radius)
-    spread = logs.times(2 * np.sqrt(n + bool(vary_query)), logs.times(g.value, r.value))
+    spread = logs.times(2 * np.sqrt(n + vary_query), logs.times(g.value, r.value))
     return formula.bound(
         {"wrong tasks": log_decay(formula, n_tasks, logs.log_product(odds.log, spread), rate, n)},
         source="Theorem G.1, Eq. 154",
@@ -73,7 +74,7 @@ def _count(vary_query: bool) -> str:
 
 
 class _Balls:
-    """The arguments that the three bounds on the outer ball share."""
+    """The arguments that Eqs. 142 and 175 share."""
 
     def __init__(
         self,
@@ -88,9 +89,7 @@ class _Balls:
     ) -> None:
         formula = self.formula = Formula()
         self.log_inner = formula.upper("inner", inner).log
-        self.varied = formula.upper_count("n_demos", n_demos, 0 if vary_query else 1) + bool(
-            vary_query
-        )
+        self.varied = formula.upper_count("n_demos", n_demos, 0 if vary_query else 1) + vary_query
         #: G√N bounds the score of the whole vector (Eq. 149).
         self.log_score = formula.upper("score_norm", score_norm).log + 0.5 * np.log(self.varied)
         self.r = formula.exact("inner_radius", inner_radius, checks.POSITIVE)
@@ -162,6 +161,8 @@ def mixed_instruction_bound(
     >>> round(bound.log10, 1), round(bound.terms["approximation"].value)
     (62.8, 400)
     """
+    checks.flag("sharp", sharp)
+    checks.flag("vary_query", vary_query)
     balls = _Balls(inner, n_demos, score_norm, inner_radius, outer_radius, vary_query)
     _, growth, error = balls.surrogate(dim, degree, sharp=sharp)
     factor = r"T_{nk}(R/r)" if sharp else r"(2R/r)^{nk}"
@@ -175,6 +176,23 @@ def mixed_instruction_bound(
         latex=factor + r"(b + \varepsilon_n) + \varepsilon_n",
         ceiling=1.0,
     )
+
+
+def _shell(
+    formula: Formula,
+    n_demos: Upper,
+    score_norm: Upper,
+    inner_radius: ArrayLike,
+    outer_radius: Upper,
+    vary_query: bool,
+) -> tuple[Any, Quantity, Any]:
+    """Return N, G and R − r for a bound that needs no polynomial, so that any of them may be 0."""
+    varied = formula.upper_count("n_demos", n_demos) + vary_query
+    g = formula.upper("score_norm", score_norm)
+    inner = formula.exact("inner_radius", inner_radius, checks.NON_NEGATIVE)
+    outer = formula.upper("outer_radius", outer_radius).value
+    checks.refuse_where("outer_radius", outer, outer < inner, "inner_radius or more")
+    return varied, g, outer - inner
 
 
 def mixed_instruction_lipschitz_bound(
@@ -193,7 +211,7 @@ def mixed_instruction_lipschitz_bound(
     Parameters
     ----------
     inner, n_demos, score_norm, inner_radius, outer_radius, vary_query
-        As in `mixed_instruction_bound`.
+        As in `mixed_instruction_bound`. Here N, r and R may be 0.
 
     Returns
     -------
@@ -214,10 +232,13 @@ def mixed_instruction_lipschitz_bound(
     ...                                            inner_radius=1, outer_radius=1.5))
     0.51
     """
-    balls = _Balls(inner, n_demos, score_norm, inner_radius, outer_radius, vary_query)
-    distance = logs.log_product(balls.log_score, logs.log(balls.outer - balls.r) - logs.LOG_2)
-    return balls.formula.bound(
-        {"inner bound": balls.log_inner, "distance": distance},
+    checks.flag("vary_query", vary_query)
+    formula = Formula()
+    log_inner = formula.upper("inner", inner).log
+    varied, g, width = _shell(formula, n_demos, score_norm, inner_radius, outer_radius, vary_query)
+    distance = logs.log_product(g.log, logs.log(varied) / 2, logs.log(width) - logs.LOG_2)
+    return formula.bound(
+        {"inner bound": log_inner, "distance": distance},
         source="Lipschitz bound for format 6",
         latex=rf"b + G\sqrt{{{_count(vary_query)}}}\,(R - r)/2",
         ceiling=1.0,
@@ -268,14 +289,11 @@ def mixed_instruction_odds_bound(
     ...                                       inner_radius=0.5, outer_radius=2))
     1.632e-11
     """
+    checks.flag("vary_query", vary_query)
     formula = Formula()
     log_mass = np.minimum(formula.upper("wrong_mass", wrong_mass).log, 0)
-    varied = formula.upper_count("n_demos", n_demos) + bool(vary_query)
-    g = formula.upper("score_norm", score_norm).value
-    inner = formula.exact("inner_radius", inner_radius, checks.NON_NEGATIVE)
-    outer = formula.upper("outer_radius", outer_radius).value
-    checks.refuse_where("outer_radius", outer, outer < inner, "inner_radius or more")
-    spread = logs.times(2 * np.sqrt(varied), logs.times(g, outer - inner))
+    varied, g, width = _shell(formula, n_demos, score_norm, inner_radius, outer_radius, vary_query)
+    spread = logs.times(2 * np.sqrt(varied), logs.times(g.value, width))
     log_odds = logs.log_product(log_mass, -logs.log(-np.expm1(log_mass)), spread)
     return formula.bound(
         {"wrong tasks": -np.logaddexp(0, -log_odds)},
@@ -322,6 +340,7 @@ def mixed_instruction_gradient_bound(
     >>> round(bound.value), bound.ceiling
     (65536, 1.0)
     """
+    checks.flag("vary_query", vary_query)
     balls = _Balls(
         inner, n_demos, score_norm, inner_radius, outer_radius, vary_query, increases_in_outer=False
     )

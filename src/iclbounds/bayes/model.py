@@ -201,6 +201,7 @@ class TaskModel(LatentTaskModel):
         A repeated instruction counts once, as in Eq. 87. With `count_repeats` it counts at each
         of its N + 1 appearances, and format 4 can then converge to a wrong task.
         """
+        checks.flag("count_repeats", count_repeats)
         return posterior_of(self._family, prompt, count_repeats)
 
     def _pair_source(self, truth: int, mixture: Mixture) -> PairSource:

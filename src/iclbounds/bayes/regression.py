@@ -141,6 +141,7 @@ class RegressionModel(LatentTaskModel):
 
     def posterior(self, prompt: Prompt, *, count_repeats: bool = False) -> RegressionPosterior:
         """Return the exact posterior and predictive, as `TaskModel.posterior` does."""
+        checks.flag("count_repeats", count_repeats)
         checks.instance("prompt", prompt, Prompt)
         lines = self._family
         xs = lines.points("input", [x for x, _ in prompt.demos])

@@ -1,11 +1,11 @@
 """A bound on the next of some exchangeable scores."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.confidence.ranks import quantile_rank
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
@@ -24,6 +24,8 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
     scores : array_like
         From 0 to inf, along the last axis. With fewer than 1/δ − 1, the bound is infinite.
     delta : float
+        One that only rounding keeps below a multiple of 1/(n + 1), such as ``1 - 0.9``, counts as
+        that multiple, which is then the result's `failure_probability`.
 
     Returns
     -------
@@ -48,8 +50,8 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
         raise InputError(f"scores must be a sequence of one or more, got shape {values.shape}")
     formula, risk = Formula(), checks.real("delta", delta, checks.OPEN_UNIT)
     formula.broadcasts("scores", values[..., 0])
-    # δ as it was written: the float nearest to 0.3 is below it, which would cost a whole rank.
-    rank = math.ceil((values.shape[-1] + 1) * (1 - Fraction(repr(risk))))
+    size = values.shape[-1] + 1
+    rank = quantile_rank(size, risk)
     ordered = np.concatenate([np.sort(values), np.full_like(values[..., :1], np.inf)], axis=-1)
     limit = ordered[..., rank - 1]
     # Ties are common, so the way through a log must not end below the score itself.
@@ -60,5 +62,5 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
         {"score": np.where(logs.exp(log) < limit, raised, log)},
         source="Conformal bound",
         latex=r"s_{(k)},\ k = \lceil (n + 1)(1 - \delta) \rceil",
-        failure_probability=risk,
+        failure_probability=max(risk, (size - rank) / size),
     )

@@ -50,6 +50,7 @@ def mean_interval(samples: ArrayLike, *, delta: float, sharp: bool = False) -> t
     >>> [round(end, 1) for end in ib.mean_interval([0, 1] * 150, delta=0.05)]
     [0.4, 0.6]
     """
+    checks.flag("sharp", sharp)
     values, risk = _samples("samples", samples), checks.real("delta", delta, checks.OPEN_UNIT)
     above, below = map(float, mean_bound([values, 1 - values], delta=risk / 2, sharp=sharp))
     return 1 - below, above
@@ -91,6 +92,7 @@ def difference_interval(
     >>> 0 < low < 0.15 < high
     True
     """
+    checks.flag("sharp", sharp)
     a, b = (
         _samples("first", first),
         _samples("second", by_label("second", second, labels_of(first))),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.confidence.ranks import as_meant
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
@@ -107,6 +108,8 @@ def mean_bound(
     >>> print(ib.mean_bound([0.1, 0.2, 0.4], delta=0.05, sharp=True))
     0.7216 (fails with probability ≤ 0.05)
     """
+    checks.flag("binary", binary)
+    checks.flag("sharp", sharp)
     formula = Formula()
     values = _read_samples(formula, samples)
     risk = formula.exact("delta", delta, checks.OPEN_UNIT)
@@ -145,7 +148,8 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
     samples : array_like
         In [0, 1], along the last axis.
     quantile, delta : float or array_like
-        q and δ, each in (0, 1).
+        q in [0, 1], and δ in (0, 1). A tail that only rounding keeps above δ passes, and is then
+        the result's `failure_probability`.
 
     Returns
     -------
@@ -171,7 +175,7 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
 
     formula = Formula()
     values = _read_samples(formula, samples)
-    q = formula.exact("quantile", quantile, checks.OPEN_UNIT)
+    q = formula.exact("quantile", quantile, checks.UNIT)
     risk = formula.exact("delta", delta, checks.OPEN_UNIT)
     size = values.shape[-1]
     # Bisects on the tail itself, since binom.isf rounds 1 − δ.
@@ -179,8 +183,9 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
     high = low + size
     for _ in range(size.bit_length()):
         middle = (low + high) // 2
-        enough = binom.sf(middle, size, q) <= risk
+        enough = binom.sf(middle, size, q) <= as_meant(risk)
         low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
+    tail = binom.sf(high, size, q)
     ordered = np.concatenate([np.sort(values), np.ones_like(values[..., :1])], axis=-1)
     rows = np.broadcast_to(ordered, (*high.shape, size + 1))
     return formula.bound(
@@ -188,5 +193,5 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
         source="Quantile bound, order statistic",
         latex=r"x_{(k)},\ k = \min\{k : P(\mathrm{Bin}(n, q) \geq k) \leq \delta\}",
         ceiling=1.0,
-        failure_probability=risk,
+        failure_probability=np.maximum(risk, tail) if np.any(tail > risk) else risk,
     )

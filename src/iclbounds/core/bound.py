@@ -53,8 +53,9 @@ class Bound:
     multiply and index. Caveats then unite, failure probabilities add, and ceilings follow the
     operation, with a plain number as its own ceiling.
 
-    They compare with bounds and numbers by <, <=, > and >=, and format as floats of unlimited
-    range. `min` returns one bound as it is; `tightest` also accounts for having chosen it.
+    They compare with bounds and numbers by value alone, entry by entry, and format as floats of
+    unlimited range. A single bound hashes as its value. `min` returns one bound as it is;
+    `tightest` also accounts for having chosen it.
 
     Attributes
     ----------
@@ -259,6 +260,17 @@ class Bound:
         by_log = holds(self.log, logs.log(np.maximum(number, 0)))
         is_exact = _is_exact(self.value, self.log)
         return checks.plain(np.where(is_exact, holds(self.value, number), by_log))
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(other, operator.eq)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(other, operator.ne)
+
+    def __hash__(self) -> int:
+        if self.shape:
+            raise TypeError(f"a Bound of shape {self.shape} is unhashable, as an array is")
+        return hash(self.value)
 
     def __lt__(self, other: Any) -> bool | NDArray[np.bool_]:
         return self._compare(other, operator.lt)

@@ -47,12 +47,30 @@ SHARE = Interval(0, 1, "(]")
 CEILING = Interval(0, math.inf, "(]")
 
 
+def _without_tensors(value: Any) -> Any:
+    """Return `value` with each torch tensor as an array, whatever its graph, device and dtype."""
+    if isinstance(value, list | tuple):
+        return [_without_tensors(item) for item in value]
+    if not hasattr(value, "requires_grad"):
+        return value
+    tensor = value.detach().cpu()
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """Return `value` as an array, also where it holds tensors that NumPy cannot read."""
+    try:
+        return np.asarray(value)
+    except (RuntimeError, TypeError):
+        return np.asarray(_without_tensors(value))
+
+
 def as_floats(name: str, value: Any) -> Floats:
     """Return `value` as a float64 array, whatever its entries are."""
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries; fill them or leave them out")
     try:
-        array = np.asarray(value)
+        array = as_array(value)
         if array.dtype.kind in "iufb" or (
             array.dtype.kind == "O"
             and all(isinstance(item, numbers.Real | Decimal) for item in array.flat)
@@ -99,7 +117,7 @@ def real(name: str, value: Any, allowed: Interval = FINITE) -> float:
 def counts(name: str, value: Any, minimum: int = 0) -> Floats:
     """Return whole numbers as float64, so that their products cannot wrap round."""
     array = as_floats(name, value)
-    kind = np.asarray(value).dtype.kind
+    kind = as_array(value).dtype.kind
     allowed = f"a whole number, {minimum} or more"
     if kind == "b":
         raise InputError(f"{name} must be {allowed}, got {reprlib.repr(value)}")

@@ -57,6 +57,9 @@ class Estimate(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         return bool(self._value)
 
+    def __hash__(self) -> int:
+        return hash(self.value)
+
     def __round__(self, digits: int | None = None) -> float:
         return round(float(self), digits)
 

@@ -5,8 +5,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from iclbounds.core.checks import as_array
 from iclbounds.core.errors import InputError
 
 
@@ -15,7 +14,7 @@ def strict(value: Any, name: str = "value") -> Any:
     if hasattr(value, "to_dict"):
         return strict(value.to_dict(), name)
     if hasattr(value, "__array__"):
-        value = np.asarray(value).tolist()
+        value = as_array(value).tolist()
     if isinstance(value, float) and math.isinf(value):
         return str(value)
     if isinstance(value, list | tuple):

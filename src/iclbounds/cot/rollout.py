@@ -70,6 +70,17 @@ def _euclidean(a: Any, b: Any) -> float:
     return float(np.hypot.reduce((first - second).ravel(), initial=0.0))
 
 
+def _copied(state: Any) -> Any:
+    """Return a deep copy. A tensor leaves its graph behind, which torch refuses to copy."""
+    if hasattr(state, "requires_grad"):
+        return state.detach().clone()
+    if type(state) in (list, tuple):
+        return type(state)(map(_copied, state))
+    if type(state) is dict:
+        return {key: _copied(value) for key, value in state.items()}
+    return copy.deepcopy(state)
+
+
 def _ratio(effect: float, cause: float) -> float:
     if effect and not cause:
         raise InputError(
@@ -146,9 +157,9 @@ def rollout(
         return checks.real(f"the {name}", metrics[name](a, b), checks.NON_NEGATIVE)
 
     def advance(state: Any, answer: Any) -> Any:
-        return update(copy.deepcopy(state), answer)
+        return update(_copied(state), answer)
 
-    states, ideal = [copy.deepcopy(start)], [copy.deepcopy(start)]
+    states, ideal = [_copied(start)], [_copied(start)]
     drift, losses, carry, injection = [0.0], [], [], []
     for step in range(steps):
         answer, right, ideal_answer = model(states[-1]), oracle(states[-1]), oracle(ideal[-1])

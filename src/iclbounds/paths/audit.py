@@ -13,18 +13,19 @@ from iclbounds.core.formula import Formula
 from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.paths.proof import Proof, ProofStep, run_proof
+from iclbounds.paths.proof import Proof, ProofStep, run_proof, unbounded
 from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.target import target_sets_slope
 from iclbounds.paths.theorem import generalization_bound, lipschitz_bound, paper_degree
+from iclbounds.paths.wording import bound_cell
 
 MAX_SURROGATE_DEGREE = 10**6
 
 BOUND_LABELS = {
     "paper": "Eq. 43",
-    "paper_best": "Eq. 42, n = 1",
+    "paper_best": "Eq. 42, paper's best",
     "sharp": "sharp, n = 1",
-    "lipschitz": "Lipschitz",
+    "lipschitz": "Lipschitz, our best",
 }
 
 ESTIMATE_NOTE = (
@@ -52,8 +53,8 @@ class Audit:
     pretrain_loss : Estimate
         The largest loss on [0, coverage], with the samples joined by straight lines.
     bounds : dict of Bound
-        "paper" (Eq. 43), "paper_best" (Eq. 42 at degree 1), "sharp" (the sharp route at
-        degree 1) and "lipschitz".
+        "paper" (Eq. 43), "paper_best" (Eq. 42 at its best degree, which is 1), "sharp" (the
+        sharp route at degree 1) and "lipschitz" (the best).
     proofs : tuple of Proof
         The proof at degree 1 and, if that is higher, at the degree of Eq. 43, up to 10⁶.
     coverage : float
@@ -107,8 +108,8 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     ----------
     samples : PathSamples
     coverage : float
-        e in (0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
-        Nothing can measure it, so it has no default.
+        e in [0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
+        Nothing can measure it, so it has no default. At 0 only the Lipschitz bound is finite.
     ceiling : float, optional
         The largest value that the loss can take; by default `samples.ceiling`.
 
@@ -124,7 +125,7 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     (0.5, True, False)
     """
     checks.instance("samples", samples, PathSamples)
-    e = checks.real("coverage", Formula().exact("coverage", coverage, checks.SHARE))
+    e = checks.real("coverage", Formula().exact("coverage", coverage, checks.UNIT))
     top = samples.ceiling if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
     checks.reals("loss, given its ceiling,", samples.loss, checks.Interval(0, top))
     # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
@@ -139,25 +140,21 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
 
 def theorem_bounds(**given: Any) -> dict[str, Bound]:
     """Return each form of Theorem 2.3, from the arguments of `lipschitz_bound`."""
+    direct = lipschitz_bound(**given)
+    if given["coverage"] == 0:
+        endless = unbounded("Theorem C.5", direct.ceiling)
+        return dict.fromkeys(BOUND_LABELS, endless) | {"lipschitz": direct}
     return {
         "paper": generalization_bound(**given),
         "paper_best": generalization_bound(**given, degree=1),
         "sharp": generalization_bound(**given, sharp=True),
-        "lipschitz": lipschitz_bound(**given),
+        "lipschitz": direct,
     }
-
-
-def marked(bound: Bound) -> str:
-    """Return a bound, rounded up, with whether it is vacuous."""
-    mark = "not vacuous" if bound.ceiling < np.inf else "no ceiling"
-    if bound.vacuous:
-        mark = "vacuous"
-    return f"{log_rounded_up(bound.log)} ({mark})"
 
 
 def bound_cells(bounds: Mapping[str, Bound]) -> list[str]:
     """Return the forms of Theorem 2.3, in the order of `BOUND_LABELS`."""
-    return [marked(bounds[key]) for key in BOUND_LABELS]
+    return [bound_cell(key, bounds[key]) for key in BOUND_LABELS]
 
 
 def slope_cell(result: Audit) -> str:

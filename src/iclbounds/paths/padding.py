@@ -47,6 +47,7 @@ def padding_bound(
     >>> ib.padding_bound(scores=[0], pad_scores=[0], value_norm=1, sharp=True)
     <Bound Lemma D.1, Eq. 54, first form: 1>
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     own = Formula().exact("scores", scores, _SCORE)
     pads = formula.upper("pad_scores", pad_scores, _SCORE, axes=1).value

@@ -66,6 +66,11 @@ class Proof:
         return strict({"degree": self.degree, "error": self.error, "growth": self.growth})
 
 
+def unbounded(source: str, ceiling: float = math.inf) -> Bound:
+    """Return what a proof by polynomials gives from a covered set of no size: no finite bound."""
+    return Bound.from_log(math.inf, ceiling=ceiling, source=source)
+
+
 def resolved(
     surrogate: Bernstein, error: float, peak: float, inside: float
 ) -> tuple[float, float | None]:
@@ -90,9 +95,10 @@ def run_proof(samples: PathSamples, coverage: float, degree: int) -> Proof:
     error = float(np.abs(values - loss(t)).max())
     peak, covered = float(values.max()), float(values[t <= coverage].max())
     real_error, growth = resolved(surrogate, error, peak, covered)
+    allowed = remez_factor(coverage=coverage, degree=degree) if coverage else unbounded("Lemma 2.1")
     return Proof(
         degree,
         surrogate,
         ProofStep(real_error, bernstein_error(lipschitz=samples.slope, degree=degree)),
-        ProofStep(growth, remez_factor(coverage=coverage, degree=degree)),
+        ProofStep(growth, allowed),
     )

@@ -80,6 +80,7 @@ def sample_path(
     >>> ib.sample_path(lambda t: 1.0 * (t > 0.3)).converged
     False
     """
+    checks.flag("progress", progress)
     checks.function("loss_at", loss_at)
     budget = planned_points(points, max_points)
     record = PathSamples([0, 1], [0, 0], metadata).metadata  # refused before any costly work

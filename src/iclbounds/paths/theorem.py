@@ -75,6 +75,7 @@ def generalization_bound(
     >>> ib.generalization_bound(**given, degree=1)
     <Bound Theorem C.5, Eq. 42: 21.25 (vacuous)>
     """
+    checks.flag("sharp", sharp)
     formula = Formula()
     slope = formula.upper("lipschitz", lipschitz)
     e = formula.exact("coverage", coverage, checks.SHARE)
@@ -110,7 +111,8 @@ def lipschitz_bound(
     Parameters
     ----------
     lipschitz, coverage, pretrain_loss, ceiling
-        l, e, s and the trivial bound, as in `generalization_bound`.
+        l, e, s and the trivial bound, as in `generalization_bound`. Here e may be 0: only the
+        anchor is then known, and the bound is s + l.
 
     Returns
     -------
@@ -134,7 +136,7 @@ def lipschitz_bound(
     """
     formula = Formula()
     slope = formula.upper("lipschitz", lipschitz)
-    e = formula.exact("coverage", coverage, checks.SHARE)
+    e = formula.exact("coverage", coverage, checks.UNIT)
     s = formula.upper("pretrain_loss", pretrain_loss)
     terms = {"pretraining": s.log, "distance": logs.log_product(slope.log, logs.log(1 - e))}
     return formula.bound(terms, source="Lipschitz bound", latex=r"s + l\,(1 - e)", ceiling=ceiling)

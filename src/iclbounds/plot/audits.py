@@ -12,6 +12,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.printing import log_rounded_up
 from iclbounds.paths.audit import BOUND_LABELS, Audit
 from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.wording import nothing_below
 from iclbounds.plot.figures import (
     BLUE,
     GREEN,
@@ -103,15 +104,23 @@ def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
 
 
 def draw_bounds(axes: Axes, labelled: Mapping[str, Bound], measured: float, of: str) -> None:
-    """Draw bars on a scale that is linear in log10 near 1 and compresses 10^1000."""
-    bounds = list(labelled.values())
-    log_values = [*(bound.log for bound in bounds), float(logs.log(measured))]
+    """Draw bars on a scale that is linear in log10 near 1 and compresses 10^1000.
+
+    The last bound is the best, so its bar ends at the ceiling or before.
+    """
+    *others, best = bounds = list(labelled.values())
+    log_best = min(best.log, np.log(best.ceiling))
+    log_values = np.array([*(bound.log for bound in others), log_best, logs.log(measured)])
+    is_endless = log_values == np.inf
+    log_values[is_endless] = log_values[~is_endless].max(initial=0) + 10
     colours = [*(RED if bound.vacuous else GREEN for bound in bounds), BLUE]
-    ends = np.arcsinh(np.clip(np.array(log_values) / logs.LOG_10, -20, 1e300))
+    ends = np.arcsinh(np.clip(log_values / logs.LOG_10, -20, 1e300))
     left = min(ends.min(), 0) - 0.5
     names = [*labelled, "measured"]
     bars = axes.barh(names, ends - left, left=left, color=colours, height=0.65)
     texts = [log_rounded_up(bound.log) + (" vacuous" if bound.vacuous else "") for bound in bounds]
+    if best.vacuous:
+        texts[-1] = nothing_below(best)
     texts.append(f"{measured:.4g}")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
     axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)

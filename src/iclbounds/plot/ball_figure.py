@@ -88,6 +88,7 @@ def plot_ball(
     >>> len(plot_ball(model, prompt, true_task=0, inner_radius=0.5, outer_radius=2).axes)
     1
     """
+    checks.flag("vary_query", vary_query)
     family_of(model, true_task)
     checks.instance("prompt", prompt, Prompt)
     if not prompt.demos:

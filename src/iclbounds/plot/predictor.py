@@ -58,6 +58,7 @@ def plot_formats(
     >>> len(plot_formats(model, true_task="add", n_demos=4, rng=0).axes)
     6
     """
+    checks.flag("count_repeats", count_repeats)
     family, truth = family_of(model, true_task)
     confidence = 1 - checks.real("delta", delta, checks.OPEN_UNIT)
     given = {} if instruction_probs is None else instruction_probs

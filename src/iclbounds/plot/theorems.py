@@ -108,8 +108,9 @@ def plot_chain(result: ChainAudit, *, ax: UsersAxes = None) -> Figure:
         left.plot(direct.samples.t, direct.samples.loss, "--", color=GREY, label=label)
     steps = {f"step {k}": each for k, each in enumerate(result.audits)}
     _draw_paths(left, steps, result.audits[0].coverage)
-    bounds = {f"sum of {label}": result.sums[key] for key, label in BOUND_LABELS.items()}
-    bounds["product of Lipschitz"] = result.bounds["lipschitz"]
+    labels = BOUND_LABELS | {"lipschitz": "Lipschitz"}
+    bounds = {f"sum of {label}": result.sums[key] for key, label in labels.items()}
+    bounds["product of Lipschitz, our best"] = result.bounds["lipschitz"]
     draw_bounds(right, bounds, result.measured, "the chain's error")
     return panels.with_legend(4)
 

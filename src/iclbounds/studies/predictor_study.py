@@ -183,6 +183,8 @@ def compare_to_predictor(
     >>> bool(result.model_error[1].mean[0] > 0.3), result.order_gap[1].tolist()
     (True, [0.0])
     """
+    checks.flag("sharp", sharp)
+    checks.flag("progress", progress)
     checks.instance("task_model", task_model, TaskModel)
     asked = task_checks.USUAL_N_DEMOS if n_demos is None else n_demos
     sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", asked, "counts")})

@@ -45,5 +45,5 @@ def noise_floor(loss_at: Callable[[Floats], Floats]) -> float:
     """
     steepest = np.argsort(np.abs(np.diff(loss_at(_NOISE_SCAN))))[-3:]
     t = (_NOISE_SCAN[steepest] + _NOISE_SCAN[steepest + 1])[:, None] / 2 + _NOISE_STEPS
-    loss = np.asarray(loss_at(t.ravel())).reshape(t.shape)
+    loss = loss_at(t.ravel()).reshape(t.shape)
     return float(2 * np.abs(np.diff(loss, n=3)).max() / math.sqrt(20))

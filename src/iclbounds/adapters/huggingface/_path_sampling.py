@@ -48,11 +48,11 @@ def measure_path(
     # The sampler measures each t once, and after the scan for noise, so its q are the ones kept.
     q_at: dict[float, list[float]] = {}
 
-    def loss_at(t: Floats) -> Any:
+    def loss_at(t: Floats) -> Floats:
         log_q = [_path_passes.along(passes, path, t) for passes, path in models]
         q_at.update(zip(t.tolist(), np.exp(log_q[0]).T.tolist(), strict=True))
         if callable(loss):
-            return loss(t, *np.exp(log_q[0]))
+            return checks.as_floats("the result of loss", loss(t, *np.exp(log_q[0])))
         if loss == "reference":
             return _losses.reference_distance(*log_q, same_answer=same)
         if loss == "nll":
