@@ -19,7 +19,6 @@ from iclbounds.bayes.convergence import (
 from iclbounds.bayes.cube import CubeAudit, audit_cube
 from iclbounds.bayes.formats import PromptFormat
 from iclbounds.bayes.guarantees import (
-    NoConvergenceError,
     burn_in,
     demos_necessary,
     demos_needed,
@@ -41,7 +40,7 @@ from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.confidence.intervals import difference_interval, mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
-from iclbounds.core.errors import InputError, MissingExtraError
+from iclbounds.core.errors import InputError, MissingExtraError, NoConvergenceError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.latex_table import to_latex
 from iclbounds.core.prompt import Prompt

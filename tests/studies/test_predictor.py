@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import iclbounds as ib
 from iclbounds import studies
@@ -72,6 +73,37 @@ def test_a_model_that_forgets_early_demonstrations_has_both():
     assert 0.7 * true_gap < result.order_gap[2][1] < true_gap < result.model_error[2].mean[1]
     assert (list(result.model_error), result.sensitivity) == ([2], {})
     assert len(plot_predictor(result).axes) == 1
+
+
+def test_an_exact_filter_for_a_hidden_markov_model_has_an_order_gap():
+    class Filter(Exact):
+        """Bayes's rule, where the coin is swapped before one toss in five."""
+
+        def probability(self, prompt):
+            belief, heads = np.full(2, 0.5), np.array([0.8, 0.2])
+            for _, y in prompt.demos:
+                belief = belief * (heads if y else 1 - heads) @ [[0.8, 0.2], [0.2, 0.8]]
+            return belief @ (heads if prompt.answer else 1 - heads) / belief.sum()
+
+    # Two tosses differ with chance 0.32, and a shuffle swaps them half the time.
+    orders = [ib.Prompt([(0, a), (0, 1 - a)], 0, 1) for a in (0, 1)]
+    true_gap = 0.32 / 2 * np.ptp([Filter().probability(each) for each in orders]) / 2
+    result = studies.compare_to_predictor(
+        Filter(), two_tasks(), true_task=0, n_demos=[2], n_prompts=1000
+    )
+    assert 0.5 * true_gap < result.order_gap[2][0] < true_gap
+    assert "no exchangeable predictor is nearer" in str(result)
+
+
+def test_the_papers_bounds_get_their_best_constants():
+    result = studies.compare_to_predictor(Exact(), COINS, true_task=0, n_demos=[60], n_prompts=20)
+    decay = np.exp(-60 * 0.6 * np.log(4) / 2)
+    assert [float(result.eq117[f][0]) / decay for f in (1, 2)] == pytest.approx([1 / 1.5, 1.5])
+    # Twenty samples show no mean below 0.13. The Chernoff bound has r(½) = 0.8.
+    mass = result.sensitivity_bounds[1, 2]["paper"][0].terms["demonstrations"].value / 2
+    heads = np.arange(61)
+    true_mass = binom.pmf(heads, 60, 0.8) @ (1 / (1 + 4.0 ** (2 * heads - 60) / 1.5))
+    assert true_mass < mass <= 1.5**0.5 * 0.8**60 / 2
 
 
 def test_an_instruction_moves_with_its_demonstration():

@@ -25,6 +25,23 @@ class Mixture(NamedTuple):
     probs: Floats
     log_likelihoods: Floats  # (tasks, instructions)
 
+    @property
+    def distinct_instructions(self) -> list[Any]:
+        """One instruction for each column of likelihoods, since equal ones have equal bounds."""
+        places = np.unique(self.log_likelihoods, axis=1, return_index=True)[1]
+        return [self.instructions[i] for i in places]
+
+
+def answer_gaps(chances: Floats, truth: int) -> tuple[Floats, Floats]:
+    """Return how far the rivals misjudge answers, from a table of tasks × queries × answers.
+
+    The first result has each rival's largest gap, with a row for each query. The second has the
+    largest gap that all rivals share at one answer and on one side, so that none can cancel it.
+    """
+    gaps = np.delete(chances, truth, axis=0) - chances[truth]
+    shared = np.maximum(gaps.min(axis=0), -gaps.max(axis=0))
+    return np.abs(gaps).max(axis=2).T, shared.max(axis=1, initial=0)
+
 
 @dataclass(frozen=True)
 class Family(abc.ABC):
@@ -45,6 +62,10 @@ class Family(abc.ABC):
     @abc.abstractmethod
     def query_logs(self, truth: int, query: Any = None) -> Floats:
         """Return ln p(x | t) with a row for each task: of one query, or of all that can come."""
+
+    @abc.abstractmethod
+    def gaps(self, truth: int, query: Any = None) -> tuple[Floats, Floats]:
+        """Return `answer_gaps` for each of the queries of `query_logs`."""
 
     @abc.abstractmethod
     def distinct_queries(self, truth: int) -> list[Any]:

@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes._family import Family
+from iclbounds.bayes._family import Family, answer_gaps
 from iclbounds.bayes._log_ratio import NormalRatio
 from iclbounds.bayes.instructions import as_vectors
+from iclbounds.core import logs
 from iclbounds.core.checks import Floats
+
+
+def _farthest_apart(distances: Floats) -> Floats:
+    """Return the u in [0, 1] at which exp(−u²/2) − exp(−(u + d)²/2) is largest, for each d."""
+    u = np.full(distances.shape, 0.5)
+    for step in 0.5 ** np.arange(2, 42):
+        rises = np.log1p(distances / u) > distances * (u + distances / 2)
+        u += np.where(rises, step, -step)
+    return u
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,16 @@ class Lines(Family):
         if query is not None:
             self.points("query", [query])
         return np.zeros((len(self.prior), 1))  # all tasks draw their inputs alike
+
+    def gaps(self, truth: int, query: Any = None) -> tuple[Floats, Floats]:
+        if query is None:  # far enough out, the true line's answer is no rival's
+            return np.ones((1, len(self.prior) - 1)), np.ones(1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            means = self.offsets(truth) @ self.points("query", [query])[0]
+        # From 40σ on, two densities share nothing that a float can hold.
+        means = np.clip(np.nan_to_num(means, nan=40), -40, 40)
+        answers = -np.sign(means) * _farthest_apart(np.abs(means))
+        return answer_gaps(logs.exp(-((answers - means[:, None, None]) ** 2) / 2), truth)
 
     def distinct_queries(self, truth: int) -> list[Any]:
         return [(0.0,) * self.weights.shape[1]]

@@ -20,7 +20,7 @@ _ROUNDING = 2e-13
 _Convex = Callable[[Floats], tuple[Floats, Floats]]
 
 
-def _roots(rising: Callable[[Floats], Floats], highest: float, size: int) -> Floats:
+def roots(rising: Callable[[Floats], Floats], highest: float, size: int) -> Floats:
     """Return where each of some rising functions of s crosses 0, or the nearest allowed s."""
     top = np.full(size, highest)
     is_at_top = rising(top) <= 0
@@ -41,7 +41,7 @@ def _least_limit(convex: _Convex, highest: float, log_deltas: Floats) -> Floats:
         value, slope = convex(s)
         return s * slope - value + log_deltas
 
-    s = _roots(scaled_slope, highest, log_deltas.size)
+    s = roots(scaled_slope, highest, log_deltas.size)
     return (convex(s)[0] - log_deltas) / s
 
 
@@ -63,7 +63,7 @@ def _together(race: Race, sizes: Floats, log_deltas: Floats) -> Floats:
 
 def _best_line(rival: Rival, log_starts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Return the best s at some limit, and the log of the rival's chance there."""
-    s = _roots(lambda s: rival.term(s, log_starts, sizes)[1], rival.highest, sizes.size)
+    s = roots(lambda s: rival.term(s, log_starts, sizes)[1], rival.highest, sizes.size)
     return s, rival.term(s, log_starts, sizes)[0]
 
 

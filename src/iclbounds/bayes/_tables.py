@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes._family import Family
+from iclbounds.bayes._family import Family, answer_gaps
 from iclbounds.bayes._log_ratio import FiniteRatio
 from iclbounds.bayes._symbols import Symbols
 from iclbounds.core import logs
@@ -72,9 +72,17 @@ class Tables(Family):
         own = self.log_joint(possible, truth)
         return FiniteRatio(own, self.log_joint(possible, rival) - own)
 
+    def _queries(self, truth: int, query: Any) -> Any:
+        return self.inputs[truth] > 0 if query is None else [self.input_symbols.index(query)]
+
     def query_logs(self, truth: int, query: Any = None) -> Floats:
-        queries = self.inputs[truth] > 0 if query is None else [self.input_symbols.index(query)]
-        return logs.log(self.inputs[:, queries])
+        return logs.log(self.inputs[:, self._queries(truth, query)])
+
+    def gaps(self, truth: int, query: Any = None) -> tuple[Floats, Floats]:
+        blocks = (answer_gaps(self.outputs[:, part], truth) for part in self._blocks())
+        largest, shared = map(np.concatenate, zip(*blocks, strict=True))
+        queries = self._queries(truth, query)
+        return largest[queries], shared[queries]
 
     def distinct_queries(self, truth: int) -> list[Any]:
         possible = np.flatnonzero(self.inputs[truth])

@@ -66,22 +66,22 @@ def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
     return low + bisect.bisect_left(range(low, min(high, low + 2**62)), True, key=holds)
 
 
-def count_needed(races: Sequence[Race], log_limit: float, log_delta: float, enough: int) -> int:
-    """Return a number of demonstrations that suffices, and is at most `enough`, which does."""
+def count_needed(races: Sequence[Race], log_delta: float, enough: int) -> int:
+    """Return an N that keeps each race from passing 1, and is at most `enough`, which does."""
     walk_of = _upper_walks()
 
     def suffices(n_demos: int) -> bool:
         limits = _UpperLimits(walk_of, float(n_demos), log_delta)
-        return all(limits.of(race) <= log_limit for race in races)
+        return all(limits.of(race) <= 0 for race in races)
 
     return _first(suffices, 0, enough) if enough < 2**62 else enough
 
 
-def count_necessary(races: Sequence[Race], log_limit: float, log_delta: float, enough: int) -> int:
-    """Return a number of demonstrations below which one rival alone breaks the guarantee."""
+def count_necessary(races: Sequence[Race], log_delta: float, enough: int) -> int:
+    """Return a number of demonstrations below which one rival alone takes a race past 1."""
     starts: dict[Rival, float] = {}
     for rival, log_odds in (runner for race in races for runner in race.runners):
-        starts[rival] = max(log_odds - log_limit, starts.get(rival, -math.inf))
+        starts[rival] = max(log_odds, starts.get(rival, -math.inf))
 
     def may_suffice(walk: GridWalk, log_start: float, n_demos: int) -> bool:
         return walk.tail(float(n_demos), log_delta).lower_at(-log_start) <= log_delta

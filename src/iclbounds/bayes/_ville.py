@@ -74,21 +74,19 @@ class Race:
         terms = [rival.term(0.0, 0.0, n_demos)[0] for rival, _ in self.runners]
         return np.logaddexp.reduce([np.full_like(n_demos, NEVER), *terms])
 
-    def log_failure(self, n_demos: float, log_limit: float) -> float:
-        """Return the log of a bound on the chance that the total odds pass a limit from N on."""
+    def log_failure(self, n_demos: float) -> float:
+        """Return the log of a bound on the chance that the total odds pass 1 from N on."""
         if not self.runners:
             return NEVER
 
         def together(s: float) -> tuple[float, float]:
-            values, slopes = np.array(
-                [r.term(s, a - log_limit, n_demos) for r, a in self.runners]
-            ).T
+            values, slopes = np.array([r.term(s, a, n_demos) for r, a in self.runners]).T
             weights = np.exp(values - values.max())
             return values.max() + math.log(weights.sum()), weights @ slopes / weights.sum()
 
         # Either one s ≤ 1 serves the sum, or each rival takes its own s and share of the limit.
         shared = least(together, min(1.0, *(rival.highest for rival, _ in self.runners)))
-        share = log_limit - self.log_rivals
+        share = -self.log_rivals
         apart = np.logaddexp.reduce([r.best_term(a - share, n_demos) for r, a in self.runners])
         return float(min(shared, apart))
 

@@ -2,90 +2,48 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes._family import Mixture
-from iclbounds.bayes._log_ratio import FiniteRatio, LogRatio
+from iclbounds.bayes._log_ratio import LogRatio
 from iclbounds.bayes.latent import LatentTaskModel, family_of
-from iclbounds.core import checks
+from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
-from iclbounds.core.errors import InputError
+from iclbounds.core.checks import Ints
+from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.core.formula import Formula
 
 if TYPE_CHECKING:
     from iclbounds.bayes._ville import Race
 
-
-class NoConvergenceError(InputError):
-    """No number of demonstrations suffices. The message names the rival task."""
+_OF_ONE_PROMPT = ("wrong_mass", "error")
 
 
-def _races(
-    model: LatentTaskModel,
-    true_task: Any,
-    instruction: Any,
-    instruction_probs: Any,
-    query: Any,
-    all_queries: bool = False,
-) -> list["Race"]:
-    """Return one race for each query that must be covered, the likely worst first."""
-    from iclbounds.bayes._ville import Race, Rival
-
-    family, truth = family_of(model, true_task)
-    labels, others = family.tasks.labels, family.rivals(truth)
-    if all_queries and query is not None:
-        raise InputError("give query or all_queries=True, not both")
-    if instruction is not None and instruction_probs is not None:
-        raise InputError(
-            "give instruction (shown once) or instruction_probs (drawn each time), not both"
-        )
-    log_probs, drawn, fixed = np.zeros(1), np.zeros((len(labels), 1)), np.zeros((len(labels), 1))
-    if instruction is not None:
-        fixed = family.instruction_logs([instruction])
-    if instruction_probs is not None:
-        mixture = family.mixture(instruction_probs)
-        log_probs, drawn = np.log(mixture.probs), mixture.log_likelihoods
-    start = np.log(family.prior)[:, None] + fixed + family.query_logs(truth, query)
-    for table in (start, drawn):
-        if np.isneginf(table[truth]).any():
-            column = table[:, table[truth].argmin()]
-            winner = f", in favour of {labels[column.argmax()]!r}" if column.max() > -np.inf else ""
-            raise NoConvergenceError(
-                "no number of demonstrations suffices: an instruction or the query rules out the "
-                f"true task {labels[truth]!r}{winner}"
-            )
-    rivals = [
-        Rival(family.log_ratio(truth, t), FiniteRatio(log_probs, drawn[t] - drawn[truth]))
-        for t in others
-    ]
-    if not all(rival.loses for rival in rivals):
-        drift = family.drift(truth, Mixture((), np.exp(log_probs), drawn))
-        worst = min(others, key=drift.__getitem__)
-        raise NoConvergenceError(
-            f"no number of demonstrations suffices: the rival task {labels[worst]!r} "
-            f"{'wins' if drift[worst] < -1e-12 else 'never falls behind by more than rounding'}, "
-            f"with a drift of {drift[worst]:.3g} a demonstration"
-        )
-    log_odds = np.unique((start - start[truth])[others].T, axis=0)
-    if all_queries:  # the demonstrations are the same for all, and each rival gets its best start
-        return [Race(rivals, log_odds.max(axis=0))]
-    return [Race(rivals, row) for row in sorted(log_odds, key=lambda row: -row.max())]
+def _cases(tolerance: ArrayLike, delta: ArrayLike) -> Any:
+    """Return the pairs of a tolerance and a δ, broadcast together."""
+    formula = Formula()
+    return np.broadcast(
+        formula.exact("tolerance", tolerance, checks.SHARE),
+        formula.exact("delta", delta, checks.OPEN_UNIT),
+    )
 
 
-def _log_limits(tolerance: float, delta: float) -> tuple[float, float]:
-    """Return the logs of the largest allowed odds of a wrong task, and of δ."""
-    tol = checks.real("tolerance", tolerance, checks.OPEN_UNIT)
-    return math.log(tol) - math.log1p(-tol), math.log(checks.real("delta", delta, checks.OPEN_UNIT))
+def _counts(count: Callable[[float, float], int], cases: Any) -> int | Ints:
+    """Return `count` of each tolerance and ln δ."""
+    found = [count(float(tolerance), math.log(delta)) for tolerance, delta in cases]
+    kind = np.int64 if max(found, default=0) < 2**63 else object
+    return checks.plain(np.array(found, dtype=kind).reshape(cases.shape))
 
 
-def _by_ville(races: list["Race"], log_limit: float, log_delta: float) -> int:
+def _by_ville(races: list["Race"], log_delta: float) -> int:
+    """Return an N from which each race passes 1 with a chance of at most δ."""
     from iclbounds.bayes._ville import least_count
 
     def excess(race: "Race", n: float) -> float:
-        return race.log_failure(n, log_limit) - log_delta
+        return race.log_failure(n) - log_delta
 
     needed = 0
     for race in races:
@@ -159,20 +117,26 @@ def demos_needed(
     model: LatentTaskModel,
     *,
     true_task: Any,
-    tolerance: float,
-    delta: float,
+    tolerance: ArrayLike,
+    delta: ArrayLike | None = None,
+    of: str = "wrong_mass",
     instruction: Any = None,
     instruction_probs: Any = None,
     query: Any = None,
     all_queries: bool = False,
     sharp: bool = False,
-) -> int:
-    """Return a number of demonstrations from which the error of Eq. 27 stays within a tolerance.
+) -> int | Ints:
+    """Return a number of demonstrations from which the wrong mass, or the error, stays small.
 
-    With probability 1 − δ, the posterior mass on wrong tasks is at most `tolerance` at this N
-    and at every later one. It comes from Ville's inequality: with τ = tol/(1 − tol), the chance
-    of failure is at most Σ_t (A_t/τ)^s·r_t(s)^N for any 0 < s ≤ 1, with A_t as in Eq. 91 and r_t
-    as in `burn_in`, or a like sum with an s for each rival. Inverting Eq. 117 gives too few.
+    With probability 1 − δ, the posterior mass on wrong tasks (Eq. 114) is at most `tolerance` at
+    this N and at every later one. It comes from Ville's inequality: with τ = tol/(1 − tol), the
+    chance of failure is at most Σ_t (A_t/τ)^s·r_t(s)^N for any 0 < s ≤ 1, with A_t as in Eq. 91 and
+    r_t as in `burn_in`, or a like sum with an s for each rival. Inverting Eq. 117 gives too few.
+
+    The error of Eq. 27 is at most the wrong mass, and far less if the tasks answer alike. Let g_t
+    be the most by which a rival misjudges an answer's probability at the query. For the error, τ
+    is then tol/(g_t − tol), and a rival with g_t ≤ tol drops out. The mean error is at most
+    Σ_t g_t·s^s·(1 − s)^(1−s)·A_t^s·r_t(s)^N, with an s in [0, 1] for each rival.
 
     The demonstrations must be drawn independently from the true task. Dependent ones, such as
     those of a Markov chain, can need far more.
@@ -181,8 +145,13 @@ def demos_needed(
     ----------
     model : TaskModel or RegressionModel
     true_task
-    tolerance, delta : float
-        Each in (0, 1).
+    tolerance : float or array_like
+        In (0, 1].
+    delta : float or array_like
+        In (0, 1). The mean error needs none: its bound never fails.
+    of : {"wrong_mass", "error", "mean_error"}, default "wrong_mass"
+        What must stay within the tolerance: the posterior mass on wrong tasks, the error of Eq. 27
+        at every answer, or that error's mean over the demonstrations.
     instruction : optional
         One instruction that counts once (formats 1 to 4).
     instruction_probs : dict or array_like, optional
@@ -195,15 +164,15 @@ def demos_needed(
         Hold for all those queries at once, so that one may be chosen after the demonstrations.
     sharp : bool, default False
         Work out each rival's chance of passing its share of τ, in place of bounding it. The
-        result is never larger, and close to `demos_necessary`.
+        result is never larger, and close to `demos_necessary`. The mean error has one form only.
 
     Returns
     -------
-    int
+    int or ndarray
 
     Raises
     ------
-    InputError
+    NoConvergenceError
         If no N suffices. The message names the rival task that wins.
 
     Notes
@@ -226,42 +195,69 @@ def demos_needed(
     >>> model = ib.TaskModel.arithmetic(noise=0.5)
     >>> ib.demos_needed(model, true_task="add", tolerance=0.01, delta=0.05, instruction="minus")
     16
+    >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
+    ...                      outputs=[[[0.55, 0.45]], [[0.45, 0.55]]])
+    >>> asked = dict(true_task=0, tolerance=[0.01, 0.2], delta=0.05, sharp=True)
+    >>> ib.demos_needed(coins, **asked, of="error")
+    array([541,   0])
     """
+    from iclbounds.bayes.rivals import Rivals
+
     checks.flag("all_queries", all_queries)
     checks.flag("sharp", sharp)
-    log_limit, log_delta = _log_limits(tolerance, delta)
-    races = _races(model, true_task, instruction, instruction_probs, query, all_queries)
-    needed = _by_ville(races, log_limit, log_delta)
-    if sharp:
-        from iclbounds.bayes._two_sided import count_needed
+    is_mean = checks.one_of("of", of, (*_OF_ONE_PROMPT, "mean_error")) == "mean_error"
+    if delta is None and not is_mean:
+        raise InputError(f"of={of!r} needs delta, the probability that the guarantee fails")
+    cases = _cases(tolerance, 0.5 if delta is None else delta)
+    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
+    rivals = Rivals(model, true_task, of=of, all_queries=all_queries, **prompts)
+    if is_mean:
+        from iclbounds.bayes.mean_error import count_for_mean
 
-        return count_needed(races, log_limit, log_delta, needed)
-    return needed
+        return _counts(lambda tolerance, _: count_for_mean(rivals, tolerance), cases)
+
+    def count(tolerance: float, log_delta: float) -> int:
+        races = rivals.races_to_one(rivals.gaps, tolerance)
+        needed = _by_ville(races, log_delta)
+        if sharp:
+            from iclbounds.bayes._two_sided import count_needed
+
+            return count_needed(races, log_delta, needed)
+        return needed
+
+    return _counts(count, cases)
 
 
 def demos_necessary(
     model: LatentTaskModel,
     *,
     true_task: Any,
-    tolerance: float,
-    delta: float,
+    tolerance: ArrayLike,
+    delta: ArrayLike,
+    of: str = "wrong_mass",
     instruction: Any = None,
     instruction_probs: Any = None,
     query: Any = None,
-) -> int:
+) -> int | Ints:
     """Return a number of demonstrations below which the guarantee of `demos_needed` is false.
 
     From any smaller N on, the posterior mass on wrong tasks (Eq. 114) exceeds `tolerance` at some
     point with probability above δ. So the true number lies between this and `demos_needed`.
 
+    The error of Eq. 27 is at least g times that mass, if all rivals misjudge one answer by g or
+    more, and on the same side. With one rival that is exact. With several, their errors may
+    cancel, so the result can be far below the true number.
+
     Parameters
     ----------
     model, true_task, tolerance, delta, instruction, instruction_probs, query
         As in `demos_needed`. With no `query`, the result is that of the hardest one.
+    of : {"wrong_mass", "error"}, default "wrong_mass"
+        As in `demos_needed`.
 
     Returns
     -------
-    int
+    int or ndarray
 
     Notes
     -----
@@ -284,10 +280,18 @@ def demos_necessary(
     (16, 16)
     """
     from iclbounds.bayes._two_sided import count_necessary
+    from iclbounds.bayes.rivals import Rivals
 
-    log_limit, log_delta = _log_limits(tolerance, delta)
-    races = _races(model, true_task, instruction, instruction_probs, query)
-    return count_necessary(races, log_limit, log_delta, _by_ville(races, log_limit, log_delta))
+    checks.one_of("of", of, _OF_ONE_PROMPT)
+    cases = _cases(tolerance, delta)
+    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
+    rivals = Rivals(model, true_task, of=of, **prompts)
+
+    def count(tolerance: float, log_delta: float) -> int:
+        races = rivals.races_to_one(rivals.shared_gaps, tolerance)
+        return count_necessary(races, log_delta, _by_ville(races, log_delta))
+
+    return _counts(count, cases)
 
 
 def finite_sample_bound(
@@ -296,16 +300,18 @@ def finite_sample_bound(
     true_task: Any,
     n_demos: ArrayLike,
     delta: ArrayLike,
+    of: str = "wrong_mass",
     instruction: Any = None,
     instruction_probs: Any = None,
     query: Any = None,
     all_queries: bool = False,
     sharp: bool = False,
 ) -> Bound:
-    """Bound the posterior mass on wrong tasks at N demonstrations and at every later N.
+    """Bound the posterior mass on wrong tasks, or the error, at N demonstrations and later.
 
     This is Theorem 4.3 (Eq. 116) without "sufficiently large": the least tolerance for which
-    `demos_needed` is at most N. It too needs independent demonstrations.
+    `demos_needed` is at most N. It too needs independent demonstrations. For the error of Eq. 27
+    it is g times that bound, with g the largest g_t of `demos_needed`, and A_t scaled by g_t/g.
 
     Parameters
     ----------
@@ -314,6 +320,8 @@ def finite_sample_bound(
     n_demos : int or array_like
     delta : float or array_like
         The bound's failure probability.
+    of : {"wrong_mass", "error"}, default "wrong_mass"
+        As in `demos_needed`.
 
     Returns
     -------
@@ -339,13 +347,18 @@ def finite_sample_bound(
     array([0.014 , 0.0082])
     """
     from iclbounds.bayes._odds_limits import log_limits
+    from iclbounds.bayes.rivals import Rivals
 
     checks.flag("all_queries", all_queries)
     checks.flag("sharp", sharp)
     formula = Formula()
     n = formula.count("n_demos", n_demos)
     risk = formula.exact("delta", delta, checks.OPEN_UNIT)
-    races = _races(model, true_task, instruction, instruction_probs, query, all_queries)
+    checks.one_of("of", of, _OF_ONE_PROMPT)
+    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
+    rivals = Rivals(model, true_task, of=of, all_queries=all_queries, **prompts)
+    largest = rivals.gaps.max()
+    races = rivals.races(logs.log(rivals.gaps / (largest or 1)))
     sizes, log_deltas = (each.ravel() for each in np.broadcast_arrays(n, np.log(risk)))
     limits = np.max([log_limits(race, sizes, log_deltas) for race in races], axis=0)
     source = "Theorem 4.3, finite-sample form"
@@ -359,6 +372,7 @@ def finite_sample_bound(
             r"\inf\{\frac{\tau}{1 + \tau} : P(\sum_t \sup_{n \geq N} A_t B_t > \tau) \leq \delta\}"
         )
     log_mass = -np.logaddexp(0, -limits).reshape(np.broadcast_shapes(n.shape, risk.shape))
-    return formula.bound(
-        {"wrong tasks": log_mass}, source=source, latex=latex, ceiling=1.0, failure_probability=risk
-    )
+    if of == "error":
+        source, latex = f"{source}, for the error", rf"g\,{latex}"
+    terms = {"wrong tasks": logs.log(largest) + log_mass}
+    return formula.bound(terms, source=source, latex=latex, ceiling=1.0, failure_probability=risk)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from iclbounds.bayes.guarantees import NoConvergenceError, demos_necessary, demos_needed
+from iclbounds.bayes.guarantees import demos_necessary, demos_needed
 from iclbounds.bayes.model import TaskModel
+from iclbounds.core.errors import NoConvergenceError
 from iclbounds.core.table import format_table
 
 _ASKED: dict[str, Any] = {"true_task": "add", "tolerance": 0.01, "delta": 0.05}
@@ -42,8 +43,7 @@ def describe_formats() -> str:
     return (
         "== The six prompt formats ==\n"
         f"The exact Bayesian predictor on addition, with {_LABEL_NOISE:.0%} of the labels wrong.\n"
-        f"Demonstrations that keep its error under 0.01, with 95% confidence:\n"
-        + format_table(table)
+        "Demonstrations that keep it 99% sure of addition, in 95% of runs:\n" + format_table(table)
     )
 
 

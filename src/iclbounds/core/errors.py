@@ -18,6 +18,10 @@ class InputError(ValueError):
     """
 
 
+class NoConvergenceError(InputError):
+    """No number of demonstrations suffices. The message names the rival task."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 

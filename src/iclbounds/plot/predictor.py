@@ -9,13 +9,12 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.convergence import posterior_bound
+from iclbounds.bayes.asymptotic import eq117
 from iclbounds.bayes.formats import PromptFormat, mixture_for
-from iclbounds.bayes.guarantees import NoConvergenceError, finite_sample_bound
+from iclbounds.bayes.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import LatentTaskModel, family_of
 from iclbounds.core import checks
-from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
+from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.plot.figures import BLUE, GREEN, ORANGE, Panels, UsersAxes, literal
 
 _FLOOR = 1e-12
@@ -81,9 +80,7 @@ def plot_formats(
         ).error
         quantile = np.quantile(error, confidence, axis=0)
         axes.plot(_shown(quantile), color=BLUE, label=f"error, {100 * confidence:.12g}% quantile")
-        # Instructions with equal likelihoods have equal bounds.
-        unlike = np.unique(mixture.log_likelihoods, axis=1, return_index=True)[1]
-        distinct = [mixture.instructions[i] for i in unlike]
+        distinct = mixture.distinct_instructions
         if format.varying:
             cases = [{"instruction_probs": probs}]
         elif format.repeated and count_repeats:
@@ -92,8 +89,9 @@ def plot_formats(
             cases = [{"instruction": each} for each in distinct]
         n = np.unique(np.linspace(0, n_demos, 17).round())
         _draw_guarantee(axes, model, true_task, n, delta, cases)
-        if format < 6 and not (format == 4 and count_repeats):
-            _draw_eq117(axes, model, true_task, n, distinct)
+        is_covered = format < 6 and not (format == 4 and count_repeats)
+        if is_covered and (paper := eq117(model, true_task, n, distinct)) is not None:
+            axes.plot(n, _shown(paper.value), "--", color=ORANGE, label="Eq. 117 (asymptotic)")
         axes.set_title(f"{format:d}: {format.name.lower().replace('_', ', ')}", fontsize=10)
         axes.set(yscale="log", ylim=(_FLOOR, 30))
     for axes in grid[-1]:
@@ -113,7 +111,9 @@ def _draw_guarantee(
 ) -> None:
     try:
         bounds = [
-            finite_sample_bound(model, true_task=true_task, n_demos=n, delta=delta, **case)
+            finite_sample_bound(
+                model, true_task=true_task, n_demos=n, delta=delta, of="error", **case
+            )
             for case in cases
         ]
     except NoConvergenceError:
@@ -121,29 +121,6 @@ def _draw_guarantee(
         return
     worst = np.array([bound.value for bound in bounds]).max(axis=0)
     axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {delta:g}")
-
-
-def _draw_eq117(
-    axes: Axes, model: LatentTaskModel, true_task: Any, n: Any, instructions: list[Any]
-) -> None:
-    family, truth = family_of(model, true_task)
-    if (
-        np.isinf(np.delete(family.kl(truth), truth)).all()
-        or np.isneginf(family.instruction_logs(instructions)[truth]).any()
-    ):
-        return  # Eq. 117 has no finite constants here
-    prompts = (
-        Prompt([], x, instruction=each)
-        for x in family.distinct_queries(truth)
-        for each in instructions
-    )
-    worst = max(
-        (model.constants(p, true_task=true_task) for p in prompts), key=lambda c: c.max_odds.log
-    )
-    bound = posterior_bound(
-        n_demos=n, n_tasks=worst.n_tasks, max_odds=worst.max_odds, rate=worst.rate
-    )
-    axes.plot(n, _shown(bound.value), "--", color=ORANGE, label="Eq. 117 (asymptotic)")
 
 
 def plot_drift(

@@ -196,7 +196,9 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
             curve = result.model_error[format]
             axes.plot(n, curve.mean, "o-", color=BLUE, label="distance from the predictor")
             axes.fill_between(n, curve.mean, curve.bounds.value, color=BLUE, alpha=0.13)
-            axes.plot(n, result.order_gap[format], "^:", color=BLUE, label="order gap")
+            axes.plot(
+                n, result.order_gap[format], "^:", color=BLUE, label="order gap (exchangeable only)"
+            )
             error = result.predictor_error[format].mean
             axes.plot(n, error, "s-", color=ORANGE, label="the predictor's own error")
             axes.set(ylim=(0, 1), title=f"format {format}")

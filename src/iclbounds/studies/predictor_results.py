@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.confidence.ranks import quantile_rank
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.printing import confidence, log_rounded_up, rounded_down, rounded_up
@@ -21,16 +22,17 @@ _HEADINGS = {
     "predictor_error": "predictor's error",
     "predictor_quantile": "its quantile",
     "predictor_bound": "guarantee",
-    "eq117": "Eq. 117",
+    "eq117": "Eq. 117, paper's",
     "model_error": "model's distance",
     "model_error_bound": "at most",
     "order_gap": "at least",
     "sensitivity": "sensitivity",
-    "direct": "at most",
+    "direct": "our best",
     "sharp": "Eq. 31, sharp",
-    "paper": "Eq. 31",
+    "paper": "Eq. 31, paper's",
 }
-_UPPER_BOUNDS = ("predictor_bound", "model_error_bound", "direct", "sharp", "paper")
+_OUR_BEST = ("predictor_bound", "model_error_bound", "direct")
+_OTHER_BOUNDS = ("eq117", "sharp", "paper")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,17 +52,19 @@ class PredictorComparison:
         `finite_sample_bound` on that error for one prompt, at δ for each N. So it bounds the
         error's 1 − δ quantile, and not its mean. It is 1 where the predictor need not converge.
     eq117 : dict of Bound
-        The paper's asymptotic bound on it, in formats 1 to 5 and where its rate is finite.
+        The paper's asymptotic bound on it, in formats 1 to 5 and where its rate is finite. Its
+        A_max is that of the format's own instructions.
     model_error : dict of Curve
         abs(q − q*).
     order_gap : dict of ndarray
-        A lower confidence bound on E abs(q(z) − q(z′))/2, where z′ is z shuffled. No Bayesian
-        predictor, under any prior, has a model error below it.
+        A lower confidence bound on E abs(q(z) − q(z′))/2, where z′ is z shuffled. No
+        exchangeable predictor, which ignores the order, is nearer to the model than this. One for
+        dependent demonstrations, such as the filter of a hidden Markov model, can be.
     sensitivity : dict of Curve
         abs(q(i) − q(i′)), the left side of Eq. 30.
     sensitivity_bounds : dict
-        For each pair, Bounds on its mean: "paper" is Eq. 31 with confidence bounds for its two
-        terms, "sharp" its sharp form, and "direct" the curve's own bound.
+        For each pair, Bounds on its mean: "paper" is Eq. 31 with valid bounds for its two
+        means, "sharp" its sharp form, and "direct" the curve's own bound.
     delta : float
     metadata : dict
         The model's.
@@ -80,7 +84,7 @@ class PredictorComparison:
     def _format_rows(self) -> Iterator[Row]:
         for format, curve in self.model_error.items():
             errors = self.predictor_error[format].samples
-            quantiles = np.quantile(errors, 1 - self.delta, axis=0, method="inverted_cdf")
+            quantiles = np.sort(errors, axis=0)[quantile_rank(len(errors), self.delta) - 1]
             for i, n in enumerate(self.n_demos):
                 yield {
                     "format": format,
@@ -121,7 +125,8 @@ class PredictorComparison:
             _table(list(self._format_rows())),
             f"The guarantee is on the error's {confidence(self.delta)} quantile, and rare prompts "
             "can put the mean above it.\nEq. 117 holds only from some unknown N on.",
-            "The last column is the order gap: no Bayesian predictor is nearer to this model.",
+            "The last column is the order gap: no exchangeable predictor is nearer to this model.\n"
+            "A Bayesian predictor that heeds the order of the demonstrations may be.",
         ]
         if self.sensitivity:
             parts += ["The effect of a wrong instruction:", _table(list(self._pair_rows()))]
@@ -131,10 +136,11 @@ class PredictorComparison:
 def _cell(column: str, value: Any) -> str:
     if value is None:
         return "-"
-    if isinstance(value, Bound):
-        return log_rounded_up(value.log)
-    if column in _UPPER_BOUNDS:
-        return rounded_up(value)
+    if column in _OUR_BEST:
+        return rounded_up(value) if value < 1 else "nothing below 1"
+    if column in _OTHER_BOUNDS:
+        text = log_rounded_up(value.log) if isinstance(value, Bound) else rounded_up(value)
+        return text if value < 1 else f"{text} (vacuous)"
     if column == "order_gap":
         return rounded_down(value)
     return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,176 @@
+"""The bounds of Theorem 4.3 and Corollary 4.5, from a model's probabilities on drawn prompts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iclbounds.bayes.asymptotic import eq117
+from iclbounds.bayes.convergence import sensitivity_bound
+from iclbounds.bayes.formats import PromptFormat, mixture_for
+from iclbounds.bayes.guarantees import finite_sample_bound
+from iclbounds.bayes.latent import family_of
+from iclbounds.bayes.model import TaskModel
+from iclbounds.confidence.upper_bounds import mean_bound
+from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import NoConvergenceError
+from iclbounds.core.prompt import Prompt
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.predictor_results import PredictorComparison
+
+_PAIRS = ((1, 2), (3, 4), (5, 6))
+
+
+class Scored(NamedTuple):
+    """One format's prompts, with a row for each draw and a column for each N.
+
+    The model gives the answer the probability `q`, and `q_shuffled` in another order.
+    """
+
+    prompts: Sequence[Sequence[Prompt]]
+    q: Floats
+    q_shuffled: Floats
+
+
+class _Exact(NamedTuple):
+    """The exact predictor on one format's prompts, with a row for each and a column for each N."""
+
+    probability: Floats
+    error: Floats
+    wrong_mass: Floats
+
+
+def _exact(task_model: TaskModel, true_task: Any, prompts: Sequence[Sequence[Prompt]]) -> _Exact:
+    def of(prompt: Prompt) -> _Exact:
+        posterior: Any = task_model.posterior(prompt)
+        return _Exact(
+            posterior.probability(prompt.answer),
+            np.exp(posterior.log_error(true_task, prompt.answer)),
+            np.exp(posterior.log_wrong_mass(true_task)),
+        )
+
+    table = np.clip([[of(prompt) for prompt in row] for row in prompts], 0, 1)
+    return _Exact(*np.moveaxis(table, -1, 0))
+
+
+class _Format:
+    """What the theory says of the exact predictor in one format, before any prompt is drawn."""
+
+    def __init__(self, model: TaskModel, true_task: Any, format: int, sizes: Sequence[int]) -> None:
+        self._model, self._true_task, self._sizes = model, true_task, sizes
+        self._format = PromptFormat(format)
+        mixture = mixture_for(*family_of(model, true_task), self._format, None)
+        self._wordings = mixture.distinct_instructions
+        self._cases: list[dict[str, Any]] = [{"instruction": each} for each in self._wordings]
+        if self._format.varying:
+            probs = dict(zip(mixture.instructions, mixture.probs, strict=True))
+            self._cases = [{"instruction_probs": probs}]
+
+    def guarantee(self, delta: float, sharp: bool) -> Bound:
+        """Return the bound on the error that holds under each instruction."""
+        asked: dict[str, Any] = {"n_demos": self._sizes, "delta": delta, "sharp": sharp}
+        try:
+            bounds = [
+                finite_sample_bound(
+                    self._model, true_task=self._true_task, of="error", **asked, **case
+                )
+                for case in self._cases
+            ]
+        except NoConvergenceError:
+            return Bound.from_log(np.zeros(len(self._sizes)), ceiling=1.0, source="trivial")
+        worst = np.max([bound.log for bound in bounds], axis=0)
+        return Bound.from_log(
+            worst, ceiling=1.0, failure_probability=delta, source=bounds[0].source
+        )
+
+    def asymptotic(self) -> Bound | None:
+        """Return Eq. 117, where it applies."""
+        if self._format == PromptFormat.VARYING_INCORRECT:
+            return None
+        return eq117(self._model, self._true_task, self._sizes, self._wordings)
+
+    def log_mean_mass(self) -> Floats:
+        """Bound the log of the mean wrong mass under each instruction."""
+        from iclbounds.bayes.mean_error import log_mean_bound
+        from iclbounds.bayes.rivals import Rivals
+
+        try:
+            each = [Rivals(self._model, self._true_task, of="wrong_mass", **c) for c in self._cases]
+        except NoConvergenceError:
+            return np.zeros(len(self._sizes))
+        return np.max([[log_mean_bound(rivals, n) for n in self._sizes] for rivals in each], axis=0)
+
+
+def order_gap(q: Floats, q_shuffled: Floats, delta: float, sharp: bool) -> Floats:
+    """Return lower bounds on E abs(q − q′)/2 for each column, which hold together."""
+    stays = mean_bound(1 - np.abs(q - q_shuffled).T, delta=delta / q.shape[1], sharp=sharp)
+    return np.maximum(0, 1 - np.asarray(stays.value)) / 2
+
+
+def _eq31(
+    wrong_masses: Sequence[Floats],
+    log_means: Sequence[Floats],
+    errors: Sequence[Floats],
+    delta: float,
+    sharp: bool,
+) -> dict[str, Bound]:
+    """Return both forms of Eq. 31. Each argument but δ and `sharp` has an entry for each format."""
+    share = delta / (2 * errors[0].shape[1])
+    sampled = mean_bound(np.maximum(*wrong_masses).T, delta=share, sharp=sharp).log
+    # The larger bound fails only if that of the larger mean does, so the two cost one share.
+    larger = np.maximum(*(mean_bound(each.T, delta=share, sharp=sharp).log for each in errors))
+    error = Bound.from_log(larger, ceiling=1.0, failure_probability=share)
+
+    def wrong_mass(proved: Floats) -> Bound:
+        """No sample can show a mean far below 1/n, and the paper's first term soon falls there."""
+        return Bound.from_log(np.minimum(sampled, proved), ceiling=1.0, failure_probability=share)
+
+    # The sharp form needs the mean of the larger mass, and Eq. 31 only the larger of the means.
+    of_larger, of_either = wrong_mass(np.logaddexp(*log_means)), wrong_mass(np.maximum(*log_means))
+    return {
+        "sharp": sensitivity_bound(of_larger, model_error=error, sharp=True),
+        "paper": sensitivity_bound(of_either, model_error=error),
+    }
+
+
+def comparison_of(
+    scored: Mapping[int, Scored],
+    task_model: TaskModel,
+    true_task: Any,
+    *,
+    n_demos: Sequence[int],
+    delta: float,
+    sharp: bool,
+    metadata: Mapping[str, Any],
+) -> PredictorComparison:
+    """Return the result of `compare_to_predictor`, from formats whose prompts share their pairs."""
+
+    def curve(samples: Floats) -> Curve:
+        return Curve(n_demos, samples, delta, sharp)
+
+    theory = {f: _Format(task_model, true_task, f, n_demos) for f in scored}
+    exact = {f: _exact(task_model, true_task, each.prompts) for f, each in scored.items()}
+    errors = {f: np.abs(each.q - exact[f].probability) for f, each in scored.items()}
+    pairs = [(a, b) for a, b in _PAIRS if a in scored and b in scored]
+    sensitivity = {(a, b): curve(np.abs(scored[a].q - scored[b].q)) for a, b in pairs}
+
+    def on_sensitivity(pair: tuple[int, int]) -> dict[str, Bound]:
+        masses = [exact[f].wrong_mass for f in pair]
+        log_means = [theory[f].log_mean_mass() for f in pair]
+        forms = _eq31(masses, log_means, [errors[f] for f in pair], delta, sharp)
+        return {"direct": sensitivity[pair].bounds, **forms}
+
+    asymptotic = {f: each.asymptotic() for f, each in theory.items()}
+    return PredictorComparison(
+        n_demos=tuple(n_demos),
+        predictor_error={f: curve(each.error) for f, each in exact.items()},
+        predictor_bound={f: each.guarantee(delta, sharp) for f, each in theory.items()},
+        eq117={f: bound for f, bound in asymptotic.items() if bound is not None},
+        model_error={f: curve(each) for f, each in errors.items()},
+        order_gap={f: order_gap(s.q, s.q_shuffled, delta, sharp) for f, s in scored.items()},
+        sensitivity=sensitivity,
+        sensitivity_bounds={pair: on_sensitivity(pair) for pair in pairs},
+        delta=delta,
+        metadata=metadata,
+    )
