@@ -17,26 +17,29 @@ from benchmarks._timing import header, row
 from benchmarks.models import MODEL
 from iclbounds import plot, studies
 from iclbounds.adapters import LanguageModel
+from iclbounds.cli import _demo_samples, _demo_theorems
 from iclbounds.core.printing import log_rounded_up
+from iclbounds.core.strict_json import strict
+from iclbounds.files.versioned import envelope
+from iclbounds.studies.measurements.shuffles import shuffled as in_another_order
 
-COVERAGE = 0.25
 DEMO_FILE = Path(__file__).parent.parent / "src/iclbounds/cli/recorded/theorems.json"
-ROWS = {}
+CREDIT = "Measured on present-past.json of function_vectors (Todd et al., MIT licence)"
+CUBE = {"dim": 5, "degree": 2, "inner": 0.25}
+WORDINGS = {"past": ["Past:", "Past tense:"], "copy": ["Copy:", "Repeat:"]}
+NOISE, N_DEMOS, N_PROMPTS = 0.2, [1, 8], 100
 
 
-def show(name, measured, paper, best):
-    ROWS[name] = {"measured": float(measured), "paper": paper.to_dict(), "best": best.to_dict()}
-    cells = [log_rounded_up(bound.log) for bound in (paper, best)]
-    ratios = [log_rounded_up(bound.log - np.log(measured)) for bound in (paper, best)]
-    row(name, f"{measured:.3g}", cells[0], ratios[0], cells[1], ratios[1])
+def path(lm, anchor, test, step=None):
+    """Return a path's samples without its prompts, which are rows of the task file."""
+    samples = lm.path(anchor, test, step=step).to_dict()
+    kept = ("loss", "ceiling", "scheme", "noise")
+    return samples | {"metadata": {k: v for k, v in samples["metadata"].items() if k in kept}}
 
 
 def anchors(lm, rows):
     demos, query = rows[:4], rows[4]
-    paths = [lm.path(ib.Prompt(demos, *known), ib.Prompt(demos, *query)) for known in rows[5:13]]
-    result = ib.audit_anchors(paths, coverage=COVERAGE)
-    show("2.3", result.measured, result.pooled["paper"], result.bounds["lipschitz"])
-    return result
+    return [path(lm, ib.Prompt(demos, *known), ib.Prompt(demos, *query)) for known in rows[5:13]]
 
 
 def chain(lm):
@@ -48,34 +51,56 @@ def chain(lm):
     ]
     ends = [ib.Prompt(demos, *known), ib.Prompt(demos, *new)]
     plain = [ib.Prompt([(x, y[-1]) for x, y in demos], p.query, p.answer[-1]) for p in ends]
-    steps = [lm.path(*ends, step=k) for k in range(3)]
-    result = ib.audit_chain(steps, coverage=COVERAGE, direct=lm.path(*plain))
-    show("3.1", result.measured, result.sums["paper"], result.bounds["lipschitz"])
-    return result
+    return {"steps": [path(lm, *ends, step=k) for k in range(3)], "direct": path(lm, *plain)}
 
 
 def predictor(lm, rows):
-    tasks = ib.TaskModel.from_functions(
-        {"past": dict(rows).__getitem__, "copy": str},
-        inputs=[x for x, _ in rows],
-        noise=0.2,
-        instructions={"past": ["Past:", "Past tense:"], "copy": ["Copy:", "Repeat:"]},
-    )
-    result = studies.compare_to_predictor(
-        lm, tasks, true_task="past", n_demos=[1, 8], n_prompts=100, sharp=True
-    )
-    error = np.quantile(result.predictor_error[2].samples[:, -1], 0.95, method="inverted_cdf")
-    show("4.3", error, result.eq117[2][-1], result.predictor_bound[2][-1])
-    bounds = result.sensitivity_bounds[1, 2]
-    show("4.5", result.sensitivity[1, 2].mean[-1], bounds["paper"][-1], bounds["direct"][-1])
-    return result
+    """Score prompts of formats 1 and 2 that share their pairs. Words are kept as numbers."""
+    functions = {"past": dict(rows).__getitem__, "copy": str}
+    inputs, rng = [x for x, _ in rows], np.random.default_rng(0)
+    tasks = ib.TaskModel.from_functions(functions, inputs=inputs, noise=NOISE)
+    drawn = [
+        tasks.sample(2, true_task="past", n_demos=N_DEMOS[-1], rng=rng) for _ in range(N_PROMPTS)
+    ]
+    formats = {}
+    for format, task in (("1", "past"), ("2", "copy")):
+        picks = rng.choice(WORDINGS[task], N_PROMPTS).tolist()
+        prompts = [
+            ib.Prompt(p.demos, p.query, p.answer, instruction=pick).first(n)
+            for p, pick in zip(drawn, picks, strict=True)
+            for n in N_DEMOS
+        ]
+        moved = [in_another_order(prompt, rng) for prompt in prompts]
+        given, other = np.exp(lm.log_prob(prompts + moved)).reshape(2, N_PROMPTS, -1)
+        formats[format] = {"instructions": picks, "q": given, "q_shuffled": other}
+    number = {word: i for i, word in enumerate(tasks.output_labels)}
+    return {
+        "noise": NOISE,
+        "instructions": WORDINGS,
+        "outputs": {task: [number[f(x)] for x in inputs] for task, f in functions.items()},
+        "true_task": "past",
+        "n_demos": N_DEMOS,
+        "pairs": [
+            [(inputs.index(x), number[y]) for x, y in [*p.demos, (p.query, p.answer)]]
+            for p in drawn
+        ],
+        "formats": formats,
+    }
 
 
-def cube(lm, rows):
+def instruction_cube(lm, rows):
     prompt = ib.Prompt(rows[:4], *rows[4], instruction="Past:", repeat=True)
-    result = ib.audit_cube(lm.instruction_cube(prompt, "Copy:"), dim=5, degree=2, inner=0.25)
-    show("4.7", result.measured, result.bounds["paper"], result.bounds["lipschitz"])
-    return result
+    return lm.instruction_cube(prompt, "Copy:")
+
+
+def cube(loss):
+    def on_grid(side):
+        polynomial = ib.Bernstein.from_function(
+            lambda u: loss(side * u), CUBE["degree"], dim=CUBE["dim"]
+        )
+        return polynomial.values
+
+    return {"inner": CUBE["inner"], "losses": on_grid(1), "inner_losses": on_grid(CUBE["inner"])}
 
 
 def shuffled(file):
@@ -83,16 +108,33 @@ def shuffled(file):
     return [rows[i] for i in np.random.default_rng(0).permutation(len(rows))]
 
 
-def theorems(lm, folder, figures):
-    rows = shuffled(folder / "present-past.json")
-    header("Each theorem", "Theorem", "Measured", "The paper's", "Ratio", "Our best", "Ratio")
-    results = {
+def measure(lm, rows):
+    """Return the samples from which `iclbounds demo` computes its table."""
+    samples = {
+        "metadata": lm.metadata,
+        "credit": CREDIT,
         "anchors": anchors(lm, rows),
         "chain": chain(lm),
         "predictor": predictor(lm, rows),
-        "cube": cube(lm, rows),
+        "cube": cube(instruction_cube(lm, rows)),
     }
-    for name, result in results.items():
+    return strict(envelope(_demo_samples.KIND, _demo_samples.FORMAT_VERSION, samples))
+
+
+def record(document):
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    DEMO_FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def theorems(lm, rows, figures):
+    results = _demo_samples.audits_of(measure(lm, rows))
+    header("Each theorem", "Theorem", "Measured", "The paper's", "Ratio", "Our best", "Ratio")
+    for name, (measured, *bounds) in _demo_theorems.theorem_rows(results).items():
+        logs = [each for bound in bounds for each in (bound.log, bound.log - np.log(measured))]
+        row(name, f"{measured:.3g}", *map(log_rounded_up, logs))
+    shown = {name: getattr(results, name) for name in ("anchors", "chain", "predictor")}
+    shown["cube"] = ib.audit_cube(instruction_cube(lm, rows), **CUBE)  # with its surrogate
+    for name, result in shown.items():
         print(f"\n{result}")
         if figures:
             getattr(plot, f"plot_{name}")(result).savefig(Path(figures, f"{name}.png"), dpi=110)
@@ -131,12 +173,12 @@ def run(folder, more=None):
     lm = LanguageModel.load(MODEL)
     if more == "--calibrate":
         calibration(lm, Path(folder))
-    elif more == "--record":
-        theorems(lm, Path(folder), None)
-        record = {"metadata": lm.metadata, "coverage": COVERAGE, "theorems": ROWS}
-        DEMO_FILE.write_text(json.dumps(record, indent=1) + "\n")
+        return
+    rows = shuffled(Path(folder, "present-past.json"))
+    if more == "--record":
+        record(measure(lm, rows))
     else:
-        theorems(lm, Path(folder), more)
+        theorems(lm, rows, more)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from iclbounds.cli import main
 
 FOLDER = Path(__file__).parent.parent / "docs" / "figures"
 
-main(["demo", "--plot", str(FOLDER / "demo.png")])
+main(["demo", "--plot", str(FOLDER / "demo.png"), "--overwrite"])
 plot.plot_formats(
     ib.TaskModel.arithmetic(noise=0.5),
     true_task="add",

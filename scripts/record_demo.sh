@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Records the paths that `iclbounds demo` audits. Needs the `models` extra.
-# Its table comes from `python -m benchmarks.theorems DATA_FOLDER --record`.
+# The samples for its table come from `python -m benchmarks.theorems DATA_FOLDER --record`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

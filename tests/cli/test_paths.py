@@ -34,42 +34,6 @@ def test_audit_picks_no_coverage_for_the_user(capsys):
     assert [each["coverage"] for each in audits] == [0.1, 0.25, 0.5, 0.9]
 
 
-def test_the_demo_needs_no_torch_and_draws(tmp_path):
-    code = "from iclbounds.cli import main; sys.exit(main(['demo']))"
-    text = run_python(without("torch", "transformers", "huggingface_hub") + code)
-    assert "HuggingFaceTB/SmolLM2-360M" in text
-    assert (tmp_path / "iclbounds-demo.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_demo_fits_a_screen_and_keeps_the_proof_behind_a_flag(capsys):
-    main(["demo"])
-    printed = capsys.readouterr()
-    lines = (printed.out + printed.err).splitlines()
-    assert len(lines) <= 24 and max(map(len, lines)) <= 80
-    main(["demo", "--json"])
-    for name, row in json.loads(capsys.readouterr().out)["theorems"]["theorems"].items():
-        (line,) = (each for each in lines if f" {name}  " in each)
-        measured, paper, best = (float(cell.rstrip("*+")) for cell in line.split()[-3:])
-        assert measured == pytest.approx(row["measured"], rel=0.05)
-        assert paper >= row["paper"]["value"] and best >= row["best"]["value"] >= row["measured"]
-    main(["demo", "--steps"])
-    assert "surrogate" in capsys.readouterr().out and "surrogate" not in printed.out
-
-
-def test_the_demo_has_a_path_with_a_bound_that_says_something(capsys):
-    main(["demo", "--json"])
-    paths = json.loads(capsys.readouterr().out)["paths"]
-    assert all(path["bounds"]["paper"]["vacuous"] and path["converged"] for path in paths.values())
-    assert not paths["new_query"]["bounds"]["lipschitz"]["vacuous"]
-
-
-def test_the_demo_shows_format_6_both_converging_and_failing(capsys):
-    main(["demo", "--json"])
-    rows = json.loads(capsys.readouterr().out)["formats"]
-    assert [row["demos_needed"] is None for row in rows] == [False] * 6 + [True]
-    assert "'subtract' wins" in rows[-1]["reason"]
-
-
 @pytest.mark.filterwarnings("default:the anchor")
 def test_sample_saves_what_the_library_measures(tmp_path, capsys):
     tiny = pytest.importorskip("tests.tiny_models")

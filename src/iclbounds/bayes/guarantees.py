@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,14 @@ from iclbounds.bayes._log_ratio import LogRatio
 from iclbounds.bayes.latent import LatentTaskModel, family_of
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
-from iclbounds.core.checks import Ints
 from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.core.formula import Formula
 
 if TYPE_CHECKING:
     from iclbounds.bayes._ville import Race
+
+# An int, or an array of them for arrays. With Any, a caller who gave numbers need not check which.
+_Counts: TypeAlias = int | Any
 
 _OF_ONE_PROMPT = ("wrong_mass", "error")
 
@@ -31,7 +33,7 @@ def _cases(tolerance: ArrayLike, delta: ArrayLike) -> Any:
     )
 
 
-def _counts(count: Callable[[float, float], int], cases: Any) -> int | Ints:
+def _counts(count: Callable[[float, float], int], cases: Any) -> _Counts:
     """Return `count` of each tolerance and ln δ."""
     found = [count(float(tolerance), math.log(delta)) for tolerance, delta in cases]
     kind = np.int64 if max(found, default=0) < 2**63 else object
@@ -125,7 +127,7 @@ def demos_needed(
     query: Any = None,
     all_queries: bool = False,
     sharp: bool = False,
-) -> int | Ints:
+) -> _Counts:
     """Return a number of demonstrations from which the wrong mass, or the error, stays small.
 
     With probability 1 − δ, the posterior mass on wrong tasks (Eq. 114) is at most `tolerance` at
@@ -238,7 +240,7 @@ def demos_necessary(
     instruction: Any = None,
     instruction_probs: Any = None,
     query: Any = None,
-) -> int | Ints:
+) -> _Counts:
     """Return a number of demonstrations below which the guarantee of `demos_needed` is false.
 
     From any smaller N on, the posterior mass on wrong tasks (Eq. 114) exceeds `tolerance` at some

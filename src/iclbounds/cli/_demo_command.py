@@ -2,20 +2,16 @@
 
 import argparse
 import os
-from importlib import resources
 
-from iclbounds.cli import _common
+from iclbounds.cli import _common, _demo_figure
 from iclbounds.cli._demo_formats import describe_formats, describe_wrong_instruction, format_rows
-from iclbounds.cli._demo_theorems import describe_theorems, recorded_theorems
-from iclbounds.files.path_files import read_path
+from iclbounds.cli._demo_samples import COVERAGE, audits_of, recorded_path, recorded_samples
+from iclbounds.cli._demo_theorems import describe_theorems, theorems_as_json
 from iclbounds.paths.audit import ESTIMATE_NOTE, Audit, audit, describe_audits
-from iclbounds.paths.samples import PathSamples
 
 NAME = "demo"
 SUMMARY = "set each theorem beside a real model; needs no torch and no network"
 
-_ASSUMED_COVERAGE = 0.25
-_FIGURE = "iclbounds-demo.png"
 # scripts/record_demo.sh records these.
 _PATHS = {
     "eq11": "Eq. 11: ambiguous demonstrations",
@@ -33,13 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--steps", action="store_true", help="show the proof's steps and all six prompt formats"
     )
-    _common.add_coverage_option(parser, f"{_ASSUMED_COVERAGE}; implies --steps")
-    _common.add_plot_option(parser, f" (default: {_FIGURE}, or none with --json)")
-
-
-def _recorded(name: str) -> PathSamples:
-    with resources.as_file(resources.files("iclbounds.cli") / "recorded" / f"{name}.json") as file:
-        return read_path(file)
+    _common.add_coverage_option(parser, f"{COVERAGE}; implies --steps")
+    _common.add_plot_option(parser, f" (default: {_demo_figure.NAME}, or none with --json)")
+    _common.add_overwrite_option(parser)
 
 
 def _describe(title: str, result: Audit) -> str:
@@ -61,28 +53,29 @@ def _describe_steps(audits: dict[str, Audit], coverage: float) -> str:
 
 
 def _describe_first_look(model: str, figure: str | None) -> str:
-    parts = [describe_theorems(), describe_wrong_instruction(), _NEXT]
+    parts = [describe_theorems(audits_of(recorded_samples())), describe_wrong_instruction(), _NEXT]
     if figure is not None:
         parts.insert(2, f"The figure shows Theorem 2.3 at three prompts of {model}.")
     return "\n\n".join(parts)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Show the recorded measurements, and draw the paths."""
+    """Compute the bounds from the recorded samples, and draw the paths."""
     figure = arguments.plot
+    _common.refuse_to_replace(arguments, figure)
     if figure is None and not arguments.json and os.access(".", os.W_OK):
-        figure = _FIGURE
+        figure = _demo_figure.NAME if arguments.overwrite else _demo_figure.free_name()
     _common.check_plot(figure)
-    coverage = _ASSUMED_COVERAGE if arguments.coverage is None else arguments.coverage
-    audits = {name: audit(_recorded(name), coverage=coverage) for name in _PATHS}
+    coverage = COVERAGE if arguments.coverage is None else arguments.coverage
+    audits = {name: audit(recorded_path(name), coverage=coverage) for name in _PATHS}
     if arguments.json:
-        theorems = recorded_theorems()
+        theorems = theorems_as_json(audits_of(recorded_samples()))
         _common.print_json({"paths": audits, "formats": format_rows(), "theorems": theorems})
     elif arguments.steps or arguments.coverage is not None:
         print(_describe_steps(audits, coverage), flush=True)
     else:
         print(_describe_first_look(audits["eq11"].samples.metadata["model"], figure), flush=True)
-    _common.save_plot(
-        "plot_audit", {_PATHS[name]: result for name, result in audits.items()}, figure
-    )
+    if figure is not None:
+        titled = {_PATHS[name]: result for name, result in audits.items()}
+        _demo_figure.save_figure(titled, figure, signed=arguments.plot is None)
     return 0

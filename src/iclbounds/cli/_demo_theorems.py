@@ -1,43 +1,81 @@
-"""The demo's table: each theorem beside a real model, from `benchmarks.theorems --record`."""
+"""The demo's table: each theorem's bounds beside what was measured on a real model."""
 
-import json
-from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
-from iclbounds.core.printing import rounded_up
+import numpy as np
+
+from iclbounds.cli._demo_samples import COVERAGE, Audits
+from iclbounds.confidence.ranks import quantile_rank
+from iclbounds.core.bound import Bound, Caveat
+from iclbounds.core.printing import confidence, rounded_up
 from iclbounds.core.table import format_table
+from iclbounds.paths.wording import nothing_below
 
 _QUESTIONS = {
-    "2.3": ("Loss on a new prompt", "Theorem 2.3"),
-    "3.1": ("Error of a 3-step chain", "Theorem 3.1"),
-    "4.3": ("Error of an ideal learner", "Theorem 4.3"),
-    "4.5": ("Effect of a wrong instruction", "Corollary 4.5"),
-    "4.7": ("Loss under mixed instructions", "Theorem 4.7"),
+    "2.3": ("Loss on a new prompt", "Thm 2.3"),
+    "3.1": ("Error of a 3-step chain", "Thm 3.1"),
+    "4.3": ("Error of an ideal learner", "Thm 4.3"),
+    "4.5": ("Effect of a wrong instruction", "Cor 4.5"),
+    "4.7": ("Loss under mixed instructions", "Thm 4.7"),
 }
-_MARKS = {"ESTIMATED": "*", "ASYMPTOTIC": "+"}
+_MARKS = {Caveat.ESTIMATED: "*", Caveat.ASYMPTOTIC: "+"}
+_CORRECT, _INCORRECT = 1, 2  # the formats
 
 
-def recorded_theorems() -> dict[str, Any]:
-    """Return the model's metadata, and for each theorem the measured value and two bounds."""
-    file = resources.files("iclbounds.cli") / "recorded" / "theorems.json"
-    return json.loads(file.read_text(encoding="utf-8"))
+class Row(NamedTuple):
+    """A measured value, the paper's bound on it in its best form, and our best."""
+
+    measured: float
+    paper: Bound
+    best: Bound
 
 
-def _cell(bound: dict[str, Any]) -> str:
-    return rounded_up(bound["value"], 2) + "".join(_MARKS[name] for name in bound["caveats"])
+def theorem_rows(audits: Audits) -> dict[str, Row]:
+    """Return a row for each theorem. Those of the predictor are at the largest N."""
+    anchors, chain, predictor, cube = audits
+    errors = np.sort(predictor.predictor_error[_INCORRECT].samples[:, -1])
+    sensitivity = predictor.sensitivity_bounds[_CORRECT, _INCORRECT]
+    return {
+        "2.3": Row(anchors.measured, anchors.bounds["paper_best"], anchors.bounds["lipschitz"]),
+        "3.1": Row(chain.measured, chain.sums["paper_best"], chain.bounds["lipschitz"]),
+        "4.3": Row(
+            errors[quantile_rank(errors.size, predictor.delta) - 1],
+            predictor.eq117[_INCORRECT][-1],
+            predictor.predictor_bound[_INCORRECT][-1],
+        ),
+        "4.5": Row(
+            predictor.sensitivity[_CORRECT, _INCORRECT].mean[-1],
+            sensitivity["paper"][-1],
+            sensitivity["direct"][-1],
+        ),
+        "4.7": Row(float(cube.measured), cube.bounds["paper_best"], cube.bounds["lipschitz"]),
+    }
 
 
-def describe_theorems() -> str:
+def theorems_as_json(audits: Audits) -> dict[str, Any]:
+    """Return the model's metadata and the rows."""
+    rows = {name: row._asdict() for name, row in theorem_rows(audits).items()}
+    return {"metadata": audits.predictor.metadata, "coverage": COVERAGE, "theorems": rows}
+
+
+def _cell(bound: Bound) -> str:
+    marks = "".join(mark for caveat, mark in _MARKS.items() if caveat in bound.caveats)
+    text = rounded_up(float(bound), 2)
+    return (f"{float(text):,.0f}" if float(text) >= 100 else text) + marks
+
+
+def describe_theorems(audits: Audits) -> str:
     """Return the table, with what a reader needs who has not seen the paper."""
-    record = recorded_theorems()
     rows = [["", "from", "measured", "paper", "our best"]]
-    for name, row in record["theorems"].items():
-        bounds = _cell(row["paper"]), _cell(row["best"])
-        rows.append([*_QUESTIONS[name], f"{row['measured']:.2g}", *bounds])
+    for name, (measured, paper, best) in theorem_rows(audits).items():
+        ours = nothing_below(best) if best.vacuous else _cell(best)
+        rows.append([*_QUESTIONS[name], f"{measured:.2g}", _cell(paper), ours])
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
-        f"Recorded on {record['metadata']['model']}, with past tenses and small sums.\n"
+        f"From samples of {audits.predictor.metadata['model']} on past tenses and small sums.\n"
         "Each value is from 0 to 1, so an upper bound of 1 or more says nothing.\n\n"
         f"{format_table(rows)}\n"
-        "  * an estimate, from sampled slopes    + only for long enough prompts"
+        "  * an estimate, from sampled slopes    + only for long enough prompts\n"
+        "  The paper's bound is its best form. Unmarked ones hold with "
+        f"{confidence(audits.predictor.delta)} confidence."
     )

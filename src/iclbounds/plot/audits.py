@@ -65,6 +65,8 @@ def plot_audit(audits: Audit | Mapping[str, Audit], *, ax: UsersAxes = None) -> 
         bounds = {label: audit.bounds[key] for key, label in BOUND_LABELS.items()}
         draw_bounds(below, bounds, audit.measured, "the loss at t = 1")
     grid[0, 0].set_ylabel("loss")
+    for below in grid[1, 1:] if panels.is_ours else ():
+        below.set_yticks([])  # the first column names the bars
     return panels.with_legend(4 if len(titled) > 1 else 2)
 
 

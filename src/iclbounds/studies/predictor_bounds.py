@@ -11,6 +11,7 @@ from iclbounds.bayes.formats import PromptFormat, mixture_for
 from iclbounds.bayes.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
+from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
@@ -116,21 +117,25 @@ def _eq31(
     sharp: bool,
 ) -> dict[str, Bound]:
     """Return both forms of Eq. 31. Each argument but δ and `sharp` has an entry for each format."""
-    share = delta / (2 * errors[0].shape[1])
-    sampled = mean_bound(np.maximum(*wrong_masses).T, delta=share, sharp=sharp).log
+    n_prompts, n_sizes = errors[0].shape
+    # The sharp form needs the mean of the larger mass, and Eq. 31 only the larger of the means.
+    of_larger, of_either = np.logaddexp(*log_means), np.maximum(*log_means)
+    # Where the proved mean is below all that a sample could show, the sample takes no part of δ.
+    half = delta / (2 * n_sizes)
+    is_sampled = of_larger > np.log(bound_if_all_equal(0.0, n_prompts, half))
+    sampled = mean_bound(np.maximum(*wrong_masses).T, delta=half, sharp=sharp).log
+    share = np.where(is_sampled, half, 2 * half)
     # The larger bound fails only if that of the larger mean does, so the two cost one share.
     larger = np.maximum(*(mean_bound(each.T, delta=share, sharp=sharp).log for each in errors))
     error = Bound.from_log(larger, ceiling=1.0, failure_probability=share)
 
     def wrong_mass(proved: Floats) -> Bound:
-        """No sample can show a mean far below 1/n, and the paper's first term soon falls there."""
-        return Bound.from_log(np.minimum(sampled, proved), ceiling=1.0, failure_probability=share)
+        log = np.where(is_sampled, np.minimum(sampled, proved), proved)
+        return Bound.from_log(log, ceiling=1.0, failure_probability=half * is_sampled)
 
-    # The sharp form needs the mean of the larger mass, and Eq. 31 only the larger of the means.
-    of_larger, of_either = wrong_mass(np.logaddexp(*log_means)), wrong_mass(np.maximum(*log_means))
     return {
-        "sharp": sensitivity_bound(of_larger, model_error=error, sharp=True),
-        "paper": sensitivity_bound(of_either, model_error=error),
+        "sharp": sensitivity_bound(wrong_mass(of_larger), model_error=error, sharp=True),
+        "paper": sensitivity_bound(wrong_mass(of_either), model_error=error),
     }
 
 
