@@ -21,6 +21,7 @@ from iclbounds.cli import _demo_samples, _demo_theorems
 from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.files.versioned import envelope
+from iclbounds.paths.wording import nothing_below
 from iclbounds.studies.measurements.shuffles import shuffled as in_another_order
 
 DEMO_FILE = Path(__file__).parent.parent / "src/iclbounds/cli/recorded/theorems.json"
@@ -131,7 +132,10 @@ def theorems(lm, rows, figures):
     header("Each theorem", "Theorem", "Measured", "The paper's", "Ratio", "Our best", "Ratio")
     for name, (measured, *bounds) in _demo_theorems.theorem_rows(results).items():
         logs = [each for bound in bounds for each in (bound.log, bound.log - np.log(measured))]
-        row(name, f"{measured:.3g}", *map(log_rounded_up, logs))
+        cells = [log_rounded_up(log) for log in logs]
+        if bounds[-1].vacuous:
+            cells[2:] = nothing_below(bounds[-1]), "-"
+        row(name, f"{measured:.3g}", *cells)
     shown = {name: getattr(results, name) for name in ("anchors", "chain", "predictor")}
     shown["cube"] = ib.audit_cube(instruction_cube(lm, rows), **CUBE)  # with its surrogate
     for name, result in shown.items():

@@ -211,8 +211,9 @@ def demos_needed(
     if delta is None and not is_mean:
         raise InputError(f"of={of!r} needs delta, the probability that the guarantee fails")
     cases = _cases(tolerance, 0.5 if delta is None else delta)
-    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
-    rivals = Rivals(model, true_task, of=of, all_queries=all_queries, **prompts)
+    rivals = Rivals(
+        model, true_task, of, instruction, instruction_probs, query, all_queries=all_queries
+    )
     if is_mean:
         from iclbounds.bayes.mean_error import count_for_mean
 
@@ -286,8 +287,7 @@ def demos_necessary(
 
     checks.one_of("of", of, _OF_ONE_PROMPT)
     cases = _cases(tolerance, delta)
-    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
-    rivals = Rivals(model, true_task, of=of, **prompts)
+    rivals = Rivals(model, true_task, of, instruction, instruction_probs, query)
 
     def count(tolerance: float, log_delta: float) -> int:
         races = rivals.races_to_one(rivals.shared_gaps, tolerance)
@@ -357,8 +357,9 @@ def finite_sample_bound(
     n = formula.count("n_demos", n_demos)
     risk = formula.exact("delta", delta, checks.OPEN_UNIT)
     checks.one_of("of", of, _OF_ONE_PROMPT)
-    prompts = {"instruction": instruction, "instruction_probs": instruction_probs, "query": query}
-    rivals = Rivals(model, true_task, of=of, all_queries=all_queries, **prompts)
+    rivals = Rivals(
+        model, true_task, of, instruction, instruction_probs, query, all_queries=all_queries
+    )
     largest = rivals.gaps.max()
     races = rivals.races(logs.log(rivals.gaps / (largest or 1)))
     sizes, log_deltas = (each.ravel() for each in np.broadcast_arrays(n, np.log(risk)))

@@ -33,11 +33,11 @@ class Rivals:
         model: LatentTaskModel,
         true_task: Any,
         of: str,
-        *,
-        all_queries: bool = False,
-        query: Any = None,
         instruction: Any = None,
         instruction_probs: Any = None,
+        query: Any = None,
+        *,
+        all_queries: bool = False,
     ) -> None:
         family, truth = self._family, self._truth = family_of(model, true_task)
         size, others = len(family.prior), family.rivals(truth)
