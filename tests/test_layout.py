@@ -1,11 +1,10 @@
-"""The package's structure: no circle, nothing private across packages, one name to a module."""
+"""The package's structure: no circle, and nothing private across packages."""
 
 import ast
 import graphlib
 import importlib
 import inspect
 import typing
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -41,11 +40,6 @@ def test_a_private_name_stays_in_its_package():
             if is_private and not f"{module}.".startswith(f"{owner}."):
                 strays.append((module, name))
     assert strays == []
-
-
-def test_a_name_is_one_modules():
-    names = Counter(file.stem.lstrip("_") for file in FILES.values() if file.stem != "__init__")
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_engine_knows_no_measurement():

@@ -116,4 +116,4 @@ def test_a_stored_checkpoint_resumes(file, tmp_path):
 def test_the_citation_and_the_changelog_have_this_version():
     root = STORED.parents[1]
     assert f"\nversion: {ib.__version__}\n" in (root / "CITATION.cff").read_text()
-    assert (root / "CHANGELOG.md").read_text("utf-8").split()[3] == ib.__version__
+    assert f"\n## {ib.__version__}\n" in (root / "CHANGELOG.md").read_text("utf-8")

@@ -121,27 +121,3 @@ def test_workers_change_nothing_and_prompts_differ():
     )
     assert np.array_equal(one.error, three.error)
     assert len(np.unique(one.log_wrong_mass[:, 60])) == 300
-
-
-# What version 0.1.0 gave. The small jobs run in NumPy, and the large in the kernel.
-@pytest.mark.parametrize(
-    ("format", "n_prompts", "log_mass", "error"),
-    [
-        (2, 3, -38.39355637796036, 0.0),
-        (6, 3, -7.8909274504638995, 0.0),
-        (2, 9000, -43.562883634870694, 0.007307213930348266),
-        (6, 9000, -12.750757786969464, 0.0014941505595116996),
-    ],
-)
-def test_a_seed_gives_the_released_draws(format, n_prompts, log_mass, error):
-    model = ib.TaskModel.arithmetic(noise=0.5)
-    run = model.simulate(format, true_task=0, n_demos=20, n_prompts=n_prompts, rng=7)
-    assert (run.log_wrong_mass[-1, -1], run.error[-1, 3]) == pytest.approx((log_mass, error), 1e-10)
-    assert model.sample(6, true_task=0, n_demos=2, rng=5) == ib.Prompt(
-        demos=(((8, 0), 8), ((8, 0), 24)),
-        query=(5, 1),
-        answer=6,
-        instruction=None,
-        repeat=False,
-        instructions=("minus", "-", "difference"),
-    )

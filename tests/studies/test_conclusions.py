@@ -119,6 +119,12 @@ def test_bytes_are_refused(cell):
             build()
 
 
+def test_a_tensor_in_a_prompt_is_its_value():
+    torch = pytest.importorskip("torch")
+    prompt = ib.Prompt(torch.tensor([[1, 2]]), torch.tensor(0.5, requires_grad=True))
+    assert FunctionModel(list, name="f").render(prompt) == "1 -> 2\n0.5 -> "
+
+
 def test_a_name_with_an_escape_code_is_text_in_an_svg():
     curve, file = studies.Curve([0], [[0.5]], 0.05), io.BytesIO()
     plot.plot_curves({"a\x1b[31m\uffff\0": curve}).savefig(file, format="svg")

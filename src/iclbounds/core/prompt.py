@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
 _PLAIN = (str, int)
@@ -27,6 +28,8 @@ def _snapshot(item: Any) -> Any:
     """Return lists and arrays as nested tuples, so that a prompt is frozen and hashable."""
     if type(item) in _PLAIN or _is_plain_pair(item):
         return item
+    if hasattr(item, "requires_grad"):  # a model would be shown "tensor(3)"
+        item = checks.as_array(item)
     if isinstance(item, np.ndarray | np.generic):
         # `tolist` would turn NaT and masked entries into None, which means "not given".
         if np.ma.is_masked(item) or (item.dtype.kind in "mM" and np.isnat(item).any()):
@@ -137,9 +140,7 @@ class Prompt:
         pairs = as_pairs("demos", demos)
         if query is None:
             raise InputError("query must be an input, got None")
-        if not isinstance(repeat, bool | np.bool_):
-            raise InputError(f"repeat must be True or False, got {reprlib.repr(repeat)}")
-        if repeat and instruction is None:
+        if checks.flag("repeat", repeat) and instruction is None:
             raise InputError("repeat=True needs an instruction to repeat, got instruction=None")
         if instructions is not None:
             if instruction is not None:
