@@ -14,6 +14,10 @@ ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 TASK = "input,output\ngo,went\nsee,saw\neat,ate\nrun,ran\nsit,sat\nfly,flew\n"
 REVIEWS = "text,label\nSuperb.,good\nAwful.,bad\nI loved it.,good\nDull.,bad\n"
+LAKES = [
+    {"question": "is it deep", "passage": f"The lake is {depth} m deep.", "label": depth > 9}
+    for depth in (1, 90)
+]
 SUMS = [{"question": f"{a}+2+3", "answer": f"{a}+2={a + 2}\n#### {a + 5}"} for a in range(3)]
 
 
@@ -39,6 +43,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     inputs = [line.partition(",")[0] for line in TASK.splitlines()[1:]]
     (tmp_path / "copies.csv").write_text("input,output\n" + "".join(f"{x},{x}\n" for x in inputs))
     (tmp_path / "reviews.csv").write_text(REVIEWS)
+    (tmp_path / "lakes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in LAKES))
     (tmp_path / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in SUMS))
     for name, rows in [
         ("forward", TASK.splitlines()[1:3]),
@@ -70,6 +75,8 @@ def test_commands(page):
     for command in commands:
         assert command.startswith("$ iclbounds ")
         assert main(shlex.split(command)[2:]) == 0
+        for result in Path().glob("report.*"):  # each example stands by itself
+            result.unlink()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

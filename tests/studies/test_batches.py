@@ -3,7 +3,7 @@
 import gc
 import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
 import pytest
 
@@ -16,6 +16,7 @@ import torch
 
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.huggingface import devices
+from tests.stored_runs import Hashing
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
 
 TASK = [(f"{x} {i}", y) for i in range(10) for x, y in CAPITALS]
@@ -102,6 +103,23 @@ def test_a_chain_runs_on_other_processes(folder):
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         found = studies.chain_guarantee(folder, chains, executor=pool)
     assert found.to_dict() == studies.chain_guarantee(LanguageModel.load(folder), chains).to_dict()
+
+
+def test_a_cancelled_job_gives_the_cause_and_keeps_the_checkpoint(tmp_path):
+    class Cancelling(Executor):
+        left = 3
+
+        def submit(self, call):
+            future, self.left = Future(), self.left - 1
+            future.set_result(call()) if self.left >= 0 else future.cancel()
+            return future
+
+    given = {"task": TASK, "n_prompts": 40, "checkpoint": tmp_path / "c"}
+    with pytest.raises(ib.InputError, match="the executor cancelled a job"):
+        studies.run_study(Hashing(), **given, executor=Cancelling())
+    resumed, fresh = Hashing(), Hashing()
+    assert studies.run_study(resumed, **given) == studies.run_study(fresh, TASK, n_prompts=40)
+    assert len(resumed.scored) < len(fresh.scored)
 
 
 def test_a_dask_worker_uses_its_cores_frees_the_model_and_names_its_memory_limit(folder):

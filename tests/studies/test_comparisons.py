@@ -172,7 +172,7 @@ def test_a_difference_pairs_by_label_and_refuses_what_is_not_paired():
         ({"labels": "good"}, "must be a sequence"),
         ({"templates": ["{x} {y}"]}, "two or more"),
         ({"templates": ["{x} {y}", "{x}"]}, "template must hold"),
-        ({"templates": ["{x} {y}", "{x[99]} {y}"]}, "under the template"),
+        ({"templates": ["{x} {y}", "{x[99]} {y}"]}, r"{x\[99\]} cannot show"),
         ({"shuffle": True, "n_demos": [1]}, "2 or more"),
         ({"fixed_orders": True}, "for candidates"),
     ],

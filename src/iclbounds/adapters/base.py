@@ -20,6 +20,11 @@ class Adapter(ABC):
 
     inspector: Inspector
 
+    @property
+    @abstractmethod
+    def metadata(self) -> dict[str, Any]:
+        """What a measurement depends on."""
+
     @abstractmethod
     def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool | None) -> Floats:
         """Return ln q for all prompts in turn. Those of one group start alike."""

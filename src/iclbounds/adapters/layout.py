@@ -1,11 +1,11 @@
 """Writes a prompt as pieces of text, each of which remembers its field. Needs no tokenizer."""
 
 import math
-import string
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
+from iclbounds.adapters.template import Template
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
@@ -71,29 +71,6 @@ def cut(pieces: list[Piece], start: int, end: int) -> list[Piece]:
     return kept
 
 
-def _parse_template(template: str) -> list[tuple[str, str]]:
-    """Return the template as (variable, format string) parts; text has the variable ""."""
-    checks.instance("template", template, str)
-    parts = []
-    try:
-        for text, name, spec, conversion in string.Formatter().parse(template):
-            parts.append(("", text.replace("{", "{{").replace("}", "}}")))
-            if name is not None:
-                variable = name.partition("[")[0] or "unnamed"
-                parts.append(
-                    (variable, f"{{{name}{'!' + conversion if conversion else ''}:{spec}}}")
-                )
-    except ValueError as error:
-        raise InputError(f"template {template!r} cannot be read: {error}") from None
-    names = [name for name, _ in parts if name]
-    if names[-1:] != ["y"] or "x" not in names or not set(names[:-1]) <= {"x", "instruction"}:
-        raise InputError(
-            "template must hold {x}, optionally {instruction}, and one {y} after them; "
-            f"got {template!r}"
-        )
-    return parts
-
-
 class Layout:
     """The template, separators and stop by which prompts are written."""
 
@@ -105,10 +82,10 @@ class Layout:
                 raise InputError(f"{name} must be text that is not empty, got {text!r}")
         if stop is not None and not isinstance(stop, str):
             raise InputError(f'stop must be text, "" for none, or None; got {stop!r}')
-        self._parts = _parse_template(template)
-        self._answer_part = max(i for i, (name, _) in enumerate(self._parts) if name)
+        self._template = Template(template)
+        self._parts, self._answer_part = self._template.parts, self._template.answer_part
         self.separator, self._step_separator, self.stop = separator, step_separator, stop
-        self._tail = "".join(text.format() for _, text in self._parts[self._answer_part + 1 :])
+        self._tail = "".join(part.text for part in self._parts[self._answer_part + 1 :])
         self.stop_field: Field = (QUERY, len(self._parts), 0)
         self.settings = {
             "template": template,
@@ -140,15 +117,7 @@ class Layout:
     def question_parts(self) -> list[str | None]:
         """The template before the answer: its own text, with None for each variable."""
         parts = self._parts[: self._answer_part]
-        return [None if name else text.format() for name, text in parts]
-
-    def _fill(self, part: int, **values: Any) -> str:
-        try:
-            return self._parts[part][1].format(**values)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"the template's {self._parts[part][1]} cannot show {values}: {error}"
-            ) from None
+        return [None if part.role else part.text for part in parts]
 
     def _instruction_line(self, block: float, instruction: Any) -> Iterator[Piece]:
         yield Piece((block, -2, 0), str(instruction), Source.INSTRUCTION)
@@ -157,14 +126,17 @@ class Layout:
     def _question(self, block: float, x: Any, instruction: Any) -> Iterator[Piece]:
         """Yield one demonstration or the query, up to its answer."""
         parts = self._parts[: self._answer_part]
-        if instruction is not None and all(name != "instruction" for name, _ in parts):
+        if instruction is not None and all(part.role != "instruction" for part in parts):
             yield from self._instruction_line(block, instruction)
-        for i, (name, _) in enumerate(parts):
-            field = (block, i, 0)
-            if name != "instruction":
-                yield Piece(field, self._fill(i, x=x), Source.CELL if name else Source.LAYOUT)
-            elif instruction is not None:
-                yield Piece(field, self._fill(i, instruction=instruction), Source.INSTRUCTION)
+        self._template.refuse_hidden_field(x)
+        values = {"x": (x, Source.CELL), "instruction": (instruction, Source.INSTRUCTION)}
+        for i, part in enumerate(parts):
+            value, source = values.get(part.role, (None, Source.LAYOUT))
+            if not part.role:
+                yield Piece((block, i, 0), part.text)
+            elif value is not None:
+                texts = self._template.fill(i, value)
+                yield from (Piece((block, i, k), text, source) for k, text in enumerate(texts))
 
     def steps(self, block: float, y: Any) -> list[Piece]:
         """Return an answer's steps, with the step separator between them."""
@@ -172,7 +144,8 @@ class Layout:
         for i, step in enumerate(y if isinstance(y, tuple) else (y,)):
             if i:
                 pieces.append(Piece((block, part, 2 * i - 1), self._step_separator))
-            pieces.append(Piece((block, part, 2 * i), self._fill(part, y=step), Source.CELL))
+            (text,) = self._template.fill(part, step)
+            pieces.append(Piece((block, part, 2 * i), text, Source.CELL))
         return pieces
 
     def _exchanges(self, prompt: Prompt) -> list[tuple[float, list[Piece], list[Piece]]]:

@@ -66,7 +66,7 @@ def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | 
 
 def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
     """Return the demonstrations and the problems to ask, none of which is a demonstration's."""
-    from iclbounds.studies.task_checks import identity
+    from iclbounds.studies.same_inputs import identity
 
     n_demos, ordered = checks.count("--n-demos", arguments.n_demos), sorted(problems)
     rows = [ordered[i] for i in checks.generator(arguments.seed).permutation(len(ordered))]

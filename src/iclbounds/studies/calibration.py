@@ -21,6 +21,7 @@ from iclbounds.core.strict_json import strict
 from iclbounds.studies.final_answers import AnswerRule
 from iclbounds.studies.problems import checked_problems, repeated_problems
 from iclbounds.studies.repeats import readings
+from iclbounds.studies.same_inputs import identity_for
 
 # Where the model is right, the bound equals the loss, so rounding must not put it just below.
 _NATS_OF_ROUNDING = 1e-4
@@ -171,6 +172,6 @@ def calibrate(
     losses, own = _losses(model, labelled), _own_losses(model, labelled, most)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(losses == 0, 0, losses / own)
-    kept = readings(repeated_problems(labelled, AnswerRule()))
+    kept = readings(repeated_problems(labelled, AnswerRule(), identity_for(model, None, ())))
     factor = max(conformal_bound(ratios[each], delta=risk) for each in kept)
     return Calibration(factor, checks.frozen(losses), checks.frozen(own), risk, model, most)

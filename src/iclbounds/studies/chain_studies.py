@@ -29,6 +29,7 @@ from iclbounds.studies.measurements.chain_steps import (
 )
 from iclbounds.studies.problems import checked_problems, refuse_unpaired, repeated_problems, steps
 from iclbounds.studies.repeats import Flags, error_bound
+from iclbounds.studies.same_inputs import identity_for
 
 
 class _ChainWork(Work):
@@ -58,7 +59,8 @@ def _measured(
     risk, sharp = checks.real("delta", delta, checks.OPEN_UNIT), checks.flag("sharp", sharp)
     room = None if max_tokens is None else checks.count("max_tokens", max_tokens, 1)
     source = ModelSource.of(lm, model_options, executor)
-    repeats = [repeated_problems(group, rule) for group in groups]
+    same_query = identity_for(lm, model_options, ())
+    repeats = [repeated_problems(group, rule, same_query) for group in groups]
     jobs = [
         Job(kind.table, ({"group": number, "problem": index},), (prompt,))
         for number, group in enumerate(groups)

@@ -1,5 +1,6 @@
 """A study's checked settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ class Plan:
     n_paths: int
     #: The seed of every random stream, drawn from the argument of this name.
     rng: int
+    #: Says which inputs are the same query.
+    identity: Callable[[Any], str]
     labels: tuple[Any, ...] = ()
     templates: tuple[str, ...] = ()
     shuffle: bool = False

@@ -10,7 +10,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.studies.final_answers import AnswerRule
 from iclbounds.studies.repeats import Flags, repeats_among
-from iclbounds.studies.task_checks import identity
+from iclbounds.studies.same_inputs import Identity, identity
 
 
 def checked_problems(name: str, prompts: Sequence[Prompt]) -> tuple[Prompt, ...]:
@@ -33,9 +33,9 @@ def _final_answer(prompt: Prompt, rule: AnswerRule) -> str:
     return rule.pick(texts, "\n") or texts[-1].strip()
 
 
-def repeated_problems(prompts: Sequence[Prompt], rule: AnswerRule) -> Flags:
+def repeated_problems(prompts: Sequence[Prompt], rule: AnswerRule, same: Identity) -> Flags:
     """Return which prompts have the query and the final answer of an earlier one."""
-    return repeats_among([(identity(p.query), identity(_final_answer(p, rule))) for p in prompts])
+    return repeats_among([(same(p.query), identity(_final_answer(p, rule))) for p in prompts])
 
 
 def refuse_unpaired(

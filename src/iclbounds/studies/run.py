@@ -13,6 +13,7 @@ from iclbounds.studies.engine.loop import run_work
 from iclbounds.studies.engine.workers import Model, ModelSource
 from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.planning import warn_if_out_of_reach
+from iclbounds.studies.same_inputs import identity_for
 from iclbounds.studies.study import Study
 from iclbounds.studies.task_work import TaskWork
 
@@ -56,7 +57,8 @@ def run_study(
     ----------
     model : Scorer, or the name or folder of a LanguageModel
     task : sequence of (input, output) pairs
-        As from `iclbounds.read_task`. Their order does not matter.
+        As from `iclbounds.read_task`. Their order does not matter. An input may be a dict of
+        fields, which the model's template shows.
     correct, incorrect : str or sequence of str, optional
         Wordings of the instruction, drawn uniformly. Formats 5 and 6 need several.
     n_demos : sequence of int, optional
@@ -121,22 +123,29 @@ def run_study(
     if task_name is not None:
         checks.instance("task_name", task_name, str)
     pairs = task_checks.checked_pairs("task", task)
+    sets, rivals = (
+        task_checks.checked_candidates(candidates),
+        task_checks.checked_templates(templates),
+    )
+    inputs = (x for rows in (pairs, *sets.values()) for x, _ in rows)
+    identity = identity_for(model, model_options, inputs, rivals)
     plan = Plan(
         task=pairs,
         correct=task_checks.checked_wordings("correct", correct),
         incorrect=task_checks.checked_wordings("incorrect", incorrect),
-        n_demos=task_checks.checked_sizes(n_demos, pairs),
+        n_demos=task_checks.checked_sizes(n_demos, pairs, identity),
         n_prompts=checks.count("n_prompts", n_prompts, 1),
         n_other=checks.count("n_other", _USUAL_OTHER if n_other is None else n_other),
         n_gradients=checks.count(
             "n_gradients", _USUAL_GRADIENTS if n_gradients is None else n_gradients
         ),
-        candidates=task_checks.checked_candidates(candidates, pairs),
+        candidates=sets,
         n_orderings=1 if fixed_orders else checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", _USUAL_PATHS if n_paths is None else n_paths),
         rng=version1.root_seed(checks.generator(rng)),
         labels=task_checks.checked_labels(labels, pairs),
-        templates=task_checks.checked_templates(templates),
+        templates=rivals,
+        identity=identity,
         shuffle=shuffle,
         fixed_orders=fixed_orders,
     )
@@ -144,6 +153,7 @@ def run_study(
         raise InputError("shuffle needs 2 or more demonstrations among n_demos")
     if fixed_orders and not plan.candidates:
         raise InputError("fixed_orders is for candidates, and none are given")
+    task_checks.refuse_no_query(plan)
     task_checks.refuse_oversize(plan)
     if both := set(plan.correct) & set(plan.incorrect):
         raise InputError(f"the instruction {min(both)!r} is given as correct and as incorrect")

@@ -1,29 +1,23 @@
-"""Checks a study's task, instructions and candidates, and says which inputs are the same."""
+"""Checks a study's task, instructions and candidates."""
 
 import reprlib
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from iclbounds.adapters.layout import Layout
+from iclbounds.adapters.template import Template, input_text
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
 from iclbounds.studies.final_answers import as_number
 from iclbounds.studies.plan import Pair, Plan
+from iclbounds.studies.same_inputs import Identity, identity
 from iclbounds.studies.version1 import format_tables
 
 USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
 _LONGEST_TEXT = 10**6
 _MOST_PROMPTS = 10**6
 _MOST_PAIRS = 10**8
-
-
-def identity(x: Any) -> str:
-    """Return what makes two inputs the same query: their text, whatever its case and form."""
-    folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", str(x)).casefold())
-    return " ".join(folded.split())
 
 
 def _too_long(name: str, text: str) -> InputError:
@@ -41,9 +35,9 @@ def checked_pairs(name: str, pairs: Any) -> list[Pair]:
         raise InputError(f"{name} must hold at least one (input, output) pair, got none")
     for i, pair in enumerate(items):
         for cell in pair:
-            text = str(cell)
-            if cell != cell or not text.strip():
-                raise InputError(f"{name}[{i}] has an empty or NaN cell: {reprlib.repr(pair)}")
+            text = input_text(cell)
+            if not text.strip():
+                raise InputError(f"{name}[{i}] has an empty cell: {reprlib.repr(pair)}")
             if len(text) > _LONGEST_TEXT:
                 raise _too_long(f"a cell in row {i + 1} of {name} (index {i})", text)
     for i, (_, output) in enumerate(given):
@@ -66,9 +60,9 @@ def checked_wordings(name: str, wordings: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair]) -> list[int]:
+def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair], same: Identity) -> list[int]:
     """Return the numbers of demonstrations in rising order; for None, the usual ones."""
-    most = len(task) - max(Counter(identity(x) for x, _ in task).values())
+    most = len(task) - max(Counter(same(x) for x, _ in task).values())
     if n_demos is None:
         return [n for n in USUAL_N_DEMOS if n <= most]
     sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
@@ -80,19 +74,22 @@ def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair]) -> list[int]:
     return sizes
 
 
-def checked_candidates(candidates: Any, task: list[Pair]) -> dict[str, list[Pair]]:
-    """Return sets of demonstrations by name, which leave some row of the task as a query."""
+def checked_candidates(candidates: Any) -> dict[str, list[Pair]]:
+    """Return sets of demonstrations by name."""
     if candidates is None:
         return {}
     checks.instance("candidates", candidates, Mapping)
-    sets = {
+    return {
         str(name): checked_pairs(f"candidates[{name!r}]", demos)
         for name, demos in candidates.items()
     }
-    shown = {identity(x) for demos in sets.values() for x, _ in demos}
-    if all(identity(x) in shown for x, _ in task):
+
+
+def refuse_no_query(plan: Plan) -> None:
+    """Refuse candidates that leave no row of the task as a query."""
+    shown = {plan.identity(x) for demos in plan.candidates.values() for x, _ in demos}
+    if all(plan.identity(x) in shown for x, _ in plan.task):
         raise InputError("every input of the task is in some candidate set, so no query is left")
-    return sets
 
 
 def _label_key(text: str) -> object:
@@ -132,7 +129,7 @@ def checked_templates(templates: Any) -> tuple[str, ...]:
         return ()
     given = as_items("templates", templates, "templates")
     for template in given:
-        Layout(template=template, separator="\n", step_separator="; ", stop=None)
+        Template(template)
     if len(set(given)) < 2:
         raise InputError(f"templates must hold two or more to compare, got {list(given)}")
     return tuple(dict.fromkeys(given))

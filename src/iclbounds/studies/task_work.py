@@ -12,7 +12,7 @@ from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies import migration, task_checks, version1
+from iclbounds.studies import migration, version1
 from iclbounds.studies.engine.checkpoint import Stored
 from iclbounds.studies.engine.jobs import Row
 from iclbounds.studies.engine.work import Work
@@ -32,7 +32,7 @@ class TaskWork(Work):
 
     def __init__(self, plan: Plan, seed: int | None, asked: Iterable[str]) -> None:
         self._plan, self._seed = plan, seed
-        frozen = version1.draw_jobs(plan, task_checks.identity)
+        frozen = version1.draw_jobs(plan, plan.identity)
         if plan.fixed_orders:
             frozen = [in_given_order(job, plan) for job in frozen]
         self._n_frozen, wanted = len(frozen), set(asked)
@@ -42,7 +42,7 @@ class TaskWork(Work):
             later["labels"] = [str(label) for label in plan.labels]
             outputs = Counter(str(y) for _, y in plan.task)
             later["label_counts"] = [outputs[label] for label in later["labels"]]
-        rows = {(task_checks.identity(x), task_checks.identity(y)) for x, y in plan.task}
+        rows = {(plan.identity(x), str(y)) for x, y in plan.task}
         later["n_distinct_rows"] = len(rows)
         super().__init__(
             [*frozen, *(job for each in in_order for job in each.jobs(plan, frozen))],

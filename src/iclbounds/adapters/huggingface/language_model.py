@@ -49,8 +49,9 @@ class LanguageModel(Adapter):
     model : transformers.PreTrainedModel
     tokenizer : transformers.PreTrainedTokenizerFast
     template : str, default "{x} -> {y}"
-        How one demonstration is written. It may index an input (``{x[0]}``) and place an
-        ``{instruction}``; otherwise an instruction gets a line of its own.
+        How one demonstration is written. It may name the fields of an input that is a dict
+        (``{question}``), where ``{x}`` shows each as "key: value" on a line. It may index an input
+        (``{x[0]}``), and place an ``{instruction}``, which otherwise gets a line of its own.
     separator : str, default "\n"
         Follows each demonstration.
     step_separator : str, default "; "

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from iclbounds.core import checks
+from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.files.atomic import FileName
 from iclbounds.studies.engine import _cluster
@@ -110,6 +111,11 @@ def _as_they_finish(
             except queue.Empty:
                 watch.look()
                 continue
+            if future.cancelled():
+                raise InputError(
+                    "the executor cancelled a job, as Dask does when its cluster restarts or "
+                    "closes. Any checkpoint holds the finished work, so run again to resume"
+                )
             if error := future.exception():
                 raise _cluster.explained(error)
             yield waiting.pop(future), future.result()

@@ -1,0 +1,123 @@
+"""A template for one demonstration, and how it shows an input of one field or of several."""
+
+import reprlib
+import string
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+
+USUAL_TEMPLATE = "{x} -> {y}"
+
+_FORMATTER = string.Formatter()
+_OWN_NAMES = ("x", "y", "instruction")
+
+
+class Part(NamedTuple):
+    """The template's own text, or else what stands between one pair of braces."""
+
+    text: str = ""
+    name: str = ""
+    conversion: str | None = None
+    spec: str = ""
+
+    @property
+    def role(self) -> str:
+        """Which it shows: "x" for any of the input, "y" or "instruction"; "" for text."""
+        variable = self.name.partition("[")[0]
+        return variable if variable in ("", *_OWN_NAMES) else "x"
+
+
+def has_fields(x: Any) -> bool:
+    """Return whether an input is a dict, or like one, as a row of a DataFrame is."""
+    return hasattr(x, "items") and hasattr(x, "keys")
+
+
+def _labelled(x: Mapping[Any, Any]) -> list[str]:
+    """Return each key and each value in turn, as lines of "key: value"."""
+    texts: list[str] = []
+    for key, value in x.items():
+        texts += [f"\n{key}: " if texts else f"{key}: ", format(value)]
+    return texts
+
+
+def input_text(x: Any) -> str:
+    """Return an input as {x} shows it."""
+    return "".join(_labelled(x)) if has_fields(x) else str(x)
+
+
+def _field(x: Any, name: str) -> Any:
+    """Return the field with this name, in which a dot may also lead into a nested one."""
+    if not has_fields(x):
+        raise LookupError("the input has no fields, so use {x}, or read it from several columns")
+    if name in x:
+        return x[name]
+    outer, _, inner = name.partition(".")
+    if inner and has_fields(x.get(outer)):
+        return _field(x[outer], inner)
+    raise LookupError(f"its fields are {', '.join(map(repr, x.keys()))}")
+
+
+class Template:
+    """A parsed template: the parts of its question, its answer, and the text after that."""
+
+    def __init__(self, source: str) -> None:
+        checks.instance("template", source, str)
+        self.parts: list[Part] = []
+        try:
+            for text, name, spec, conversion in _FORMATTER.parse(source):
+                self.parts.append(Part(text))
+                if name is not None:
+                    self.parts.append(Part("", name or "0", conversion, spec or ""))
+        except ValueError as error:
+            raise InputError(f"template {source!r} cannot be read: {error}") from None
+        roles = [part.role for part in self.parts if part.role]
+        is_unnamed = any(part.name.isdigit() for part in self.parts)
+        if roles[-1:] != ["y"] or "x" not in roles or "y" in roles[:-1] or is_unnamed:
+            raise InputError(
+                "template must hold {x} or the names of the input's fields, optionally "
+                f"{{instruction}}, and one {{y}} after them; got {source!r}"
+            )
+        self.answer_part = max(i for i, part in enumerate(self.parts) if part.role)
+        self.input_parts = tuple(part for part in self.parts if part.role == "x")
+        self._names_fields = any(part.name != "x" for part in self.input_parts)
+
+    def fill(self, index: int, value: Any) -> list[str]:
+        """Return what one part shows of the input, answer or instruction: a text for each field."""
+        part = self.parts[index]
+        variable = part.name.partition("[")[0]
+        try:
+            if variable in _OWN_NAMES:
+                shown = _FORMATTER.get_field(part.name, (), {variable: value})[0]
+            else:
+                name = part.name.replace(variable, "field", 1)
+                shown = _FORMATTER.get_field(name, (), {"field": _field(value, variable)})[0]
+            is_labelled = has_fields(shown) and part.role == "x" and not part.conversion
+            if shown is None or (is_labelled and any(each is None for _, each in shown.items())):
+                raise ValueError("a field that it shows is None")
+            if is_labelled:
+                return _labelled(shown)
+            return [format(_FORMATTER.convert_field(shown, part.conversion), part.spec)]
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"the template's {{{part.name}}} cannot show {reprlib.repr(value)}: {error}"
+            ) from None
+
+    def refuse_hidden_field(self, x: Any) -> None:
+        """Refuse a field that the template seems to name, where that name means something else."""
+        if self._names_fields and has_fields(x):
+            names = {part.name for part in self.parts}
+            for name in ("x", "instruction"):
+                if name in names and name in x and f"x[{name}]" not in names:
+                    raise InputError(
+                        f"the input has a field {name!r}, and {{{name}}} has a meaning of its own "
+                        f"in a template; show that field by {{x[{name}]}}"
+                    )
+
+    def shown_input(self, x: Any) -> Any:
+        """Return all that the model reads of an input."""
+        if not self._names_fields and not any(p.spec or p.conversion for p in self.input_parts):
+            return x
+        places = (i for i, part in enumerate(self.parts) if part.role == "x")
+        return " ".join(text for i in places for text in self.fill(i, x))

@@ -1,0 +1,62 @@
+"""Says which inputs are the same query: those that the model reads alike."""
+
+import os
+import reprlib
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from iclbounds.adapters.base import Adapter
+from iclbounds.adapters.scorer import Renders
+from iclbounds.adapters.template import USUAL_TEMPLATE, Template, has_fields, input_text
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+
+#: Gives two inputs the same value if they are the same query.
+Identity = Callable[[Any], str]
+
+
+def identity(x: Any) -> str:
+    """Return an input's text, whatever its case, spacing and Unicode form."""
+    text = input_text(dict(sorted(x.items(), key=str)) if has_fields(x) else x)
+    folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
+    return " ".join(folded.split())
+
+
+def _readings(model: Any, options: Any, templates: Sequence[str]) -> list[Callable[[Any], Any]]:
+    """Return a function for each way in which the model is shown an input."""
+    if isinstance(model, str | os.PathLike):
+        own = (options if isinstance(options, Mapping) else {}).get("template", USUAL_TEMPLATE)
+    elif isinstance(model, Adapter):
+        own = model.metadata["template"]
+    elif isinstance(model, Renders):
+        return [lambda x: model.render(Prompt([], x))]
+    else:
+        own = USUAL_TEMPLATE
+    parsed = [Template(each) for each in dict.fromkeys([own, *templates])]
+    return [each.shown_input for each in {t.input_parts: t for t in parsed}.values()]
+
+
+def identity_for(
+    model: Any, options: Any, inputs: Iterable[Any], templates: Sequence[str] = ()
+) -> Identity:
+    """Return the identity under which inputs are the same if any template shows them alike."""
+    readings = _readings(model, options, templates)
+
+    def keys(x: Any) -> list[str]:
+        try:
+            return [f"{i} {identity(read(x))}" for i, read in enumerate(readings)]
+        except InputError as error:
+            raise InputError(f"the input {reprlib.repr(x)} cannot be shown: {error}") from None
+
+    parents: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while key in parents:
+            parents[key] = key = parents.get(parents[key], parents[key])
+        return key
+
+    for x in inputs if len(readings) > 1 else ():
+        first, *others = sorted(set(map(root, keys(x))))
+        parents |= dict.fromkeys(others, first)
+    return lambda x: root(keys(x)[0])
