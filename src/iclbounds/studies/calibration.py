@@ -172,6 +172,6 @@ def calibrate(
     losses, own = _losses(model, labelled), _own_losses(model, labelled, most)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(losses == 0, 0, losses / own)
-    kept = readings(repeated_problems(labelled, AnswerRule(), identity_for(model, None, ())))
+    kept = readings(repeated_problems(labelled, AnswerRule(), identity_for(model, None)))
     factor = max(conformal_bound(ratios[each], delta=risk) for each in kept)
     return Calibration(factor, checks.frozen(losses), checks.frozen(own), risk, model, most)

@@ -59,7 +59,7 @@ def _measured(
     risk, sharp = checks.real("delta", delta, checks.OPEN_UNIT), checks.flag("sharp", sharp)
     room = None if max_tokens is None else checks.count("max_tokens", max_tokens, 1)
     source = ModelSource.of(lm, model_options, executor)
-    same_query = identity_for(lm, model_options, ())
+    same_query = identity_for(lm, model_options)
     repeats = [repeated_problems(group, rule, same_query) for group in groups]
     jobs = [
         Job(kind.table, ({"group": number, "problem": index},), (prompt,))

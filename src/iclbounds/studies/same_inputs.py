@@ -1,5 +1,6 @@
 """Says which inputs are the same query: those that the model reads alike."""
 
+import functools
 import os
 import reprlib
 import unicodedata
@@ -23,6 +24,10 @@ def identity(x: Any) -> str:
     return " ".join(folded.split())
 
 
+def _rendered(model: Renders, x: Any) -> str:
+    return model.render(Prompt([], x))
+
+
 def _readings(model: Any, options: Any, templates: Sequence[str]) -> list[Callable[[Any], Any]]:
     """Return a function for each way in which the model is shown an input."""
     if isinstance(model, str | os.PathLike):
@@ -30,33 +35,41 @@ def _readings(model: Any, options: Any, templates: Sequence[str]) -> list[Callab
     elif isinstance(model, Adapter):
         own = model.metadata["template"]
     elif isinstance(model, Renders):
-        return [lambda x: model.render(Prompt([], x))]
+        return [functools.partial(_rendered, model)]
     else:
         own = USUAL_TEMPLATE
     parsed = [Template(each) for each in dict.fromkeys([own, *templates])]
     return [each.shown_input for each in {t.input_parts: t for t in parsed}.values()]
 
 
-def identity_for(
-    model: Any, options: Any, inputs: Iterable[Any], templates: Sequence[str] = ()
-) -> Identity:
-    """Return the identity under which inputs are the same if any template shows them alike."""
-    readings = _readings(model, options, templates)
+class _AsRead:
+    """Gives inputs one value if any reading shows them alike, or a chain of readings does."""
 
-    def keys(x: Any) -> list[str]:
+    def __init__(self, readings: list[Callable[[Any], Any]], inputs: Iterable[Any]) -> None:
+        self._readings, self._parents = readings, dict[str, str]()
+        for x in inputs if len(readings) > 1 else ():
+            first, *others = sorted(set(map(self._root, self._keys(x))))
+            self._parents |= dict.fromkeys(others, first)
+
+    def _keys(self, x: Any) -> list[str]:
         try:
-            return [f"{i} {identity(read(x))}" for i, read in enumerate(readings)]
+            return [f"{i} {identity(read(x))}" for i, read in enumerate(self._readings)]
         except InputError as error:
             raise InputError(f"the input {reprlib.repr(x)} cannot be shown: {error}") from None
 
-    parents: dict[str, str] = {}
-
-    def root(key: str) -> str:
+    def _root(self, key: str) -> str:
+        parents = self._parents
         while key in parents:
-            parents[key] = key = parents.get(parents[key], parents[key])
+            parents[key] = parents.get(parents[key], parents[key])  # shortens the next search
+            key = parents[key]
         return key
 
-    for x in inputs if len(readings) > 1 else ():
-        first, *others = sorted(set(map(root, keys(x))))
-        parents |= dict.fromkeys(others, first)
-    return lambda x: root(keys(x)[0])
+    def __call__(self, x: Any) -> str:
+        return self._root(self._keys(x)[0])
+
+
+def identity_for(
+    model: Any, options: Any, inputs: Iterable[Any] = (), templates: Sequence[str] = ()
+) -> Identity:
+    """Return the identity under which inputs are the same if any template shows them alike."""
+    return _AsRead(_readings(model, options, templates), inputs)
