@@ -24,7 +24,7 @@ from benchmarks.models import (
 )
 from benchmarks.study_profile import profile
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters.huggingface import _losses, _path_passes
+from iclbounds.backends.huggingface import _losses, _path_passes
 
 
 def random_llama(layers, width):

@@ -8,24 +8,24 @@ from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.approx.monte_carlo import MonteCarloResult, bernstein_monte_carlo
-from iclbounds.bayes.constants import Constants
-from iclbounds.bayes.convergence import (
+from iclbounds.bayes.theorems.constants import Constants
+from iclbounds.bayes.theorems.convergence import (
     gradient_bound,
     odds_bound,
     posterior_bound,
     prediction_bound,
     sensitivity_bound,
 )
-from iclbounds.bayes.cube import CubeAudit, audit_cube
-from iclbounds.bayes.formats import PromptFormat
-from iclbounds.bayes.guarantees import (
+from iclbounds.bayes.theorems.cube import CubeAudit, audit_cube
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.demos.guarantees import (
     burn_in,
     demos_necessary,
     demos_needed,
     finite_sample_bound,
 )
-from iclbounds.bayes.instructions import InstructionDensity
-from iclbounds.bayes.mixed import (
+from iclbounds.bayes.tasks.instructions import InstructionDensity
+from iclbounds.bayes.theorems.mixed import (
     instruction_ball_bound,
     mixed_instruction_bound,
     mixed_instruction_gradient_bound,
@@ -33,9 +33,9 @@ from iclbounds.bayes.mixed import (
     mixed_instruction_odds_bound,
 )
 from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.posterior import Posterior
+from iclbounds.bayes.predictor.posterior import Posterior
 from iclbounds.bayes.regression import RegressionModel, RegressionPosterior
-from iclbounds.bayes.simulation import Simulation
+from iclbounds.bayes.simulation.trajectories import Simulation
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.confidence.intervals import difference_interval, mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound

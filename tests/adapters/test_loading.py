@@ -99,7 +99,7 @@ def test_an_adapter_loads_only_on_a_whole_base(tmp_path):
 def test_another_major_version_of_transformers(monkeypatch, tmp_path):
     model = tiny_model("llama")
     monkeypatch.setattr(
-        "iclbounds.adapters.huggingface._architecture.transformers.__version__", "4.57.1"
+        "iclbounds.backends.huggingface._architecture.transformers.__version__", "4.57.1"
     )
     for make in (lambda: LanguageModel(model, tokenizer()), lambda: LanguageModel.load(tmp_path)):
         with pytest.raises(ImportError, match=r"transformers 5, and 4\.57\.1 is installed"):

@@ -6,7 +6,7 @@ import pytest
 
 import iclbounds as ib
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters.huggingface import _masks, _tree_decoding
+from iclbounds.backends.huggingface import _masks, _tree_decoding
 from tests.tiny_models import CAPITALS, as_text, plain_log_prob, tiny_model, tokenizer
 
 PROMPTS = [ib.Prompt(CAPITALS * 2, x, y) for x, y in [*CAPITALS, ("xyzzy", "qj"), ("ab", "k")]]

@@ -11,7 +11,7 @@ import torch
 
 import iclbounds as ib
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters.huggingface._generation import greedy_tokens
+from iclbounds.backends.huggingface._generation import greedy_tokens
 from tests import zoo
 from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, tokenizer
 

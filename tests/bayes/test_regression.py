@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import iclbounds as ib
-from iclbounds.bayes._log_ratio import NormalRatio
+from iclbounds.bayes.tasks.log_ratio import NormalRatio
 
 WEIGHTS, PRIOR = np.array([[1, 0, 2], [0, 1, 2], [1, 1, 0.5]]), np.array([0.5, 0.2, 0.3])
 TABLE = np.array([[0.6, 0.2, 0.2], [0.2, 0.6, 0.2], [0.2, 0.2, 0.6]])

@@ -6,7 +6,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import iclbounds as ib
-from iclbounds.bayes._walk import Walk
+from iclbounds.bayes.simulation._walk import Walk
 from tests.task_models import random_model, two_tasks
 
 LEANING = [[0.75, 0.25], [0.25, 0.75]]

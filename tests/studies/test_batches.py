@@ -15,7 +15,7 @@ pytest.importorskip("torch")
 import torch
 
 from iclbounds.adapters import LanguageModel
-from iclbounds.adapters.huggingface import devices
+from iclbounds.backends.huggingface import devices
 from tests.stored_runs import Hashing
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
 

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from iclbounds.adapters.function import FunctionModel
-from iclbounds.adapters.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
+from iclbounds.backends.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
 from iclbounds.adapters.scorer import Scorer
-from iclbounds.adapters.server.connection import ServerError
-from iclbounds.adapters.server.served_model import ServedModel
+from iclbounds.backends.server.connection import ServerError
+from iclbounds.adapters.served_model import ServedModel
 from iclbounds.core.errors import needs_extra
 
 if TYPE_CHECKING:
-    from iclbounds.adapters.huggingface.language_model import LanguageModel
+    from iclbounds.adapters.language_model import LanguageModel
 
 __all__ = [
     "FunctionModel",
@@ -30,7 +30,7 @@ def __getattr__(name: str) -> type:
     if name != "LanguageModel":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needs_extra("models"):
-        from iclbounds.adapters.huggingface.language_model import LanguageModel
+        from iclbounds.adapters.language_model import LanguageModel
     return LanguageModel
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.adapters.base import Adapter, log_probs_by_group
-from iclbounds.adapters.results import Continuation, InstructionGradient, StepErrors, TokenScores
+from iclbounds.backends.results import Continuation, InstructionGradient, StepErrors, TokenScores
 from iclbounds.adapters.scorer import (
     Continues,
     Generates,

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from iclbounds.adapters.base import Adapter, listed
 from iclbounds.adapters.defaults import SURELY_GREEDY, checked_log_probs
 from iclbounds.adapters.inspection import Inspector
-from iclbounds.adapters.layout import Layout
-from iclbounds.adapters.results import StepErrors
-from iclbounds.adapters.text_pairs import TextLayout, TextPair
+from iclbounds.text.layout import Layout
+from iclbounds.backends.results import StepErrors
+from iclbounds.text.text_pairs import TextLayout, TextPair
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

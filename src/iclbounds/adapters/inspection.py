@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from iclbounds.adapters.layout import QUERY, Layout
-from iclbounds.adapters.tokens import Encoded
+from iclbounds.text.layout import QUERY, Layout
+from iclbounds.text.tokens import Encoded
 from iclbounds.core.prompt import Prompt
 
 

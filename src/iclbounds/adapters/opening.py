@@ -17,8 +17,8 @@ class Opened:
         self, name: str, options: Mapping[str, Any], *, is_worker: bool, cores: int | None
     ) -> None:
         with needs_extra("models"):
-            from iclbounds.adapters.huggingface import devices
-            from iclbounds.adapters.huggingface.language_model import LanguageModel
+            from iclbounds.backends.huggingface import devices
+            from iclbounds.adapters.language_model import LanguageModel
         self._claim: BaseFileLock | None = None
         is_placed = options.get("device") not in (None, "cuda") or options.get("device_map")
         if is_worker and not is_placed and (claimed := devices.claim_gpu()):
@@ -30,7 +30,7 @@ class Opened:
 
     def close(self) -> None:
         """Free the model, unless something else holds it, and the GPU."""
-        from iclbounds.adapters.huggingface import devices
+        from iclbounds.backends.huggingface import devices
 
         del self.scorer
         gc.collect()

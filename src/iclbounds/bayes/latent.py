@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes import formats
-from iclbounds.bayes._ball import largest_on_ball
-from iclbounds.bayes._draws import PairSource
-from iclbounds.bayes._family import Family, Mixture
-from iclbounds.bayes._labelled import headings
-from iclbounds.bayes._symbols import Symbols, distribution
-from iclbounds.bayes.constants import Constants, constants_of
-from iclbounds.bayes.formats import PromptFormat
-from iclbounds.bayes.instructions import InstructionDensity, InstructionTable
-from iclbounds.bayes.posterior import Posterior, shown_instructions
-from iclbounds.bayes.simulation import Simulation, simulate
+from iclbounds.bayes.predictor import formats
+from iclbounds.bayes.theorems.ball import largest_on_ball
+from iclbounds.bayes.simulation.draws import PairSource
+from iclbounds.bayes.tasks.family import Family, Mixture
+from iclbounds.bayes.tasks.labelled import headings
+from iclbounds.bayes.tasks.symbols import Symbols, distribution
+from iclbounds.bayes.theorems.constants import Constants, constants_of
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
+from iclbounds.bayes.predictor.posterior import Posterior, shown_instructions
+from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -146,7 +146,7 @@ class LatentTaskModel(abc.ABC):
         The chance that task t still leads after N demonstrations falls as exp(−N·C_t). The KL
         divergence, which is larger, is the rate at which its odds fall on a typical prompt.
         """
-        from iclbounds.bayes._ville import least
+        from iclbounds.bayes.demos.ville import least
 
         family, truth = self._with(true_task)
         found = np.zeros(len(family.prior))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from iclbounds.bayes.guarantees import demos_necessary, demos_needed
+from iclbounds.bayes.demos.guarantees import demos_necessary, demos_needed
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core.errors import NoConvergenceError
 from iclbounds.core.table import format_table

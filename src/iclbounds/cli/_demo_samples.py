@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.bayes.cube import CubeAudit, audit_grids
+from iclbounds.bayes.theorems.cube import CubeAudit, audit_grids
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core.prompt import Prompt
 from iclbounds.cot.sampled_chain import ChainAudit, audit_chain

@@ -9,9 +9,9 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.asymptotic import eq117
-from iclbounds.bayes.formats import PromptFormat, mixture_for
-from iclbounds.bayes.guarantees import finite_sample_bound
+from iclbounds.bayes.theorems.asymptotic import eq117
+from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import LatentTaskModel, family_of
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError, NoConvergenceError

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iclbounds.bayes.cube import CUBE_LABELS, CubeAudit
+from iclbounds.bayes.theorems.cube import CUBE_LABELS, CubeAudit
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.cot.sampled_chain import ChainAudit

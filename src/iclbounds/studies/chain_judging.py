@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from iclbounds.adapters.results import Continuation
+from iclbounds.backends.results import Continuation
 from iclbounds.studies.engine.jobs import Row
 from iclbounds.studies.final_answers import AnswerRule
 

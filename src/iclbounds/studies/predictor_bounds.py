@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.bayes.asymptotic import eq117
-from iclbounds.bayes.convergence import sensitivity_bound
-from iclbounds.bayes.formats import PromptFormat, mixture_for
-from iclbounds.bayes.guarantees import finite_sample_bound
+from iclbounds.bayes.theorems.asymptotic import eq117
+from iclbounds.bayes.theorems.convergence import sensitivity_bound
+from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
 from iclbounds.confidence.equal_samples import bound_if_all_equal
@@ -93,8 +93,8 @@ class _Format:
 
     def log_mean_mass(self) -> Floats:
         """Bound the log of the mean wrong mass under each instruction."""
-        from iclbounds.bayes.mean_error import log_mean_bound
-        from iclbounds.bayes.rivals import Rivals
+        from iclbounds.bayes.demos.mean_error import log_mean_bound
+        from iclbounds.bayes.demos.rivals import Rivals
 
         try:
             each = [Rivals(self._model, self._true_task, of="wrong_mass", **c) for c in self._cases]

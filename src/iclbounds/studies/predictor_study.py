@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.formats import PromptFormat, mixture_for, prompt_in, sample_prompt
+from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for, prompt_in, sample_prompt
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks

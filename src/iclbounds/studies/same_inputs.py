@@ -9,7 +9,7 @@ from typing import Any
 
 from iclbounds.adapters.base import Adapter
 from iclbounds.adapters.scorer import Renders
-from iclbounds.adapters.template import USUAL_TEMPLATE, Template, has_fields, input_text
+from iclbounds.text.template import USUAL_TEMPLATE, Template, has_fields, input_text
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 

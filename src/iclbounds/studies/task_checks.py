@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from iclbounds.adapters.template import Template, input_text
+from iclbounds.text.template import Template, input_text
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs

@@ -13,7 +13,7 @@ import numpy as np
 from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName, check_writable, write_atomically
-from iclbounds.studies.engine._lock import locked
+from iclbounds.runs._lock import locked
 from iclbounds.studies.engine.jobs import Row
 
 FORMAT_VERSION = 3

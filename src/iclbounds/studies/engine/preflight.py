@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from iclbounds.adapters.inspection import inspector_of
 from iclbounds.adapters.scorer import Renders, Scorer
-from iclbounds.adapters.tokens import tree_size
+from iclbounds.text.tokens import tree_size
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.studies.engine.batches import plan_batches

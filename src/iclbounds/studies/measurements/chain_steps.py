@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from iclbounds.adapters import defaults
 from iclbounds.adapters.inspection import inspector_of
-from iclbounds.adapters.results import Continuation
+from iclbounds.backends.results import Continuation
 from iclbounds.adapters.scorer import Generates, Scorer
 from iclbounds.core.prompt import Prompt
 from iclbounds.studies.chain_judging import after_right_steps

@@ -5,7 +5,7 @@ from typing import Any
 import sympy as sp
 
 from iclbounds.approx.factors import chebyshev_factor
-from iclbounds.bayes.mixed import (
+from iclbounds.bayes.theorems.mixed import (
     instruction_ball_bound,
     mixed_instruction_bound,
     mixed_instruction_gradient_bound,

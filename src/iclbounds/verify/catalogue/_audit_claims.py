@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 from mpmath import mp
 
-from iclbounds.bayes.cube import cube_bounds
+from iclbounds.bayes.theorems.cube import cube_bounds
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.core.estimate import Estimate
 from iclbounds.cot.sampled_chain import chain_bound

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 from mpmath import mp
 
-from iclbounds.bayes.convergence import gradient_bound, odds_bound
-from iclbounds.bayes.mixed import (
+from iclbounds.bayes.theorems.convergence import gradient_bound, odds_bound
+from iclbounds.bayes.theorems.mixed import (
     instruction_ball_bound,
     mixed_instruction_bound,
     mixed_instruction_gradient_bound,

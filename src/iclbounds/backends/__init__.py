@@ -1,0 +1,1 @@
+"""Each kind of model behind one private interface, which answers requests."""

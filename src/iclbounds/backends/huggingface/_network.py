@@ -1,0 +1,300 @@
+"""Forward passes through a model, in batches of bounded size."""
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from iclbounds.backends.huggingface import _embeddings
+from iclbounds.backends.huggingface._architecture import Architecture
+from iclbounds.backends.huggingface._masks import attention_masks
+from iclbounds.backends.huggingface._rows import Batch, Row
+from iclbounds.backends.huggingface.devices import BatchSize, is_out_of_memory
+from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.errors import InputError
+
+_READS_A_SOFTMAX = 128
+
+# Keyed by the input embedding, which a model shares with every wrapper around it.
+_LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
+
+
+class FailedPassError(InputError):
+    """The model raised an error, or its logits are not finite."""
+
+
+class Scores(NamedTuple):
+    """For each token asked about: its log-probability, and whether it is the likeliest."""
+
+    log_probs: Floats
+    greedy: NDArray[np.bool_]
+
+
+class Network:
+    """Runs rows through a causal language model, and trusts the model to follow them."""
+
+    def __init__(self, model: Any, batch_tokens: int | None) -> None:
+        self.architecture = Architecture(model)
+        self.model: Any = model
+        self.batch_size = BatchSize(batch_tokens, partial(_device_of, model))
+        self._tables: _embeddings.Tables | None = None
+        self._keeps_logits = "logits_to_keep" in self.architecture.arguments
+        self._cache_name = "cache" if "cache" in self.architecture.arguments else "past_key_values"
+        self._gathers = not hasattr(model, "_orig_mod")  # a hook would undo torch.compile
+
+    @property
+    def _embedding_weight(self) -> torch.Tensor:
+        return self.model.get_input_embeddings().weight
+
+    @property
+    def n_tokens(self) -> int:
+        """The size of the vocabulary."""
+        return len(self._embedding_weight)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the inputs go."""
+        return _device_of(self.model)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the embeddings."""
+        return self._embedding_weight.dtype
+
+    @property
+    def epsilon(self) -> float:
+        """The relative rounding of a matrix product, with TF32 and autocast counted."""
+        dtype, device = self.dtype, self.device.type
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            dtype = torch.get_autocast_dtype(device)
+        if dtype == torch.float32 and device == "cuda":
+            matmul = torch.backends.cuda.matmul
+            if getattr(matmul, "fp32_precision", None) == "tf32" or matmul.allow_tf32:
+                dtype = torch.float16  # as many digits as TF32
+        return torch.finfo(dtype).eps
+
+    @property
+    def setup(self) -> Hashable:
+        """What a user can change between calls, after which no earlier check holds."""
+        kernels = self.architecture.attention, self.architecture.mask_obstacle
+        return self.dtype, self.device, self.epsilon, kernels
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Take the model for this thread with dropout off, and give each module its mode back."""
+        with _LOCKS.setdefault(self.model.get_input_embeddings(), threading.RLock()):
+            training = [module for module in self.model.modules() if module.training]
+            try:
+                for module in training:
+                    module.training = False
+                with torch.no_grad():
+                    yield
+            finally:
+                for module in training:
+                    module.training = True
+
+    def refuse_unfit(self, tokens: Sequence[int], positions: int) -> None:
+        """Refuse tokens that the model does not have, or more positions than it has."""
+        most = self.architecture.context_length
+        if most is not None and positions > most:
+            raise InputError(
+                f"the prompt and its answer need {positions} positions, and the model's context "
+                f"length is {most}; use fewer or shorter demonstrations"
+            )
+        if max(tokens) >= self.n_tokens:
+            raise InputError(
+                f"the tokenizer gave token {max(tokens)}, and the model has {self.n_tokens} "
+                "tokens; they do not belong together"
+            )
+
+    def tensor(self, array: Any) -> torch.Tensor:
+        """Return `array` on the model's device."""
+        return torch.as_tensor(np.ascontiguousarray(array), device=self.device)
+
+    def _forward(self, **inputs: Any) -> Any:
+        try:
+            return self.model(**inputs)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise FailedPassError(
+                f"{self.architecture.name}'s forward pass failed with "
+                f"{type(error).__name__}: {error}"
+            ) from error
+
+    @property
+    def tables(self) -> _embeddings.Tables:
+        """The model's embedding tables, found by watching one short pass."""
+        if self._tables is None or self._tables.tokens[0] is not self.model.get_input_embeddings():
+            tokens = self.tensor([[self.n_tokens // 4, self.n_tokens // 8]])
+            inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+            self._tables = _embeddings.find_tables(
+                self.model, tokens, lambda: self._forward(**inputs, use_cache=False)
+            )
+        return self._tables
+
+    def _inputs(self, batch: Batch) -> dict[str, Any]:
+        inputs = {"input_ids": self.tensor(np.maximum(batch.tokens[0], 0))}
+        if not batch.needs_mask:
+            return inputs | {"attention_mask": self.tensor(batch.reach > 0).long()}
+        positions = self.tensor(batch.positions)
+        if batch.moves and self.tables.positions is None:
+            wide = torch.promote_types(self.dtype, torch.float32)
+            position_ids = _embeddings.blend(positions[..., None].to(wide), batch.position_t)[
+                ..., 0
+            ]
+        else:
+            position_ids = positions[0]
+        masks = attention_masks(batch, self.architecture.local_layers, self.dtype, self.device)
+        return inputs | {"position_ids": position_ids, "attention_mask": masks}
+
+    def _gathered_logits(
+        self, rows: Sequence[Row], batch: Batch, inputs: dict[str, Any]
+    ) -> Sequence[torch.Tensor] | None:
+        """Run the head on the reads alone, or return None if this model does not allow that.
+
+        `logits_to_keep` takes the same slots from every row, which in a large batch is all slots.
+        """
+        sizes, width = [len(row.reads) for row in rows], batch.t.shape[1]
+        places = [np.repeat(np.arange(len(rows)), sizes), np.concatenate([r.reads for r in rows])]
+        index = self.tensor(places)
+
+        def gather(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+            hidden = arguments[0][:, -width:]  # after any virtual tokens
+            return hidden[tuple(index.to(hidden.device))][None], *arguments[1:]
+
+        head = self.model.get_output_embeddings()
+        with suppress(FailedPassError), _embeddings.hooked(head.register_forward_pre_hook, gather):
+            logits = self._forward(**inputs, use_cache=False).logits
+            if logits.shape[:2] == (1, sum(sizes)):
+                return logits[0].split(sizes)
+        return None
+
+    def _kept_logits(
+        self, rows: Sequence[Row], batch: Batch, inputs: dict[str, Any]
+    ) -> Iterator[torch.Tensor]:
+        width, kept = batch.t.shape[1], np.unique(np.concatenate([row.reads for row in rows]))
+        if self._keeps_logits and not self.architecture.virtual_tokens:
+            # On the CPU an index works on any device, and the head may be on another GPU.
+            inputs["logits_to_keep"] = torch.as_tensor(kept)
+        logits = self._forward(**inputs, use_cache=False).logits
+        if logits.shape[1] >= width:  # all of them, after those of any virtual tokens
+            logits, kept = logits[:, -width:], np.arange(width)
+        for row, values in zip(rows, logits, strict=True):
+            places = np.searchsorted(kept, row.reads)
+            if (np.diff(places) == 1).all():  # a slice is no copy, and logits are the largest array
+                yield values[places[0] : places[-1] + 1]
+            else:
+                yield values[torch.as_tensor(places)]
+
+    def _raw_logits(
+        self, rows: Sequence[Row], edit: _embeddings.Edit | None
+    ) -> Sequence[torch.Tensor]:
+        batch = Batch(rows)
+        inputs = self._inputs(batch)
+        with _embeddings.blending(self.tables, batch, edit):
+            # A row alone never gathers, so the self-check compares the two ways.
+            tries = self._gathers and len(rows) > 1
+            if tries and (gathered := self._gathered_logits(rows, batch, inputs)):
+                return gathered
+            kept = list(self._kept_logits(rows, batch, inputs))
+        if tries:
+            self._gathers = False
+        return kept
+
+    def logits(
+        self, rows: Sequence[Row], edit: _embeddings.Edit | None = None
+    ) -> Iterator[torch.Tensor]:
+        """Run one pass, within `measuring`, and yield each row's logits at its reads."""
+        return map(self._usable, self._raw_logits(rows, edit))
+
+    def next_logits(self, tokens: torch.Tensor, cache: Any) -> tuple[torch.Tensor, Any]:
+        """Return the logits after `tokens`, and a cache for the call with one token more."""
+        name = self._cache_name
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        if cache is not None:
+            inputs |= {"input_ids": tokens[:, -1:], name: cache}
+        keep = {"logits_to_keep": 1} if self._keeps_logits else {}
+        output = self._forward(**inputs, **keep, use_cache=True)
+        return self._usable(output.logits[:, -1]), output.get(name)
+
+    def cached_logits(
+        self, tokens: Ints, positions: Ints, masks: Any, cache: Any, reads: Ints
+    ) -> torch.Tensor:
+        """Add slots to the cache of one masked row, and return the logits at some of them."""
+        logits = self._forward(
+            input_ids=self.tensor(tokens[None]),
+            position_ids=self.tensor(positions[None]),
+            attention_mask=masks,
+            use_cache=True,
+            **{self._cache_name: cache},
+            **({"logits_to_keep": torch.as_tensor(reads)} if self._keeps_logits else {}),
+        ).logits[0]
+        return self._usable(logits if self._keeps_logits else logits[torch.as_tensor(reads)])
+
+    def _refuse_unless(self, is_finite: Any) -> None:
+        if not is_finite:
+            raise FailedPassError(f"the model's logits are not finite in {self.dtype}; try float32")
+
+    def _usable(self, logits: torch.Tensor) -> torch.Tensor:
+        self._refuse_unless(logits.amax(dim=-1).isfinite().all())
+        return _widened(logits)
+
+    def batches(self, rows: Sequence[Row], share: float = 1.0) -> Iterator[list[int]]:
+        """Group rows by length, to fill a share of a pass.
+
+        The longest go first, so that a lack of memory shows early.
+        """
+        kinds = [(self.architecture.regime(row.span), row.needs_mask) for row in rows]
+        batch: list[int] = []
+        for index in sorted(range(len(rows)), key=lambda i: (kinds[i], len(rows[i])), reverse=True):
+            if batch:
+                width = len(rows[batch[0]])
+                is_full = width * (len(batch) + 1) > share * self.batch_size.tokens
+                if (
+                    is_full
+                    or len(rows[index]) < 0.75 * width - 4
+                    or kinds[index] != kinds[batch[0]]
+                ):
+                    yield batch
+                    batch = []
+            batch.append(index)
+        if batch:
+            yield batch
+
+    def score(self, rows: Sequence[Row]) -> list[Scores]:
+        """Score each row's targets in one pass, within `measuring`, and wait for it once."""
+        sizes = [len(row.targets) for row in rows]
+        targets = self.tensor(np.concatenate([row.targets for row in rows])).split(sizes)
+        columns = []
+        for logits, wanted in zip(self._raw_logits(rows, None), targets, strict=True):
+            top, likeliest = logits.max(dim=-1)
+            log_probs = token_log_probs(logits, wanted)
+            is_greedy = likeliest == wanted.to(logits.device)
+            columns.append(torch.stack([log_probs, is_greedy, top.isfinite()]))
+        table = torch.cat(columns, dim=1).cpu().double().numpy()
+        self._refuse_unless(table[2].all())
+        parts = np.split(table, np.cumsum(sizes[:-1]), axis=1)
+        return [Scores(values, greedy.astype(bool)) for values, greedy, _ in parts]
+
+
+def _device_of(model: Any) -> torch.device:
+    device = model.get_input_embeddings().weight.device
+    return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
+
+
+def _widened(logits: torch.Tensor) -> torch.Tensor:
+    return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+
+def token_log_probs(logits: torch.Tensor, targets: Ints | torch.Tensor) -> torch.Tensor:
+    """Return the log-probability of each row's target token."""
+    index = torch.as_tensor(targets, device=logits.device)[:, None]
+    parts = zip(logits.split(_READS_A_SOFTMAX), index.split(_READS_A_SOFTMAX), strict=True)
+    return torch.cat([_widened(part).log_softmax(dim=-1).gather(-1, i)[:, 0] for part, i in parts])

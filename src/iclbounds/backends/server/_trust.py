@@ -1,0 +1,117 @@
+"""Checks a route, and a tokenizer, against what the server itself generates."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from iclbounds.backends.server._completions import Completions, Input, Position, Token
+from iclbounds.backends.server._routes import Echo, ForcedTokens, Route
+from iclbounds.backends.server.connection import RejectedError
+
+_TEXTS = ("The capital of France is", "Monday, Tuesday, 7 + 15 = twenty", "She opened the old")
+_LISTED = 5
+#: A route that gives 0 for whatever it forces is told from a right one only below this.
+_TELLING = -0.5
+
+Tokenise = Callable[[str], list[int]]
+
+
+class _Trial(NamedTuple):
+    context: Input
+    answer: Input
+    expected: Token
+
+
+def noise(log_prob: float) -> float:
+    """Return how far half precision and batching can move a served log-probability, in nats."""
+    return 0.1 + 0.03 * min(abs(log_prob), 100)
+
+
+def _next(server: Completions, prompt: Input) -> Position | None:
+    found = server.positions(prompt, logprobs=_LISTED)
+    return found[0] if found else None
+
+
+def _trials(server: Completions, tokenise: Tokenise | None) -> Iterator[_Trial]:
+    """Yield the likeliest and a less likely token after each text, as the server generates them."""
+    for text in _TEXTS:
+        context = tokenise(text) if tokenise else text
+        if (position := _next(server, context)) is None:
+            continue
+        usable = []
+        for token in sorted({position.token, *position.likeliest}, key=lambda t: -t.log_prob):
+            if answer := _as_answer(text, context, token, tokenise):
+                usable.append(_Trial(context, answer, token))
+        yield from usable[:1] + usable[1:][-1:]
+
+
+def _as_answer(text: str, context: Input, token: Token, tokenise: Tokenise | None) -> Input | None:
+    """Return the token in the form of the context, if it is sure to be read as that one token."""
+    if tokenise is None:
+        is_word = token.text[:1] == " " and token.text[1:].isalnum() and token.text.isascii()
+        return token.text if is_word else None
+    if token.id is not None:
+        return [token.id]
+    if token.text.startswith("token_id:"):  # vLLM, under --return-tokens-as-token-ids
+        return [int(token.text.removeprefix("token_id:"))]
+    *before, last = tokenise(text + token.text)
+    return [last] if before == context and token.text.isascii() else None
+
+
+def _fault(route: Route, trials: Sequence[_Trial]) -> str | None:
+    for context, answer, expected in trials:
+        try:
+            found = sum(position.token.log_prob for position in route.score(context, answer))
+        except RejectedError as error:
+            return str(error)
+        if abs(found - expected.log_prob) > noise(expected.log_prob):
+            return (
+                f"it gave {found:.3g} for the token {expected.text!r}, which it generates with "
+                f"{expected.log_prob:.3g}"
+            )
+    return None
+
+
+def trusted_route(server: Completions, tokenise: Tokenise | None) -> Route:
+    """Return a route that gives generated tokens the log-probabilities they were generated with."""
+    trials = list(_trials(server, tokenise))
+    if not any(trial.expected.log_prob < _TELLING for trial in trials):
+        raise server.connection.error(
+            "gives no log-probabilities for the tokens that it generates, so none can be checked"
+        )
+    routes: list[Route] = [Echo(server)]
+    if tokenise and trials[0].expected.id is not None:
+        routes.insert(0, ForcedTokens(server, whole_token=tokenise("the")[-1]))
+    faults = []
+    for route in routes:
+        if (fault := _fault(route, trials)) is None:
+            return route
+        faults.append(f"By {route.name}: {fault}")
+    raise server.connection.error(
+        f"cannot be trusted to give the log-probabilities of given tokens. {'. '.join(faults)}. "
+        "Serve the model with vLLM or llama-server"
+    )
+
+
+def refuse_other_tokenizer(server: Completions, plain: Tokenise, first: Sequence[int]) -> None:
+    """Refuse a tokenizer whose ids mean other text to the server. Its BOS token may differ."""
+    for text in _TEXTS:
+        try:
+            is_same = server.tokenise(text, with_first=False) == plain(text)
+        except RejectedError:
+            is_same = _continues_alike(server, text, [plain(text), [*first, *plain(text)]])
+        if not is_same:
+            raise server.connection.error(
+                f"has another tokenizer than the one given: they differ on {text!r}"
+            )
+
+
+def _continues_alike(server: Completions, text: str, readings: list[list[int]]) -> bool:
+    expected = _next(server, text)
+    for ids in readings:
+        if expected is None or (found := _next(server, ids)) is None:
+            return True  # the check of the route says what is missing
+        for token in (found.token, *found.likeliest):
+            gap = abs(token.log_prob - expected.token.log_prob)
+            if token.text == expected.token.text and gap <= noise(token.log_prob):
+                return True
+    return False

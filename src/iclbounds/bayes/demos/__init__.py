@@ -1,0 +1,1 @@
+"""How many demonstrations the predictor needs, from both sides."""

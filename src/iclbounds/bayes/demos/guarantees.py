@@ -1,0 +1,381 @@
+"""How many demonstrations are enough, at a stated confidence."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iclbounds.bayes.tasks.log_ratio import LogRatio
+from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.core import checks, logs
+from iclbounds.core.bound import Bound
+from iclbounds.core.errors import InputError, NoConvergenceError
+from iclbounds.core.formula import Formula
+
+if TYPE_CHECKING:
+    from iclbounds.bayes.demos.ville import Race
+
+# An int, or an array of them for arrays. With Any, a caller who gave numbers need not check which.
+_Counts: TypeAlias = int | Any
+
+_OF_ONE_PROMPT = ("wrong_mass", "error")
+
+
+def _cases(tolerance: ArrayLike, delta: ArrayLike) -> Any:
+    """Return the pairs of a tolerance and a δ, broadcast together."""
+    formula = Formula()
+    return np.broadcast(
+        formula.exact("tolerance", tolerance, checks.SHARE),
+        formula.exact("delta", delta, checks.OPEN_UNIT),
+    )
+
+
+def _counts(count: Callable[[float, float], int], cases: Any) -> _Counts:
+    """Return `count` of each tolerance and ln δ."""
+    found = [count(float(tolerance), math.log(delta)) for tolerance, delta in cases]
+    kind = np.int64 if max(found, default=0) < 2**63 else object
+    return checks.plain(np.array(found, dtype=kind).reshape(cases.shape))
+
+
+def _by_ville(races: list["Race"], log_delta: float) -> int:
+    """Return an N from which each race passes 1 with a chance of at most δ."""
+    from iclbounds.bayes.demos.ville import least_count
+
+    def excess(race: "Race", n: float) -> float:
+        return race.log_failure(n) - log_delta
+
+    needed = 0
+    for race in races:
+        needed = least_count(functools.partial(excess, race), needed)
+    return needed
+
+
+def burn_in(model: LatentTaskModel, *, true_task: Any, rate: float, delta: float) -> int:
+    """Return an N₀ from which Lemma F.1 (Eq. 95), and so Theorem 4.3, holds with confidence.
+
+    It is the least N₀ with Σ_t exp(−N₀·I_t) ≤ δ, where I_t = sup_s [−ln r_t(s) − sα] and
+    r_t(s) = Σ p*^(1−s)·p_t^s. With probability 1 − δ the lemma then holds at every N ≥ N₀, for
+    demonstrations that are drawn independently.
+
+    Parameters
+    ----------
+    model : TaskModel or RegressionModel
+    true_task
+    rate : float
+        α, below every rival's KL divergence.
+    delta : float
+        δ in (0, 1).
+
+    Returns
+    -------
+    int
+
+    Notes
+    -----
+    The paper gives no N₀. This one comes from Ville's inequality [1]_, since B_t^s/r_t(s)^N is a
+    martingale of mean one.
+
+    References
+    ----------
+    .. [1] Ville, "Étude critique de la notion de collectif", 1939.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
+    ...                      outputs=[[[0.8, 0.2]], [[0.2, 0.8]]])
+    >>> ib.burn_in(coins, true_task=0, rate=0.4, delta=0.05)
+    46
+    """
+    from iclbounds.bayes.demos import ville
+
+    family, truth = family_of(model, true_task)
+    others = family.rivals(truth)
+    alpha = checks.real("rate", rate, checks.NON_NEGATIVE)
+    log_delta = math.log(checks.real("delta", delta, checks.OPEN_UNIT))
+
+    def exponent(ratio: LogRatio, s: float) -> tuple[float, float]:
+        value, slope = ratio.cumulant(s)
+        return value + s * alpha, slope + alpha
+
+    ratios = (family.log_ratio(truth, rival) for rival in others)
+    exponents = np.array(
+        [ville.least(functools.partial(exponent, r), ville.LARGEST_S) for r in ratios]
+    )
+    if exponents.max() > -1e-14:
+        kl = family.kl(truth)
+        nearest = min(others, key=kl.__getitem__)
+        raise NoConvergenceError(
+            f"no number of demonstrations suffices: rate must be clearly below {kl[nearest]:.6g}, "
+            f"the KL divergence of the rival task {family.tasks.labels[nearest]!r}; got {alpha}"
+        )
+    return ville.least_count(lambda n: np.logaddexp.reduce(n * exponents) - log_delta, 1)
+
+
+def demos_needed(
+    model: LatentTaskModel,
+    *,
+    true_task: Any,
+    tolerance: ArrayLike,
+    delta: ArrayLike | None = None,
+    of: str = "wrong_mass",
+    instruction: Any = None,
+    instruction_probs: Any = None,
+    query: Any = None,
+    all_queries: bool = False,
+    sharp: bool = False,
+) -> _Counts:
+    """Return a number of demonstrations from which the wrong mass, or the error, stays small.
+
+    With probability 1 − δ, the posterior mass on wrong tasks (Eq. 114) is at most `tolerance` at
+    this N and at every later one. It comes from Ville's inequality: with τ = tol/(1 − tol), the
+    chance of failure is at most Σ_t (A_t/τ)^s·r_t(s)^N for any 0 < s ≤ 1, with A_t as in Eq. 91 and
+    r_t as in `burn_in`, or a like sum with an s for each rival. Inverting Eq. 117 gives too few.
+
+    The error of Eq. 27 is at most the wrong mass, and far less if the tasks answer alike. Let g_t
+    be the most by which a rival misjudges an answer's probability at the query. For the error, τ
+    is then tol/(g_t − tol), and a rival with g_t ≤ tol drops out. The mean error is at most
+    Σ_t g_t·s^s·(1 − s)^(1−s)·A_t^s·r_t(s)^N, with an s in [0, 1] for each rival.
+
+    The demonstrations must be drawn independently from the true task. Dependent ones, such as
+    those of a Markov chain, can need far more.
+
+    Parameters
+    ----------
+    model : TaskModel or RegressionModel
+    true_task
+    tolerance : float or array_like
+        In (0, 1].
+    delta : float or array_like
+        In (0, 1). The mean error needs none: its bound never fails.
+    of : {"wrong_mass", "error", "mean_error"}, default "wrong_mass"
+        What must stay within the tolerance: the posterior mass on wrong tasks, the error of Eq. 27
+        at every answer, or that error's mean over the demonstrations.
+    instruction : optional
+        One instruction that counts once (formats 1 to 4).
+    instruction_probs : dict or array_like, optional
+        Instructions drawn anew for each demonstration and the query (formats 5 and 6). Give one
+        instruction probability 1 for a repeated one that counts each time.
+    query : optional
+        By default the result holds for any one query that the true task can ask, fixed before
+        the demonstrations are drawn.
+    all_queries : bool, default False
+        Hold for all those queries at once, so that one may be chosen after the demonstrations.
+    sharp : bool, default False
+        Work out each rival's chance of passing its share of τ, in place of bounding it. The
+        result is never larger, and close to `demos_necessary`. The mean error has one form only.
+
+    Returns
+    -------
+    int or ndarray
+
+    Raises
+    ------
+    NoConvergenceError
+        If no N suffices. The message names the rival task that wins.
+
+    Notes
+    -----
+    Neither method is the paper's. The default rests on Ville's inequality [1]_. For the sharp
+    one, a rival's log-odds is a random walk, whose steps are rounded up onto a grid. Its law at N
+    comes from a Fourier transform, and that of its later maximum from Spitzer's identity [2]_.
+    The rivals are then added by a bound that holds however they depend on each other.
+    Where the grid would pass 2¹⁸ cells it is coarser, and the gain smaller.
+
+    References
+    ----------
+    .. [1] Ville, "Étude critique de la notion de collectif", 1939.
+    .. [2] Spitzer, "A combinatorial lemma and its application to probability theory",
+       Transactions of the American Mathematical Society 82, 1956.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> model = ib.TaskModel.arithmetic(noise=0.5)
+    >>> ib.demos_needed(model, true_task="add", tolerance=0.01, delta=0.05, instruction="minus")
+    16
+    >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
+    ...                      outputs=[[[0.55, 0.45]], [[0.45, 0.55]]])
+    >>> asked = dict(true_task=0, tolerance=[0.01, 0.2], delta=0.05, sharp=True)
+    >>> ib.demos_needed(coins, **asked, of="error")
+    array([541,   0])
+    """
+    from iclbounds.bayes.demos.rivals import Rivals
+
+    checks.flag("all_queries", all_queries)
+    checks.flag("sharp", sharp)
+    is_mean = checks.one_of("of", of, (*_OF_ONE_PROMPT, "mean_error")) == "mean_error"
+    if delta is None and not is_mean:
+        raise InputError(f"of={of!r} needs delta, the probability that the guarantee fails")
+    cases = _cases(tolerance, 0.5 if delta is None else delta)
+    rivals = Rivals(
+        model, true_task, of, instruction, instruction_probs, query, all_queries=all_queries
+    )
+    if is_mean:
+        from iclbounds.bayes.demos.mean_error import count_for_mean
+
+        return _counts(lambda tolerance, _: count_for_mean(rivals, tolerance), cases)
+
+    def count(tolerance: float, log_delta: float) -> int:
+        races = rivals.races_to_one(rivals.gaps, tolerance)
+        needed = _by_ville(races, log_delta)
+        if sharp:
+            from iclbounds.bayes.demos._two_sided import count_needed
+
+            return count_needed(races, log_delta, needed)
+        return needed
+
+    return _counts(count, cases)
+
+
+def demos_necessary(
+    model: LatentTaskModel,
+    *,
+    true_task: Any,
+    tolerance: ArrayLike,
+    delta: ArrayLike,
+    of: str = "wrong_mass",
+    instruction: Any = None,
+    instruction_probs: Any = None,
+    query: Any = None,
+) -> _Counts:
+    """Return a number of demonstrations below which the guarantee of `demos_needed` is false.
+
+    From any smaller N on, the posterior mass on wrong tasks (Eq. 114) exceeds `tolerance` at some
+    point with probability above δ. So the true number lies between this and `demos_needed`.
+
+    The error of Eq. 27 is at least g times that mass, if all rivals misjudge one answer by g or
+    more, and on the same side. With one rival that is exact. With several, their errors may
+    cancel, so the result can be far below the true number.
+
+    Parameters
+    ----------
+    model, true_task, tolerance, delta, instruction, instruction_probs, query
+        As in `demos_needed`. With no `query`, the result is that of the hardest one.
+    of : {"wrong_mass", "error"}, default "wrong_mass"
+        As in `demos_needed`.
+
+    Returns
+    -------
+    int or ndarray
+
+    Notes
+    -----
+    This is not in the paper. It takes the hardest rival alone, and the chance that its odds ever
+    pass tol/(1 − tol), with the steps of their log rounded down onto a grid. The law of the walk's
+    later maximum comes from Spitzer's identity [1]_.
+
+    References
+    ----------
+    .. [1] Spitzer, "A combinatorial lemma and its application to probability theory", Transactions
+       of the American Mathematical Society 82, 1956.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
+    ...                      outputs=[[[0.8, 0.2]], [[0.2, 0.8]]])
+    >>> asked = dict(true_task=0, tolerance=0.01, delta=0.05)
+    >>> ib.demos_necessary(coins, **asked), ib.demos_needed(coins, **asked, sharp=True)
+    (16, 16)
+    """
+    from iclbounds.bayes.demos._two_sided import count_necessary
+    from iclbounds.bayes.demos.rivals import Rivals
+
+    checks.one_of("of", of, _OF_ONE_PROMPT)
+    cases = _cases(tolerance, delta)
+    rivals = Rivals(model, true_task, of, instruction, instruction_probs, query)
+
+    def count(tolerance: float, log_delta: float) -> int:
+        races = rivals.races_to_one(rivals.shared_gaps, tolerance)
+        return count_necessary(races, log_delta, _by_ville(races, log_delta))
+
+    return _counts(count, cases)
+
+
+def finite_sample_bound(
+    model: LatentTaskModel,
+    *,
+    true_task: Any,
+    n_demos: ArrayLike,
+    delta: ArrayLike,
+    of: str = "wrong_mass",
+    instruction: Any = None,
+    instruction_probs: Any = None,
+    query: Any = None,
+    all_queries: bool = False,
+    sharp: bool = False,
+) -> Bound:
+    """Bound the posterior mass on wrong tasks, or the error, at N demonstrations and later.
+
+    This is Theorem 4.3 (Eq. 116) without "sufficiently large": the least tolerance for which
+    `demos_needed` is at most N. It too needs independent demonstrations. For the error of Eq. 27
+    it is g times that bound, with g the largest g_t of `demos_needed`, and A_t scaled by g_t/g.
+
+    Parameters
+    ----------
+    model, true_task, instruction, instruction_probs, query, all_queries, sharp
+        As in `demos_needed`.
+    n_demos : int or array_like
+    delta : float or array_like
+        The bound's failure probability.
+    of : {"wrong_mass", "error"}, default "wrong_mass"
+        As in `demos_needed`.
+
+    Returns
+    -------
+    Bound
+
+    Notes
+    -----
+    This is not in the paper. It rests on Ville's inequality [1]_ or, if `sharp`, on Spitzer's
+    identity [2]_, as `demos_needed` does. One call for many N is far faster than a call for each.
+
+    References
+    ----------
+    .. [1] Ville, "Étude critique de la notion de collectif", 1939.
+    .. [2] Spitzer, "A combinatorial lemma and its application to probability theory", Transactions
+       of the American Mathematical Society 82, 1956.
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
+    ...                      outputs=[[[0.8, 0.2]], [[0.2, 0.8]]])
+    >>> ib.finite_sample_bound(coins, true_task=0, n_demos=[22, 23], delta=0.05).value.round(4)
+    array([0.014 , 0.0082])
+    """
+    from iclbounds.bayes.demos._odds_limits import log_limits
+    from iclbounds.bayes.demos.rivals import Rivals
+
+    checks.flag("all_queries", all_queries)
+    checks.flag("sharp", sharp)
+    formula = Formula()
+    n = formula.count("n_demos", n_demos)
+    risk = formula.exact("delta", delta, checks.OPEN_UNIT)
+    checks.one_of("of", of, _OF_ONE_PROMPT)
+    rivals = Rivals(
+        model, true_task, of, instruction, instruction_probs, query, all_queries=all_queries
+    )
+    largest = rivals.gaps.max()
+    races = rivals.races(logs.log(rivals.gaps / (largest or 1)))
+    sizes, log_deltas = (each.ravel() for each in np.broadcast_arrays(n, np.log(risk)))
+    limits = np.max([log_limits(race, sizes, log_deltas) for race in races], axis=0)
+    source = "Theorem 4.3, finite-sample form"
+    latex = r"\inf\{\frac{\tau}{1 + \tau} : \inf_s \sum_t (A_t/\tau)^s\,r_t(s)^N \leq \delta\}"
+    if sharp:
+        from iclbounds.bayes.demos._two_sided import sharp_log_limits
+
+        limits = np.minimum(limits, sharp_log_limits(races, sizes, log_deltas))
+        source = "Theorem 4.3, sharp finite-sample form"
+        latex = (
+            r"\inf\{\frac{\tau}{1 + \tau} : P(\sum_t \sup_{n \geq N} A_t B_t > \tau) \leq \delta\}"
+        )
+    log_mass = -np.logaddexp(0, -limits).reshape(np.broadcast_shapes(n.shape, risk.shape))
+    if of == "error":
+        source, latex = f"{source}, for the error", rf"g\,{latex}"
+    terms = {"wrong tasks": logs.log(largest) + log_mass}
+    return formula.bound(terms, source=source, latex=latex, ceiling=1.0, failure_probability=risk)

@@ -1,0 +1,1 @@
+"""The predictor on many drawn prompts."""

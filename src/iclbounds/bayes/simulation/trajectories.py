@@ -1,0 +1,84 @@
+"""The exact predictor's error on many random prompts, at every number of demonstrations."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.bayes.simulation.draws import PairSource, Sampler
+from iclbounds.bayes.tasks.family import Mixture
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.threads import for_each_slice
+
+MAX_OUTPUT_VALUES = 2**29
+_MOST_PLAIN_VALUES = 2**19  # some 20 ms in NumPy, so not worth the wait for numba
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """The result of `TaskModel.simulate`. Column N is the prompt cut to N demonstrations.
+
+    Attributes
+    ----------
+    error : ndarray
+        The left side of Eq. 27, of shape (n_prompts, n_demos + 1).
+    log_wrong_mass : ndarray
+        The log of the posterior mass on wrong tasks, of the same shape.
+    """
+
+    error: Floats
+    log_wrong_mass: Floats
+
+    def __repr__(self) -> str:
+        (n_prompts, n_sizes), means = self.error.shape, self.error[:, [0, -1]].mean(axis=0)
+        return (
+            f"<Simulation of {n_prompts:,} prompts: the mean error goes from {means[0]:.3g} at "
+            f"N = 0 to {means[1]:.3g} at N = {n_sizes - 1:,}>"
+        )
+
+
+def simulate(
+    source: PairSource,
+    n_tasks: int,
+    format: PromptFormat,
+    mixture: Mixture,
+    *,
+    n_demos: int,
+    n_prompts: int,
+    count_repeats: bool,
+    rng: Any,
+    workers: int,
+) -> Simulation:
+    """Draw prompts in slices, each with its own random stream, and follow them."""
+    shape = n_prompts, n_demos + 1
+    if n_prompts * (n_demos + 1) > MAX_OUTPUT_VALUES:
+        raise InputError(
+            f"n_prompts × (n_demos + 1) must be at most 2^29 (8 GiB of results), got {shape}"
+        )
+    with checks.memory_for(f"a simulation of shape {shape}", 2 * math.prod(shape)):
+        result = Simulation(np.empty(shape), np.empty(shape))
+    instructions = Sampler(mixture.probs)
+    each_step = format.varying or (format.repeated and count_repeats)
+    compiled = math.prod(shape) * max(4, n_tasks) > _MOST_PLAIN_VALUES
+    entropy = rng.integers(2**63, size=2).tolist()
+
+    def run(part: slice) -> None:
+        stream, size = np.random.default_rng([*entropy, part.start]), part.stop - part.start
+        walk, demos, start, chances = source.draw(stream, size, n_demos, compiled)
+        items = np.empty((size, 1 + n_demos * (1 + each_step)), np.uint32)
+        items[:, 1 :: 1 + each_step] = demos
+        count = n_demos + 1 if format.varying else 1
+        drawn = instructions(stream, size, count, compiled=compiled) + walk.n_pairs
+        items[:, slice(None, None, 2) if each_step else slice(1)] = drawn
+        error, mass = result.error[part], result.log_wrong_mass[part]
+        by_item = np.empty((2, *items.shape)) if each_step else (error, mass)
+        walk.follow(start, chances, items, *by_item, compiled=compiled)
+        if each_step:
+            error[:], mass[:] = (each[:, ::2] for each in by_item)
+
+    for_each_slice(run, n_prompts, source.prompts_a_slice(n_demos), workers)
+    return result

@@ -1,0 +1,1 @@
+"""The families of tasks: tables and lines, with their instructions."""

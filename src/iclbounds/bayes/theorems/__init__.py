@@ -1,0 +1,1 @@
+"""Theorems 4.3 and 4.7 and their corollaries."""

@@ -1,0 +1,1 @@
+"""A prompt as text and as tokens. It needs no torch."""

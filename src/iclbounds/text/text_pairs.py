@@ -1,0 +1,79 @@
+"""A prompt as a context and a continuation, for a model that tokenises them itself."""
+
+import reprlib
+
+from iclbounds.text.layout import Layout, has_answer, joined, open_answer
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+
+TextPair = tuple[str, str]
+
+
+def _ends_in_several_spaces(text: str) -> bool:
+    """Return whether the text's last tokens can change with what follows, as a blank line's do."""
+    return len(text) - len(text.rstrip()) > 1
+
+
+class TextLayout:
+    """A layout with no tokenizer. It refuses what only a tokenizer could get right."""
+
+    def __init__(self, layout: Layout, *, chat: object, system: object) -> None:
+        for name, value in (("chat", chat), ("system", system)):
+            if value is not None and value is not False:
+                raise InputError(
+                    f"{name} needs a tokenizer's chat template, and this model has no tokenizer; "
+                    "write the turns into template="
+                )
+        self.layout = layout
+        self._stop = _scored_stop(layout)
+
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads, with the answer if the prompt has one."""
+        if has_answer(prompt):
+            return "".join(self.pair(prompt))
+        return joined(self.layout.write(prompt).context)
+
+    def context(self, prompt: Prompt) -> str:
+        """Return the text before the answer, without the spaces that belong to the answer."""
+        return joined(self.layout.write(prompt).context).rstrip(" ")
+
+    def _steps(self, prompt: Prompt) -> tuple[str, list[int]]:
+        """Return the whole text, and where each step starts."""
+        context, answer, _, _ = self.layout.write(prompt)
+        if not has_answer(prompt):
+            raise InputError(f"the prompt needs an answer to score; its query is {prompt.query!r}")
+        before_steps = (joined([*context, *answer[:i]]) for i in range(0, len(answer), 2))
+        starts = [len(text.rstrip(" ")) for text in before_steps]
+        text = joined([*context, *answer]) + self._stop
+        if starts[0] == 0 or len({*starts, len(text)}) <= len(starts):
+            raise InputError(f"the prompt or a step of its answer is empty in {reprlib.repr(text)}")
+        return text, starts
+
+    def pair(self, prompt: Prompt) -> TextPair:
+        """Return the context, and the answer with the spaces before it and the stop after it."""
+        text, starts = self._steps(prompt)
+        return text[: starts[0]], text[starts[0] :]
+
+    def step_pairs(self, prompt: Prompt) -> list[TextPair]:
+        """Return each step with its separator, after the correct earlier ones."""
+        text, starts = self._steps(prompt)
+        if any(_ends_in_several_spaces(text[:start]) for start in starts[1:]):
+            raise InputError(
+                "a step and its separator end in several whitespace characters, whose tokens "
+                "depend on what follows; without a tokenizer, choose another step_separator"
+            )
+        ends = [*starts[1:], len(text)]
+        return [(text[:start], text[start:end]) for start, end in zip(starts, ends, strict=True)]
+
+
+def _scored_stop(layout: Layout) -> str:
+    stop = layout.scored_stop
+    if _ends_in_several_spaces(stop) and not _ends_in_several_spaces(layout.stop or ""):
+        raise InputError(
+            f"the stop {stop!r} ends in several whitespace characters, which are one token at the "
+            "end of a text and often several inside it. Without a tokenizer, set stop= to what "
+            f"surely closes an answer, such as stop={stop[: len(stop.rstrip()) + 1]!r}"
+        )
+    if stop == " ":
+        raise open_answer(stop, "it is part of the next word's token")
+    return stop
