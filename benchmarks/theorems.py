@@ -22,7 +22,7 @@ from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.files.versioned import envelope
 from iclbounds.paths.wording import nothing_below
-from iclbounds.studies.measurements.shuffles import shuffled as in_another_order
+from iclbounds.studies.draws import reordered
 
 DEMO_FILE = Path(__file__).parent.parent / "src/iclbounds/cli/recorded/theorems.json"
 CREDIT = "Measured on present-past.json of function_vectors (Todd et al., MIT licence)"
@@ -71,7 +71,7 @@ def predictor(lm, rows):
             for p, pick in zip(drawn, picks, strict=True)
             for n in N_DEMOS
         ]
-        moved = [in_another_order(prompt, rng) for prompt in prompts]
+        moved = [reordered(prompt, rng.permutation(len(prompt.demos))) for prompt in prompts]
         given, other = np.exp(lm.log_prob(prompts + moved)).reshape(2, N_PROMPTS, -1)
         formats[format] = {"instructions": picks, "q": given, "q_shuffled": other}
     number = {word: i for i, word in enumerate(tasks.output_labels)}

@@ -1,43 +1,42 @@
 """What the library's own scorers share: they take one prompt or many, and they sweep."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self, overload
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
-from iclbounds.adapters.inspection import Inspector
+from iclbounds.backends.base import Backend
+from iclbounds.backends.results import TokenScores
+from iclbounds.backends.scorer import ScorerBackend
+from iclbounds.text.template import USUAL_TEMPLATE
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 
 Prompts = Prompt | Sequence[Prompt]
+_Backend = TypeVar("_Backend", bound=Backend)
 
 
-class Adapter(ABC):
-    """A `Scorer` that is built chiefly on one method, `_log_probs`."""
+class Adapter(Generic[_Backend]):
+    """A `Scorer` that is the public face of a backend."""
 
-    inspector: Inspector
+    _backend: _Backend
 
     @property
-    @abstractmethod
     def metadata(self) -> dict[str, Any]:
-        """What a measurement depends on."""
+        """What a measurement depends on. It never holds a key or a URL."""
+        return self._backend.metadata
 
-    @abstractmethod
-    def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool | None) -> Floats:
-        """Return ln q for all prompts in turn. Those of one group start alike."""
-
-    @abstractmethod
-    def _change_template(self, template: str) -> None:
-        """Replace whatever depends on the template, on a copy that shares all the rest."""
+    def render(self, prompt: Prompt) -> str:
+        """Return the text that the model reads, with the answer if the prompt has one."""
+        return str(self._backend.render(prompt))
 
     def with_template(self, template: str) -> Self:
         """Return a scorer of the same model under another template. The model is not copied."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._change_template(template)
+        vars(twin).update(vars(self), _backend=self._backend.with_template(template))
         return twin
 
     @overload
@@ -61,9 +60,8 @@ class Adapter(ABC):
         float or ndarray
             A float for one prompt.
         """
-        if share_prefixes is not None:
-            checks.flag("share_prefixes", share_prefixes)
-        return one_or_all(prompts, self._log_probs([listed(prompts)], share_prefixes))
+        found = self._backend.log_probs([listed(prompts)], _choice(share_prefixes))
+        return one_or_all(prompts, found)
 
     def sweep(self, prompt: Prompts, *, n_demos: Sequence[int] | None = None) -> Floats:
         """Return `log_prob` with the first 0, 1, ..., N demonstrations.
@@ -89,13 +87,79 @@ class Adapter(ABC):
             n_demos = range(max(lengths, default=0) + 1)
         sizes = as_items("n_demos", n_demos, "whole numbers")
         groups = [[each.first(n) for n in sizes] for each in prompts]
-        table = self._log_probs(groups, True).reshape(len(prompts), len(sizes))
+        table = self._backend.log_probs(groups).reshape(len(prompts), len(sizes))
         return table[0] if isinstance(prompt, Prompt) else table
 
 
-def log_probs_by_group(adapter: Adapter, groups: Sequence[Sequence[Prompt]]) -> Floats:
-    """Return ln q for all prompts in turn, where each group may share one row of a pass."""
-    return adapter._log_probs(groups, True)
+class WritingAdapter(Adapter[_Backend]):
+    """An adapter whose model has tokens, and can write."""
+
+    @overload
+    def token_scores(
+        self, prompts: Prompt, *, share_prefixes: bool | None = ...
+    ) -> TokenScores: ...
+    @overload
+    def token_scores(
+        self, prompts: Sequence[Prompt], *, share_prefixes: bool | None = ...
+    ) -> list[TokenScores]: ...
+    def token_scores(
+        self, prompts: Prompts, *, share_prefixes: bool | None = None
+    ) -> TokenScores | list[TokenScores]:
+        """Score each token and each step of an answer, after the correct earlier ones.
+
+        The arguments are those of `log_prob`.
+
+        Returns
+        -------
+        TokenScores, or a list of them
+        """
+        found = self._backend.token_scores(listed(prompts), _choice(share_prefixes))
+        return one_or_all(prompts, found)
+
+    @overload
+    def generate(self, prompts: Prompt, *, max_tokens: int = ...) -> str: ...
+    @overload
+    def generate(self, prompts: Sequence[Prompt], *, max_tokens: int = ...) -> list[str]: ...
+    def generate(self, prompts: Prompts, *, max_tokens: int = 128) -> str | list[str]:
+        """Return the free-running greedy answer (Eq. 69), with its steps and without its stop.
+
+        It ends at the first stop or, if the prompt's own answers hold the stop, at the one before
+        a new question. Whenever its tokens are those of the prompt's answer, it is that answer.
+        An answer that is still open after `max_tokens`, or at the context length, is cut there.
+
+        Returns
+        -------
+        str, or a list of them
+        """
+        most = checks.count("max_tokens", max_tokens, 1)
+        answers = self._backend.continuations([(prompt, 0) for prompt in listed(prompts)], most)
+        return one_or_all(prompts, [answer.text for answer in answers])
+
+
+def _choice(share_prefixes: Any) -> bool | None:
+    return None if share_prefixes is None else checks.flag("share_prefixes", share_prefixes)
+
+
+def backend_of(model: Any) -> Backend:
+    """Return the backend of one of our own models, or one for any other scorer."""
+    if isinstance(model, Adapter):
+        return model._backend
+    # The chain functions need no log_prob of a model that scores tokens.
+    can_score = hasattr(model, "log_prob") or hasattr(model, "token_scores")
+    if can_score and hasattr(model, "metadata") and not isinstance(model, type):
+        return ScorerBackend(model)
+    advice = "; wrap a function in FunctionModel" if callable(model) else ""
+    raise InputError(
+        "model must be a Scorer, which has metadata and log_prob, or a name or a folder; "
+        f"got {type(model).__name__}{advice}"
+    )
+
+
+def template_of(model: Any, options: Any) -> Any:
+    """Return a model's template, if it has one. For a name, that is among its `options`."""
+    if isinstance(model, str | os.PathLike):
+        return (options if isinstance(options, Mapping) else {}).get("template", USUAL_TEMPLATE)
+    return backend_of(model).metadata.get("template")
 
 
 def listed(prompts: Prompts, name: str = "prompts") -> tuple[Prompt, ...]:

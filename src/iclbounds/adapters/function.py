@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iclbounds.adapters.base import Adapter, listed
-from iclbounds.adapters.defaults import SURELY_GREEDY, checked_log_probs
-from iclbounds.adapters.inspection import Inspector
+from iclbounds.backends.function import FunctionBackend
 from iclbounds.text.layout import Layout
 from iclbounds.backends.results import StepErrors
 from iclbounds.text.text_pairs import TextLayout, TextPair
@@ -21,7 +20,7 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 
 
-class FunctionModel(Adapter):
+class FunctionModel(Adapter[FunctionBackend]):
     r"""Makes a `Scorer` of your own function, which gives ln P(continuation | context).
 
     Spaces before the answer, and the stop after it, belong to the continuation. The function
@@ -75,40 +74,7 @@ class FunctionModel(Adapter):
         layout = Layout(
             template=template, separator=separator, step_separator=step_separator, stop=stop
         )
-        self._text = TextLayout(layout, chat=chat, system=system)
-        self._score, self._name = score, name
-        self.inspector = Inspector(layout)
-
-    def _change_template(self, template: str) -> None:
-        layout = self._text.layout.with_template(template)
-        self._text, self.inspector = TextLayout(layout, chat=False, system=None), Inspector(layout)
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """What a measurement depends on."""
-        return {
-            "model": self._name,
-            "function": self._name,
-            **self._text.layout.settings,
-            "versions": {"iclbounds": __version__},
-        }
-
-    def render(self, prompt: Prompt) -> str:
-        """Return the text that the model reads, with the answer if the prompt has one."""
-        return self._text.render(prompt)
-
-    def _call(self, pairs: list[TextPair]) -> tuple[Floats, NDArray[np.bool_] | None]:
-        """Return the log-probabilities, and whether each is greedy if the function says."""
-        found: Any = self._score(list(pairs)) if pairs else []
-        greedy = None
-        if isinstance(found, Iterable) and getattr(found, "shape", None) != ():
-            found = list(found)
-            if found and all(map(_has_greedy_flag, found)):
-                found, greedy = [each for each, _ in found], np.array([flag for _, flag in found])
-        return checked_log_probs("score", found, pairs), greedy
-
-    def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool | None) -> Floats:
-        return self._call([self._text.pair(prompt) for group in groups for prompt in group])[0]
+        self._backend = FunctionBackend(score, name, TextLayout(layout, chat=chat, system=system))
 
     def step_errors(self, prompts: Sequence[Prompt]) -> list[StepErrors]:
         """Return which steps of each answer are wrong, after the correct earlier ones.
@@ -116,13 +82,4 @@ class FunctionModel(Adapter):
         Unless the function says what is greedy, a step counts as wrong up to a probability of
         one half. That can only overstate the errors.
         """
-        chains = [self._text.step_pairs(prompt) for prompt in listed(prompts)]
-        log_probs, greedy = self._call([pair for chain in chains for pair in chain])
-        errors = log_probs <= SURELY_GREEDY if greedy is None else ~greedy
-        edges = itertools.pairwise([0, *itertools.accumulate(map(len, chains))])
-        return [StepErrors(errors[start:end], greedy is not None) for start, end in edges]
-
-
-def _has_greedy_flag(result: Any) -> bool:
-    is_pair = isinstance(result, tuple | list) and len(result) == 2
-    return is_pair and isinstance(result[1], bool | np.bool_)
+        return [errors for errors, _ in self._backend.step_errors(listed(prompts))]

@@ -24,7 +24,7 @@ class Opened:
         if is_worker and not is_placed and (claimed := devices.claim_gpu()):
             device, self._claim = claimed
             options = {**options, "device": device}
-        self.scorer: Scorer = LanguageModel.load(name, **options)
+        self.model: Scorer = LanguageModel.load(name, **options)
         if cores is not None:
             devices.use_cores(cores)
 
@@ -32,7 +32,7 @@ class Opened:
         """Free the model, unless something else holds it, and the GPU."""
         from iclbounds.backends.huggingface import devices
 
-        del self.scorer
+        del self.model
         gc.collect()
         devices.free_memory()
         if self._claim is not None:

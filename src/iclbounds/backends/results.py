@@ -97,10 +97,3 @@ class StepErrors(NamedTuple):
     errors: NDArray[np.bool_]
     is_exact: bool
     n_tokens: int | None = None
-
-
-class Continuation(NamedTuple):
-    """An answer as greedy decoding writes it, and whether it ended or was cut off."""
-
-    text: str
-    has_ended: bool

@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | None) -> _Problem:
     """Return a question, its steps and its answer. The last step holds nothing but the answer."""
-    from iclbounds.studies.final_answers import compiled, last_match
+    from iclbounds.studies.chains.final_answers import compiled, last_match
 
     if pattern is None:
         return x, steps, steps[-1]

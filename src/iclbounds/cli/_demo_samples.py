@@ -16,7 +16,7 @@ from iclbounds.paths.anchors import AnchorAudit, audit_anchors
 from iclbounds.paths.samples import PathSamples
 
 if TYPE_CHECKING:
-    from iclbounds.studies.predictor_results import PredictorComparison
+    from iclbounds.studies.predictor.results import PredictorComparison
 
 KIND, FORMAT_VERSION = "demo", 1
 COVERAGE, DELTA = 0.25, 0.05
@@ -47,7 +47,7 @@ def recorded_samples() -> dict[str, Any]:
 
 
 def _comparison(samples: dict[str, Any], metadata: dict[str, Any]) -> "PredictorComparison":
-    from iclbounds.studies.predictor_bounds import Scored, comparison_of
+    from iclbounds.studies.predictor.bounds import Scored, comparison_of
 
     outputs, true_task, sizes = samples["outputs"], samples["true_task"], samples["n_demos"]
     tasks = TaskModel.from_functions(

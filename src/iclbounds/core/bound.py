@@ -420,3 +420,20 @@ def tightest(*bounds: Bound) -> Bound:
     source = f"least of ({'; '.join(bound.source for bound in bounds)})"
     latex = rf"\min\left({', '.join(_formula(bound) for bound in bounds)}\right)"
     return Bound(log, ceiling, caveats, risk, source, latex, {source: log})
+
+
+def bound_from_dict(members: Mapping[str, Any]) -> Bound:
+    """Return the bound that gave these members in `Bound.to_dict`."""
+
+    def floats(value: Any) -> Any:
+        return np.array(value, dtype=float)[()]
+
+    return Bound(
+        floats(members["log"]),
+        floats(members["ceiling"]),
+        frozenset(Caveat[name] for name in members["caveats"]),
+        floats(members["failure_probability"]),
+        members["source"],
+        members["latex"],
+        {name: floats(term["log"]) for name, term in members["terms"].items()},
+    )

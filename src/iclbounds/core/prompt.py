@@ -39,6 +39,11 @@ def _snapshot(item: Any) -> Any:
     return tuple(map(_snapshot, item)) if isinstance(item, list | tuple) else item
 
 
+def has_fields(x: Any) -> bool:
+    """Return whether an input is a dict, or like one, as a row of a DataFrame is."""
+    return hasattr(x, "items") and hasattr(x, "keys")
+
+
 def _is_missing(value: Any) -> bool:
     """Tell a mark for a missing value: NaN and NaT differ from themselves, and NA stays NA."""
     if isinstance(value, Decimal):  # a signalling NaN cannot be compared
@@ -55,7 +60,7 @@ def _refuse_unreadable(name: str, item: Any) -> None:
         raise InputError(f"{name} is bytes ({reprlib.repr(item)}), and must be text; decode it")
     if isinstance(item, tuple):
         parts: Iterable[tuple[Any, Any]] = enumerate(item)
-    elif callable(getattr(item, "items", None)):  # a dict or a table's row, for "{x[key]}"
+    elif has_fields(item):
         parts = ((key, _snapshot(value)) for key, value in item.items())
     elif _is_missing(item):
         raise InputError(

@@ -17,7 +17,6 @@ from iclbounds.files._request import Column, Record, Request, is_number
 from iclbounds.files.atomic import FileName, as_path
 from iclbounds.paths.samples import PathSamples
 
-# Version 2 adds q0 and q1. Samples without them stay at 1, which every release opens.
 FORMAT_VERSION = 2
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".npy")
@@ -33,8 +32,7 @@ def check_path_name(file: FileName) -> None:
 def path_document(samples: PathSamples) -> dict[str, Any]:
     """Return what `write_path` stores."""
     checks.instance("samples", samples, PathSamples)
-    version = 1 if samples.q0 is None else FORMAT_VERSION
-    return versioned.envelope("path", version, samples.to_dict())
+    return versioned.envelope("path", FORMAT_VERSION, samples.to_dict())
 
 
 def write_path(samples: PathSamples, file: FileName) -> None:
@@ -111,10 +109,8 @@ def read_path(
 
 def _stored(document: dict[str, Any]) -> PathSamples:
     keys = ["t", "loss", "metadata"]
-    if document.get("format_version") != 1:
-        keys += ["q0", "q1"]
     versioned.check_envelope(document, "path", FORMAT_VERSION, *keys)
-    return PathSamples(**{key: document[key] for key in keys})
+    return PathSamples(**{key: document.get(key) for key in (*keys, "q0", "q1")})
 
 
 def _numpy_columns(data: bytes, request: Request) -> list[Any]:

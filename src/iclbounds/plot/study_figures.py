@@ -33,7 +33,7 @@ _MOST_TICKS = 9
 def _series(rows: Rows, by: str) -> dict[Any, dict[str, Any]]:
     """Return the columns of each group of rows."""
     groups: dict[Any, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
+    for row in sorted(rows, key=lambda row: (row[by], row["n_demos"])):
         for column, value in row.items():
             groups[row[by]][column].append(value)
     return groups

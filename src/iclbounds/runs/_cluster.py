@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -57,8 +56,8 @@ def explained(error: BaseException) -> BaseException:
 class MemoryWatch:
     """Dask pauses a worker near its memory limit, and one that holds a model never goes on."""
 
-    def __init__(self, executor: Executor) -> None:
-        self._client = _client(executor)
+    def __init__(self, executor: Executor, warn: Callable[[str], None]) -> None:
+        self._client, self._warn = _client(executor), warn
         self._warned: set[str] = set()
         self._looks_while_stuck = 0
 
@@ -69,8 +68,7 @@ class MemoryWatch:
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
         paused = {name for name, worker in workers.items() if worker["status"] == "paused"}
         for name in sorted(paused - self._warned):
-            message = f"the Dask worker {name} is paused at its memory limit. {_MEMORY_ADVICE}"
-            warnings.warn(message, stacklevel=1)
+            self._warn(f"the Dask worker {name} is paused at its memory limit. {_MEMORY_ADVICE}")
         self._warned |= paused
         counts = [worker["metrics"].get("task_counts", {}) for worker in workers.values()]
         is_idle = not any(each.get("executing") for each in counts)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.adapters import defaults
-from iclbounds.adapters.inspection import inspector_of
-from iclbounds.adapters.scorer import Generates, Scorer
+from iclbounds.adapters.base import backend_of
+from iclbounds.adapters.scorer import Scorer
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
@@ -18,9 +17,9 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, log_rounded_up
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.strict_json import strict
-from iclbounds.studies.final_answers import AnswerRule
-from iclbounds.studies.problems import checked_problems, repeated_problems
-from iclbounds.studies.repeats import readings
+from iclbounds.studies.chains.final_answers import AnswerRule
+from iclbounds.studies.chains.problems import checked_problems, repeated_problems
+from iclbounds.studies.chains.repeats import readings
 from iclbounds.studies.same_inputs import identity_for
 
 # Where the model is right, the bound equals the loss, so rounding must not put it just below.
@@ -40,7 +39,7 @@ def _own_losses(model: Any, prompts: Sequence[Prompt], max_tokens: int) -> Float
     for index, (prompt, text) in enumerate(zip(prompts, texts, strict=True)):
         if text.strip():
             with contextlib.suppress(InputError):
-                inspector_of(model).encode(own := _answered(prompt, text))
+                backend_of(model).encode(own := _answered(prompt, text))
                 scorable[index] = own
     losses = np.ones(len(prompts))
     if scorable:
@@ -49,7 +48,7 @@ def _own_losses(model: Any, prompts: Sequence[Prompt], max_tokens: int) -> Float
 
 
 def _losses(model: Scorer, prompts: Sequence[Prompt]) -> Floats:
-    return np.abs(np.expm1(defaults.log_probs(model, prompts, alike=True)))
+    return np.abs(np.expm1(backend_of(model).log_probs([prompts])))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +79,7 @@ class Calibration:
         is_one = isinstance(prompts, Prompt)
         listed = checked_problems("prompts", [prompts] if isinstance(prompts, Prompt) else prompts)
         own = _own_losses(self._model, listed, self._max_tokens)
-        if inspector_of(self._model).tokens_a_pass is not None:
+        if backend_of(self._model).tokens_a_pass is not None:
             own = own + (1 - own) * _NATS_OF_ROUNDING
         log = np.full(own.shape, np.inf)
         if self.factor.log < np.inf:
@@ -156,7 +155,7 @@ def calibrate(
     >>> calibrate(lm, known, delta=0.2).bound(ib.Prompt(demos, "play")).failure_probability
     0.2
     """
-    if not (isinstance(model, Scorer) and isinstance(model, Generates)):
+    if not (isinstance(model, Scorer) and hasattr(model, "generate")):
         raise InputError(
             "model must be a Scorer that can generate, such as a LanguageModel or a ServedModel; "
             f"got {type(model).__name__}"

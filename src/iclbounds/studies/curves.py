@@ -147,10 +147,16 @@ class Curve:
         )
 
 
-def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]]) -> None:
+def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]], column: str = "bound") -> None:
     """Give a curve the bounds in its rows of a stored table."""
-    stored = {row["n_demos"]: row["bound"] for row in rows}
-    values = checks.reals("a stored bound", [stored[n] for n in curve.n_demos], checks.UNIT)
-    if not np.array_equal(values, curve.bounds.value):
-        log = logs.log(values)
-        vars(curve)["bounds"] = replace(curve.bounds, log=log, _log_terms={"mean": log})
+    stored = {row["n_demos"]: row[column] for row in rows}
+    vars(curve)["bounds"] = as_stored(curve.bounds, [stored[n] for n in curve.n_demos])
+
+
+def as_stored(bound: Bound, value: ArrayLike) -> Bound:
+    """Return a bound on a mean with the value that was stored for it."""
+    stored = checks.reals("a stored bound", value, checks.UNIT)
+    if np.array_equal(stored, bound.value):
+        return bound
+    log = logs.log(stored)
+    return replace(bound, log=log, _log_terms={"mean": log})

@@ -1,4 +1,4 @@
-"""A study's tables as CSV files, for spreadsheets."""
+"""A result's tables as CSV files, for spreadsheets."""
 
 import csv
 import hashlib
@@ -13,9 +13,9 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName, as_path, make_folder, write_together
-from iclbounds.studies.engine.jobs import Row
-from iclbounds.studies.measurements import MEASUREMENTS
-from iclbounds.studies.study import Study
+from iclbounds.studies.measurements import SUMMARIES, built_in
+from iclbounds.studies.result import Result
+from iclbounds.studies.rows import Row
 
 #: Holds a hash of each table that we wrote, which alone tells it from a file of the user's.
 MANIFEST = ".iclbounds-tables.json"
@@ -24,8 +24,8 @@ FORMAT_VERSION = 1
 _SIGNED_NUMBER = re.compile(r"[-+](?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf)")
 
 
-def write_tables(study: Study, folder: FileName) -> None:
-    """Save each of `Study.tables` as NAME.csv in a folder, which is made if need be.
+def write_tables(study: Result, folder: FileName) -> None:
+    """Save each of `Result.tables` as NAME.csv in a folder, which is made if need be.
 
     Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @ and is no number.
     An earlier study's tables in the folder are replaced or removed, if they are still as they
@@ -33,7 +33,7 @@ def write_tables(study: Study, folder: FileName) -> None:
 
     Parameters
     ----------
-    study : Study
+    study : Result
     folder : str or path
 
     Examples
@@ -48,7 +48,7 @@ def write_tables(study: Study, folder: FileName) -> None:
     ...     sorted(file.name for file in pathlib.Path(folder).glob("*.csv"))
     ['loss.csv', 'samples.csv']
     """
-    checks.instance("study", study, Study)
+    checks.instance("study", study, Result)
     make_folder(folder)
     place = as_path(folder)
     contents = {_file_of(place, name): _as_csv(rows) for name, rows in study.tables.items() if rows}
@@ -67,7 +67,7 @@ def write_tables(study: Study, folder: FileName) -> None:
 def earlier_tables(folder: FileName) -> list[Path]:
     """Return the tables that a study would replace, and refuse other files with a table's name."""
     place = as_path(folder)
-    names = [name for each in MEASUREMENTS for name in (each.table, *each.summary_tables)]
+    names = [*SUMMARIES, *(each.table for each in built_in())]
     ours = _unchanged_tables(place)
     _refuse_others([_file_of(place, name) for name in names], ours)
     return sorted(ours)

@@ -1,7 +1,7 @@
 """Says, before a study runs, what its numbers of prompts cannot show."""
 
 import bisect
-import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,10 +26,10 @@ def prompts_needed(tolerance: float, n_sizes: int, delta: float, sharp: bool) ->
     return f"{counts[place]:,}" if place < len(counts) else f"over {_MOST_PROMPTS:,}"
 
 
-def warn_if_out_of_reach(
+def out_of_reach(
     plan: Plan, *, delta: float, tolerance: float, sharp: bool, chose_other: bool
-) -> None:
-    """Warn of each number of prompts with which no bound can be under the tolerance."""
+) -> Iterator[str]:
+    """Yield a warning for each number of prompts with which no bound can be under the tolerance."""
     limits = len(plan.n_demos), delta, sharp
     counts = {"n_prompts": (plan.n_prompts, "no bound")}
     # By default formats 3 to 6 get a first look only, and their findings say so.
@@ -38,9 +38,8 @@ def warn_if_out_of_reach(
     for name, (count, subject) in counts.items():
         if (least := least_bound(count, *limits)) >= tolerance:
             flag = f"--{name.replace('_', '-')}"
-            warnings.warn(
+            yield (
                 f"with {counted(count, 'prompt')}, {subject} can be under "
                 f"{rounded_down(least, 2)}, and the tolerance is {tolerance:g}. That takes {name} "
-                f"({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0",
-                stacklevel=3,
+                f"({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0"
             )

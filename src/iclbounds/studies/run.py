@@ -3,20 +3,33 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import as_items
+from iclbounds.core.strict_json import strict
 from iclbounds.files.atomic import FileName
-from iclbounds.studies import task_checks, version1
-from iclbounds.studies.engine.loop import run_work
-from iclbounds.studies.engine.workers import Model, ModelSource
-from iclbounds.studies.plan import Pair, Plan
-from iclbounds.studies.planning import warn_if_out_of_reach
+from iclbounds.runs.legacy.study_checkpoints import migrate_study
+from iclbounds.runs.runner import Runner
+from iclbounds.runs.trial import Trial
+from iclbounds.runs.workers import Model
+from iclbounds.studies import task_checks
+from iclbounds.studies.blame import blame
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Measurement, table_of
+from iclbounds.studies.measurements import SUMMARIES, built_in
+from iclbounds.studies.plan import GROWING, Pair, Plan
+from iclbounds.studies.planning import out_of_reach
+from iclbounds.studies.rows import Row
 from iclbounds.studies.same_inputs import identity_for
+from iclbounds.studies.sampler import Sampler, root_seed
 from iclbounds.studies.study import Study
-from iclbounds.studies.task_work import TaskWork
 
+#: The tables that not every model can give, and the option that asks for each.
+_OPTIONS = {"gradients": "n_gradients", "paths": "n_paths"}
+_DEMOS_SHOWN = 2
 _USUAL_OTHER, _USUAL_GRADIENTS, _USUAL_PATHS = 10, 10, 5
 
 
@@ -37,6 +50,7 @@ def run_study(
     labels: Sequence[Any] | bool | None = None,
     templates: Sequence[str] | None = None,
     shuffle: bool = False,
+    also: Sequence[Measurement] = (),
     task_name: str | None = None,
     delta: float = 0.05,
     tolerance: float = 0.1,
@@ -84,6 +98,8 @@ def run_study(
         Two or more, to compare on the same prompts.
     shuffle : bool, default False
         Also measure how far a shuffle of the demonstrations moves the answer's probability.
+    also : sequence of Measurement, optional
+        Measurements of your own.
     task_name : str, optional
         Names the task's file in the findings and the report.
     delta : float, default 0.05
@@ -98,9 +114,10 @@ def run_study(
         The keywords of `LanguageModel.load`, for a name or folder.
     checkpoint : str or path, optional
         Keeps finished work, for one study at a time. A run with the same model and settings
-        resumes from it, at any `delta`, `tolerance` and `sharp`; others are refused.
+        resumes from it, at any `delta`, `tolerance` and `sharp`. With more prompts or other
+        `n_demos`, it asks only for what is new. Other changes are refused.
     executor : concurrent.futures.Executor, optional
-        Runs the jobs. Each worker process loads a LanguageModel once, by its name or folder, and
+        Runs the batches. Each worker process loads a LanguageModel once, by its name or folder, and
         is refused if its weights differ from the others'. Any other scorer is pickled.
     progress : bool, default False
 
@@ -142,7 +159,7 @@ def run_study(
         candidates=sets,
         n_orderings=1 if fixed_orders else checks.count("n_orderings", n_orderings, 1),
         n_paths=checks.count("n_paths", _USUAL_PATHS if n_paths is None else n_paths),
-        rng=version1.root_seed(checks.generator(rng)),
+        rng=root_seed(checks.generator(rng)),
         labels=task_checks.checked_labels(labels, pairs),
         templates=rivals,
         identity=identity,
@@ -161,25 +178,73 @@ def run_study(
         "delta": checks.real("delta", delta, checks.OPEN_UNIT),
         "tolerance": checks.real("tolerance", tolerance, checks.OPEN_UNIT),
     }
-    source = ModelSource.of(model, model_options, executor)
-    warn_if_out_of_reach(plan, **limits, sharp=sharp, chose_other=n_other is not None)
-    options = {"n_gradients": n_gradients, "n_paths": n_paths}
-    work = TaskWork(
-        plan,
-        seed=int(rng) if isinstance(rng, numbers.Integral) else None,
-        asked=[name for name, value in options.items() if value is not None],
-    )
-    outcome = run_work(work, source, checkpoint=checkpoint, executor=executor, progress=progress)
-    settings = dict(work.settings)
-    if outcome.left_out:
-        counts = [work.measurements[table].option for table in outcome.left_out]
-        settings |= {name: 0 for name in counts if name} | {"left_out": outcome.left_out}
+    own = _checked_measurements(also)
+    counts = {"gradients": n_gradients, "paths": n_paths}
+    seed = int(rng) if isinstance(rng, numbers.Integral) else None
+    settings = plan.settings() | {"seed": seed}
+    runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
+    for message in out_of_reach(plan, **limits, sharp=sharp, chose_other=n_other is not None):
+        runner.warn(message)
+    with runner:
+        runner.resume({"kind": "study"} | settings, GROWING, partial(migrate_study, plan))
+        optional = {"tokens", *(table for table, count in counts.items() if count is None)}
+        tables = _measure(runner, plan, [*built_in(), *own], frozenset(optional))
+    if left_out := runner.outcome.left_out:
+        settings |= {_OPTIONS[table]: 0 for table in left_out if table in _OPTIONS}
+        settings["left_out"] = left_out
     return Study(
-        settings,
-        outcome.metadata,
-        {table: rows for table, rows in outcome.tables.items() if rows},
-        task_name=task_name,
-        example=outcome.examples[0],
+        settings=settings,
+        metadata=runner.metadata,
+        measurements=tables,
         sharp=sharp,
-        **limits,
+        example=runner.outcome.examples[0],
+        warnings=tuple(runner.warnings),
+        task_name=task_name,
+        _also=own,
+        delta=limits["delta"],
+        tolerance=limits["tolerance"],
     )
+
+
+def _checked_measurements(also: Any) -> tuple[Measurement, ...]:
+    taken = {*SUMMARIES, *map(table_of, built_in())}
+    own = as_items("also", also, "measurements")
+    for each in own:
+        hooks = (getattr(each, name, None) for name in ("requests", "rows", "findings"))
+        if isinstance(each, type) or not all(map(callable, hooks)):
+            raise InputError(
+                f"each of also must be an object with requests, rows and findings, got {each!r}"
+            )
+        if (table := table_of(each)) in taken:
+            raise InputError(f"the table {table!r} is taken; give that measurement another `table`")
+        taken.add(table)
+    return own
+
+
+def _measure(
+    runner: Runner, plan: Plan, measurements: Sequence[Measurement], optional: frozenset[str]
+) -> dict[str, list[Row]]:
+    """Return the rows of each measurement that has any."""
+    draws = Draws(plan, Sampler(plan.rng, runner.store.draws))
+    shown = max(n for n in plan.n_demos if n <= max(_DEMOS_SHOWN, plan.n_demos[0]))
+    named = {table_of(each): each for each in measurements}
+    sets = {f"candidate {name!r}": demos for name, demos in plan.candidates.items()}
+    runner.start(
+        Trial(
+            {table: list(each.requests(draws)) for table, each in named.items()},
+            optional,
+            advice={
+                table: f". With {name}=0, or --{name.replace('_', '-')} 0, they are left out"
+                for table, name in _OPTIONS.items()
+            },
+            blame=partial(blame, {"the task": plan.task, **sets}),
+            examples=[draws.prompts(count=1)[0].first(shown)],
+        )
+    )
+    tables = {}
+    for table, each in named.items():
+        if table not in runner.outcome.left_out and (rows := list(each.rows(draws, runner))):
+            for row in rows:
+                checks.instance(f"each row of {table}", row, dict)
+            tables[table] = strict(rows, f"a row of {table}")
+    return tables

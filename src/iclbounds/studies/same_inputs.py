@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from iclbounds.adapters.base import Adapter
-from iclbounds.adapters.scorer import Renders
-from iclbounds.text.template import USUAL_TEMPLATE, Template, has_fields, input_text
+from iclbounds.adapters.base import Adapter, backend_of, template_of
+from iclbounds.backends.base import Backend
+from iclbounds.text.template import USUAL_TEMPLATE, Template, input_text
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
+from iclbounds.core.prompt import Prompt, has_fields
 
 #: Gives two inputs the same value if they are the same query.
 Identity = Callable[[Any], str]
@@ -24,20 +24,17 @@ def identity(x: Any) -> str:
     return " ".join(folded.split())
 
 
-def _rendered(model: Renders, x: Any) -> str:
-    return model.render(Prompt([], x))
+def _rendered(backend: Backend, x: Any) -> str | None:
+    return backend.render(Prompt([], x))
 
 
 def _readings(model: Any, options: Any, templates: Sequence[str]) -> list[Callable[[Any], Any]]:
     """Return a function for each way in which the model is shown an input."""
-    if isinstance(model, str | os.PathLike):
-        own = (options if isinstance(options, Mapping) else {}).get("template", USUAL_TEMPLATE)
-    elif isinstance(model, Adapter):
-        own = model.metadata["template"]
-    elif isinstance(model, Renders):
-        return [functools.partial(_rendered, model)]
-    else:
-        own = USUAL_TEMPLATE
+    own = USUAL_TEMPLATE
+    if isinstance(model, Adapter | str | os.PathLike):
+        own = template_of(model, options)
+    elif hasattr(model, "render"):
+        return [functools.partial(_rendered, backend_of(model))]
     parsed = [Template(each) for each in dict.fromkeys([own, *templates])]
     return [each.shown_input for each in {t.input_parts: t for t in parsed}.values()]
 

@@ -1,19 +1,24 @@
-"""A study on disk, as versioned JSON that opens again."""
+"""A result on disk, as versioned JSON that opens again."""
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName
-from iclbounds.studies.measurements import MEASUREMENTS
-from iclbounds.studies.study import FORMAT_VERSION, Study, keep_stored
+from iclbounds.runs.legacy.results import upgraded
+from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
+from iclbounds.studies.predictor.results import PredictorComparison
+from iclbounds.studies.result import FORMAT_VERSION, Result, document, from_document
+from iclbounds.studies.study import Study
+
+_KINDS = (Study, ChainGuarantee, ChainComparison, PredictorComparison)
 
 
-def write_study(study: Study, file: FileName) -> None:
-    """Save a study as versioned JSON, whole or not at all.
+def write_study(study: Result, file: FileName) -> None:
+    """Save any result as versioned JSON, whole or not at all.
 
     Parameters
     ----------
-    study : Study
+    study : Result
     file : str or path
 
     Examples
@@ -28,12 +33,12 @@ def write_study(study: Study, file: FileName) -> None:
     ...     pathlib.Path(folder, "study.json").read_text().splitlines()[1]
     ' "format": "iclbounds.study",'
     """
-    checks.instance("study", study, Study)
-    versioned.write_json(file, study.to_dict())
+    checks.instance("study", study, Result)
+    versioned.write_json(file, document(study))
 
 
-def read_study(file: FileName) -> Study:
-    """Open a study from `write_study` or ``iclbounds study``. It needs no torch.
+def read_study(file: FileName) -> Result:
+    """Open a result from `write_study` or ``iclbounds study``. It needs no torch.
 
     Parameters
     ----------
@@ -41,8 +46,8 @@ def read_study(file: FileName) -> Study:
 
     Returns
     -------
-    Study
-        With the bounds, verdicts and sentences that were stored, whichever release wrote them.
+    Result
+        Of the class that was stored. With the bounds, verdicts and sentences that were stored, whichever release wrote them.
 
     Examples
     --------
@@ -57,26 +62,10 @@ def read_study(file: FileName) -> Study:
     True
     """
     with decoding.naming(file):
-        document = decoding.json_values(decoding.decode(decoding.read_bytes(file, limited=False)))[
-            0
-        ][1]
-        keys = ("settings", "metadata", "tables", "delta", "tolerance", "answers")
-        versioned.check_envelope(document, "study", FORMAT_VERSION, *keys)
-        settings, metadata, tables, delta, tolerance, answers = (document[key] for key in keys)
+        text = decoding.decode(decoding.read_bytes(file, limited=False))
+        (_, stored), *_ = decoding.json_values(text)
+        versioned.check_envelope(stored, "study", FORMAT_VERSION, "settings", "metadata", "tables")
         try:
-            known = {measurement.table for measurement in MEASUREMENTS}
-            measured = {name: rows for name, rows in tables.items() if name in known}
-            study = Study(
-                settings,
-                metadata,
-                measured,
-                delta,
-                tolerance,
-                document.get("task_name"),
-                document.get("example"),
-                document["sharp"] if document["format_version"] > 1 else False,
-            )
-            keep_stored(study, tables, answers)
+            return from_document(_KINDS, upgraded(stored))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"it is damaged ({type(error).__name__}: {error})") from None
-        return study

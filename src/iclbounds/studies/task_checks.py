@@ -9,10 +9,9 @@ from iclbounds.text.template import Template, input_text
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
-from iclbounds.studies.final_answers import as_number
+from iclbounds.studies.chains.final_answers import as_number
 from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.same_inputs import Identity, identity
-from iclbounds.studies.version1 import format_tables
 
 USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
 _LONGEST_TEXT = 10**6
@@ -136,13 +135,13 @@ def checked_templates(templates: Any) -> tuple[str, ...]:
 
 
 def refuse_oversize(plan: Plan) -> None:
-    """Refuse more prompts than memory should hold, since all are drawn before the first job."""
-    for_formats = sum(size for _, _, size in format_tables(plan))
+    """Refuse more prompts than memory should hold, since all are drawn before the first batch."""
+    for_loss = sum(map(plan.n_prompts_in, plan.formats))
+    for_formats = for_loss + len(plan.formats) + (len(plan.formats) - 1) * plan.n_gradients
     for_a_set = plan.n_prompts * plan.n_orderings + 2 * min(plan.n_paths, plan.n_prompts)
     prompts = for_formats + for_a_set * len(plan.candidates)
     demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))
     # The later measurements hold a prompt for each N, and labels one for each label too.
-    for_loss = sum(size for _, table, size in format_tables(plan) if table == "samples")
     sweeps = for_loss * len(plan.labels) + plan.n_prompts * (len(plan.templates) + 2 * plan.shuffle)
     sweeps += plan.n_prompts * len(plan.templates) * len(plan.labels)
     among_labels = plan.n_prompts * plan.n_orderings * len(plan.labels)

@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from iclbounds.text.chat import ChatLayout
 from iclbounds.text.layout import QUERY, Layout, has_answer, joined
-from iclbounds.backends.results import Continuation
 from iclbounds.text.tokens import Encoder
 from iclbounds.text.vocabulary import Vocabulary
 from iclbounds.core.prompt import Prompt
+
+
+class Continuation(NamedTuple):
+    """An answer as greedy decoding writes it, and whether it ended or was cut off."""
+
+    text: str
+    has_ended: bool
 
 
 def _closing(layout: Layout, chat: ChatLayout | None) -> str:

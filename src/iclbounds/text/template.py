@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import has_fields
 
 USUAL_TEMPLATE = "{x} -> {y}"
 
@@ -27,11 +28,6 @@ class Part(NamedTuple):
         """Which it shows: "x" for any of the input, "y" or "instruction"; "" for text."""
         variable = self.name.partition("[")[0]
         return variable if variable in ("", *_OWN_NAMES) else "x"
-
-
-def has_fields(x: Any) -> bool:
-    """Return whether an input is a dict, or like one, as a row of a DataFrame is."""
-    return hasattr(x, "items") and hasattr(x, "keys")
 
 
 def _labelled(x: Mapping[Any, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """Turns a prompt into tokens, and remembers which field each token came from."""
 
 import bisect
+import copy
 import itertools
 import reprlib
 from collections.abc import Sequence
@@ -22,11 +23,14 @@ from iclbounds.text.layout import (
     open_answer,
 )
 from iclbounds.text.vocabulary import Tokens, UnknownWordError, Vocabulary
+from iclbounds.core.content import digest
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 
 #: Text with more characters than this for each position is counted in parts.
 _LONG_TEXT = 8
+#: About 100 MB. The prompts of a larger run are tokenised again when they are scored.
+_MOST_CACHED_TOKENS = 2**22
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,8 @@ class Encoder:
         if system is not None and not chat:
             raise InputError('system is a message of a chat, so it needs chat=True or "turns"')
         self.layout, self._context_length = layout, context_length
+        self._cache: dict[str, Encoded] = {}
+        self._cache_room = 0
         self._options = {"bos": bos, "chat": chat, "system": system}
         self.chat = ChatLayout(layout, tokenizer, turns=turns, system=system) if chat else None
         self.vocabulary = Vocabulary(tokenizer, self.chat.control_tokens if self.chat else ())
@@ -125,7 +131,14 @@ class Encoder:
     def with_template(self, template: str) -> "Encoder":
         """Return the encoder of the same tokenizer under another template."""
         layout, tokenizer = self.layout.with_template(template), self.vocabulary.tokenizer
-        return Encoder(tokenizer, layout, **self._options, context_length=self._context_length)
+        twin = Encoder(tokenizer, layout, **self._options, context_length=self._context_length)
+        return twin.caching() if self._cache_room else twin
+
+    def caching(self) -> "Encoder":
+        """Return a copy that keeps each prompt's tokens. The tokenizer must then stay as it is."""
+        twin = copy.copy(self)
+        twin._cache, twin._cache_room = {}, _MOST_CACHED_TOKENS
+        return twin
 
     def _first_tokens(self, *, required: bool) -> tuple[int, ...]:
         own, bos = self.vocabulary.first_tokens(), self.vocabulary.tokenizer.bos_token_id
@@ -165,9 +178,9 @@ class Encoder:
 
     def context_tokens(self, prompt: Prompt) -> tuple[int, ...]:
         """Return the tokens that the model continues from, as they are before an answer."""
-        written = self._write(prompt)
         if has_answer(prompt):
-            return self._encoded(written).context
+            return self.encode(prompt).context
+        written = self._write(prompt)
         context = joined(written.context)
         try:
             tokens = self.vocabulary.tokenise([*written.context, *written.answer])
@@ -182,10 +195,17 @@ class Encoder:
 
     def encode(self, prompt: Prompt) -> Encoded:
         """Tokenise the prompt and its answer together, and split them by offsets."""
+        key = digest(prompt) if self._cache_room else ""
+        if key in self._cache:
+            return self._cache[key]
         written = self._write(prompt)
         if not has_answer(prompt):
             raise InputError(f"the prompt needs an answer to score; its query is {prompt.query!r}")
-        return self._encoded(written)
+        encoded = self._encoded(written)
+        if self._cache_room > len(encoded.tokens):
+            self._cache[key] = encoded
+            self._cache_room -= len(encoded.tokens)
+        return encoded
 
     def _encoded(self, written: Written) -> Encoded:
         pieces = [*written.context, *written.answer, written.stop]

@@ -1,27 +1,25 @@
-"""What a study of a task measures, one file each, in the order of the report."""
+"""The built-in measurements of a study of a task, one file each."""
 
-from iclbounds.studies.measurements.candidates import Candidates
+from iclbounds.studies.measurement import Measurement
+from iclbounds.studies.measurements.candidates import CandidateLabels, Candidates, PathSlopes
 from iclbounds.studies.measurements.gradients import Gradients
-from iclbounds.studies.measurements.label_sets import LabelSets
+from iclbounds.studies.measurements.labels import Labels
 from iclbounds.studies.measurements.loss import Loss
-from iclbounds.studies.measurements.measurement import TaskMeasurement
 from iclbounds.studies.measurements.order_effect import OrderEffect
-from iclbounds.studies.measurements.path_slopes import PathSlopes
-from iclbounds.studies.measurements.rival_labels import CandidateLabels, TemplateLabels
-from iclbounds.studies.measurements.templates import Templates
+from iclbounds.studies.measurements.templates import TemplateLabels, Templates
 from iclbounds.studies.measurements.token_scores import TokenLogProbs
 from iclbounds.studies.measurements.written import WrittenAnswers
 
-MEASUREMENTS: list[TaskMeasurement] = [
-    WrittenAnswers(),
-    LabelSets(),
-    Loss(),
-    Templates(),
-    TemplateLabels(),
-    OrderEffect(),
-    Candidates(),
-    CandidateLabels(),
-    PathSlopes(),
-    Gradients(),
-    TokenLogProbs(),
-]
+#: The tables of their findings.
+SUMMARIES = (
+    *("loss", "sensitivity", "fits", "label_error", "label_loss", "order_effect", "candidates"),
+    *("comparisons", "template_loss", "template_comparisons", "mean_gradients"),
+)
+
+
+def built_in() -> list[Measurement]:
+    """Return them in the order of the report."""
+    return [
+        *(WrittenAnswers(), Labels(), Loss(), Templates(), TemplateLabels(), OrderEffect()),
+        *(Candidates(), CandidateLabels(), PathSlopes(), Gradients(), TokenLogProbs()),
+    ]

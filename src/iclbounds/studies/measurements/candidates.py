@@ -1,108 +1,116 @@
 """Sets of demonstrations, compared by their loss on queries that are in none of them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from iclbounds.adapters import defaults
-from iclbounds.adapters.scorer import Scorer
 from iclbounds.confidence.intervals import mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.printing import rounded_down, rounded_up
-from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import (
-    Findings,
-    TaskMeasurement,
-    comparisons,
-    judged_rows,
-    leader_sentence,
-    losses_by,
-)
-from iclbounds.studies.measurements.path_slopes import slope_columns
-from iclbounds.studies.measurements.rival_labels import CandidateLabels
-from iclbounds.studies.plan import Plan
-from iclbounds.studies.sections import Section
+from iclbounds.core.prompt import Prompt
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 
-class Candidates(TaskMeasurement):
+def _orderings(draws: Draws, plan: Plan) -> Iterator[tuple[Row, Prompt]]:
+    places = itertools.product(plan.candidates, range(plan.n_prompts), range(plan.n_orderings))
+    for name, index, ordering in places:
+        prompt = draws.under_candidate(name, index, ordering)
+        yield {"candidate": name, **query_columns(index, prompt), "ordering": ordering}, prompt
+
+
+class CandidateLabels(RowARequest):
+    """With labels, the loss among them, by which the sets are then judged."""
+
+    table = "candidate_labels"
+
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        for columns, prompt in _orderings(draws, plan) if plan.labels else ():
+            yield columns, among_labels(prompt, plan.labels)
+
+
+class PathSlopes(RowARequest):
+    """The path from a set's own first demonstration, asked again, to a held-out query."""
+
+    table = "paths"
+
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        for name, index in itertools.product(plan.candidates, range(min(plan.n_paths, plan.n_prompts))):
+            prompt = draws.under_candidate(name, index)
+            anchor = Prompt(prompt.demos, *prompt.demos[0])
+            yield {"candidate": name, **query_columns(index, prompt)}, Request("path", [anchor, prompt])
+
+
+class Candidates(RowARequest):
     """A row for each set, query and ordering."""
 
     table = "orderings"
-    summary_tables = ("candidates", "comparisons")
 
-    def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        prompts = [prompt for job in jobs for prompt in job.prompts]
-        log_probs = iter(defaults.log_probs(scorer, prompts, alike=True))
-        for job in jobs:
-            yield [{**labels, "log_prob": next(log_probs)} for labels in job.labels]
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        return ((columns, Request("log_prob", prompt)) for columns, prompt in _orderings(draws, plan))
 
-    def _judged(self, study: Findings) -> tuple[list[Row], str]:
-        return judged_rows(study, self.table, CandidateLabels.table)
-
-    def summaries(self, study: Findings) -> dict[str, list[Row]]:
-        rows, n_orderings = study.measurements[self.table], study.settings["n_orderings"]
-        by_ordering = losses_by(rows, "candidate", n_orderings)
-        judged = losses_by(self._judged(study)[0], "candidate", n_orderings)
-        losses = {name: each.mean(axis=1) for name, each in judged.items()}
-        share = study.delta / len(losses)
+    def findings(self, result: Measured) -> Iterator[Finding]:
+        measured, what = judged_rows(result, self.table, CandidateLabels.table)
+        sets, plain = result.settings["candidates"], grouped(result.measurements[self.table], "candidate")
+        judged, share = grouped(measured, "candidate"), result.delta / len(sets)
+        losses = {name: by_prompt(judged[name], "ordering").mean(axis=1) for name in sets}
+        means = {name: float(each.mean()) for name, each in losses.items()}
         ranked = [
             {
                 "candidate": name,
-                "n_demos": len(study.settings["candidates"][name]),
-                "mean": losses[name].mean(),
-                "bound": mean_bound(losses[name], delta=share, sharp=study.sharp).value,
-                **slope_columns(study, name),
-                **_order_columns(by_ordering[name], share, study.sharp),
+                "n_demos": len(sets[name]),
+                "mean": means[name],
+                "bound": mean_bound(losses[name], delta=share, sharp=result.sharp).value,
+                **_slope_columns(result, name),
+                **_order_columns(by_prompt(plain[name], "ordering"), share, result.sharp),
             }
-            for name in sorted(losses, key=lambda name: losses[name].mean())
+            for name in sorted(means, key=means.__getitem__)
         ]
-        return {
-            "candidates": ranked,
-            "comparisons": list(comparisons(losses, study.delta, study.sharp)),
-        }
-
-    def answers(self, study: Findings) -> Iterator[str]:
-        ranked = study.tables["candidates"]
-        if "comparisons" in study.tables:
-            means = {row["candidate"]: row["mean"] for row in ranked}
-            compared = study.tables["comparisons"]
-            what = f"held-out {self._judged(study)[1]}"
-            yield leader_sentence("Of the candidate sets", what, means, compared)
-        if study.settings.get("fixed_orders"):
-            return
-        for first, second in itertools.combinations(sets := study.settings["candidates"], 2):
-            if sets[first] == sets[second]:
-                yield (
-                    f"“{first}” and “{second}” are one set, and sets are shown in random orders, "
-                    "so their difference of 0 says nothing of order. To compare the orders as "
-                    "given, set fixed_orders=True (--fixed-orders)."
-                )
-        if "order_effect" in ranked[0]:
-            most = max(ranked, key=lambda row: row["order_effect"])
-            yield (
-                f"Another order of “{most['candidate']}” moves the answer's probability by "
-                f"{most['order_effect']:.3g} on average ({rounded_down(most['order_low'])} to "
-                f"{rounded_up(most['order_high'])}), the most of any set."
-            )
-
-    def sections(self, study: Findings) -> Iterator[Section]:
-        order = "in the given order" if study.settings.get("fixed_orders") else "in random orders"
-        yield Section(
-            "Which demonstrations are better?",
-            f"The {self._judged(study)[1]} on queries that are in no set, with the set {order}. "
-            "The slope is the median over paths from a set's own first demonstration, asked "
-            "again, to a held-out query. It is an estimate, and does not rank the sets: a "
-            "confidently wrong model is flat too. The model slope is that of the two answers' own "
-            "probabilities, without the moving target.",
-            study.tables["candidates"],
+        order = "in the given order" if result.settings.get("fixed_orders") else "in random orders"
+        yield Finding(
+            table="candidates",
+            rows=ranked,
+            heading="Which demonstrations are better?",
+            note=f"The {what} on queries that are in no set, with the set {order}. The slope is "
+            "the median over paths from a set's own first demonstration, asked again, to a "
+            "held-out query. It is an estimate, and does not rank the sets: a confidently wrong "
+            "model is flat too. The model slope is that of the two answers' own probabilities, "
+            "without the moving target.",
         )
-        yield Section(
-            "The sets, two by two",
-            "The first set's loss minus the second's, query by query. The intervals hold together.",
-            study.tables.get("comparisons", []),
+        if compared := list(comparisons(losses, result.delta, result.sharp)):
+            yield Finding(
+                leader_sentence("Of the candidate sets", f"held-out {what}", means, compared),
+                "comparisons",
+                compared,
+                heading="The sets, two by two",
+                note="The first set's loss minus the second's, query by query. The intervals hold "
+                "together.",
+            )
+        if not result.settings.get("fixed_orders"):
+            yield from map(Finding, _on_order(sets, ranked))
+
+
+def _on_order(sets: Row, ranked: list[Row]) -> Iterator[str]:
+    for first, second in itertools.combinations(sets, 2):
+        if sets[first] == sets[second]:
+            yield (
+                f"“{first}” and “{second}” are one set, and sets are shown in random orders, "
+                "so their difference of 0 says nothing of order. To compare the orders as "
+                "given, set fixed_orders=True (--fixed-orders)."
+            )
+    if "order_effect" in ranked[0]:
+        most = max(ranked, key=lambda row: row["order_effect"])
+        yield (
+            f"Another order of “{most['candidate']}” moves the answer's probability by "
+            f"{most['order_effect']:.3g} on average ({rounded_down(most['order_low'])} to "
+            f"{rounded_up(most['order_high'])}), the most of any set."
         )
 
 
@@ -115,9 +123,13 @@ def _order_columns(by_ordering: Floats, delta: float, sharp: bool) -> Row:
     return {"order_effect": changes.mean(), "order_low": low, "order_high": high}
 
 
-def in_given_order(job: Job, plan: Plan) -> Job:
-    """Return a candidate's job with its demonstrations as the user listed them."""
-    if "candidate" not in job.labels[0]:
-        return job
-    demos = plan.candidates[job.labels[0]["candidate"]]
-    return job._replace(prompts=tuple(replace(each, demos=tuple(demos)) for each in job.prompts))
+def _slope_columns(study: Measured, candidate: str) -> Row:
+    """Return what one candidate's paths show, with None where there are none."""
+    own = grouped(study.measurements.get(PathSlopes.table, []), "candidate").get(candidate, [])
+    model_slopes = [row["model_slope"] for row in own if row.get("model_slope") is not None]
+    return {
+        "estimated_slope": np.median(column_of(own, "slope")) if own else None,
+        "model_slope": np.median(model_slopes) if model_slopes else None,
+        "share_converged": column_of(own, "converged").mean() if own else None,
+        "anchor_loss": column_of(own, "anchor_loss").mean() if own else None,
+    }

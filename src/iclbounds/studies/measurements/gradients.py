@@ -1,59 +1,40 @@
 """The gradient of the answer's probability in the instruction (Eq. 29)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from iclbounds.adapters import defaults
-from iclbounds.adapters.base import Adapter
-from iclbounds.adapters.scorer import HasGradients, Scorer
-from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import (
-    Findings,
-    TaskMeasurement,
-    column_of,
-    grouped,
-)
-from iclbounds.studies.sections import Section
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 _NORMS = ("prob_norm", "log_prob_norm", "token_norm")
-_JOBS_A_CALL = 20  # enough for prompts of like length to fill their batches
 
 
-class Gradients(TaskMeasurement):
+class Gradients(RowARequest):
     """Three norms for each prompt and N."""
 
     table = "gradients"
-    needs = HasGradients
-    option = "n_gradients"
-    summary_tables = ("mean_gradients",)
 
-    def jobs_a_call(self, scorer: Scorer) -> int:
-        return _JOBS_A_CALL if isinstance(scorer, Adapter) else 1
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        formats = [format for format in draws.formats if format != NO_INSTRUCTION]
+        for columns, prompt in at_each_size(draws, formats, plan.n_gradients):
+            yield columns, Request("gradient", prompt)
 
-    def measure(self, scorer: HasGradients, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        found = iter(defaults.gradients(scorer, [each for job in jobs for each in job.scored()]))
-        for job in jobs:
-            rows = []
-            for n, gradient in zip(job.n_demos, found, strict=False):
-                values = {name: getattr(gradient, name) for name in ("log_prob", *_NORMS)}
-                rows.append({**job.labels[0], "n_demos": n, **values})
-            yield rows
-
-    def summaries(self, study: Findings) -> dict[str, list[Row]]:
+    def findings(self, result: Measured) -> Iterator[Finding]:
         means = []
-        for (format, n), rows in grouped(
-            study.measurements[self.table], "format", "n_demos"
-        ).items():
-            norms = {name: column_of(rows, name).mean() for name in _NORMS}
-            means.append({"format": format, "n_demos": n, "n_prompts": len(rows), **norms})
-        return {"mean_gradients": means}
-
-    def sections(self, study: Findings) -> Iterator[Section]:
-        from iclbounds.plot.study_figures import plot_gradients
-
-        yield Section(
-            "Gradients in the instruction",
-            "The left side of Eq. 29 and two other norms, as means over prompts, without bounds. "
-            "‖∇p‖ is small wherever p is, and a whole norm grows with the instruction's length.",
-            study.tables["mean_gradients"],
-            plot_gradients,
+        for format, own in grouped(result.measurements[self.table], "format").items():
+            for n, rows in grouped(own, "n_demos").items():
+                norms = {name: column_of(rows, name).mean() for name in _NORMS}
+                means.append({"format": format, "n_demos": n, "n_prompts": len(rows), **norms})
+        yield Finding(
+            table="mean_gradients",
+            rows=means,
+            heading="Gradients in the instruction",
+            note="The left side of Eq. 29 and two other norms, as means over prompts, without "
+            "bounds. ‖∇p‖ is small wherever p is, and a whole norm grows with the instruction's "
+            "length.",
+            draw=figure("plot_gradients"),
         )

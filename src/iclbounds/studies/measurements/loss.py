@@ -6,25 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from iclbounds.adapters import defaults
-from iclbounds.adapters.scorer import Scorer
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit
-from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import (
-    Findings,
-    TaskMeasurement,
-    curve_rows,
-    losses_by,
-    main_format,
-    rows_name,
-    sweep_rows,
-)
-from iclbounds.studies.plan import NO_INSTRUCTION
 from iclbounds.studies.planning import least_bound, prompts_needed
-from iclbounds.studies.sections import Section
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 #: The formats that differ only in whether the instruction is correct.
 _PLACEMENTS = {(1, 2): "given once", (3, 4): "repeated", (5, 6): "varied"}
@@ -32,76 +25,64 @@ _FAILING_LOSS = 0.5
 _FEW_OUTPUTS = 20
 
 
-class Loss(TaskMeasurement):
+class Loss(RowARequest):
     """A row for each format, prompt and N."""
 
     table = "samples"
-    needs = Scorer
-    summary_tables = ("loss", "sensitivity", "fits")
 
-    def jobs_a_call(self, scorer: Scorer) -> int | None:
-        return 1 if defaults.sweeps_one_at_a_time(scorer) else None
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        for columns, prompt in at_each_size(draws, draws.formats):
+            yield columns, Request("log_prob", prompt)
 
-    def measure(self, scorer: Scorer, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        yield from sweep_rows(scorer, jobs)
-
-    def summaries(self, study: Findings) -> dict[str, list[Row]]:
-        return {
-            "loss": [
-                {"format": format, **row}
-                for format, curve in study.loss.items()
-                for row in curve_rows(curve)
-            ],
-            "sensitivity": list(_sensitivity_rows(study)),
-            "fits": list(_fit_rows(study)),
-        }
-
-    def answers(self, study: Findings) -> Iterator[str]:
-        format = main_format(study)
-        condition = "under a correct instruction (format 1)" if format else "with no instruction"
-        standing = _standing(study.loss[format], study.tolerance)
-        sentence = f"On {rows_name(study)}, the loss {condition} {standing}"
-        if format:
-            bare = study.loss[NO_INSTRUCTION]
-            sentence += f" With no instruction it is {_at_last(bare)}."
-        yield sentence
-        yield from _on_instructions(study)
-        yield from _label_advice(study)
-
-    def sections(self, study: Findings) -> Iterator[Section]:
-        from iclbounds.plot.study_figures import plot_loss, plot_sensitivity
-
-        yield Section(
-            "How many demonstrations are needed?",
-            "Odd formats have correct instructions and even ones incorrect: given once (1, 2), "
-            "repeated at each demonstration (3, 4), or varied (5, 6). Format 0 has none.",
-            study.tables["loss"],
-            plot_loss,
+    def findings(self, result: Measured) -> Iterator[Finding]:
+        yield Finding(
+            _loss_sentence(result),
+            "loss",
+            [{"format": f, **row} for f, curve in result.loss.items() for row in curve_rows(curve)],
+            heading="How many demonstrations are needed?",
+            note="Odd formats have correct instructions and even ones incorrect: given once "
+            "(1, 2), repeated at each demonstration (3, 4), or varied (5, 6). Format 0 has none.",
+            draw=figure("plot_loss"),
         )
-        yield Section(
-            "Does the instruction still matter?",
-            "The left side of Eq. 30: the mean change in the answer's probability when only the "
-            "instruction changes. It is also small when the model fails under both, so see the "
-            "loss.",
-            study.tables.get("sensitivity", []),
-            partial(plot_sensitivity, tolerance=study.tolerance),
+        yield from map(Finding, [*_on_instructions(result), *_label_advice(result)])
+        yield Finding(
+            table="sensitivity",
+            rows=list(_sensitivity_rows(result)),
+            heading="Does the instruction still matter?",
+            note="The left side of Eq. 30: the mean change in the answer's probability when only "
+            "the instruction changes. It is also small when the model fails under both, so see "
+            "the loss.",
+            draw=figure("plot_sensitivity", tolerance=result.tolerance),
         )
-        yield Section(
-            "How fast do the curves fall?",
-            "Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1. A curve is listed "
-            "only if the data settle its rate or favour a power law.",
-            [shown for row in study.tables.get("fits", []) if (shown := _shown_fit(row))],
+        yield Finding(
+            table="fits",
+            rows=list(_fit_rows(result)),
+            heading="How fast do the curves fall?",
+            note="Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1. A curve is "
+            "listed only if the data settle its rate or favour a power law.",
+            shown=lambda rows: [shown for row in rows if (shown := _shown_fit(row))],
         )
 
 
-def loss_curves(study: Findings) -> dict[int, Curve]:
+def _loss_sentence(study: Measured) -> str:
+    format = main_format(study)
+    condition = "under a correct instruction (format 1)" if format else "with no instruction"
+    standing = _standing(study.loss[format], study.tolerance)
+    sentence = f"On {rows_name(study)}, the loss {condition} {standing}"
+    if format:
+        sentence += f" With no instruction it is {_at_last(study.loss[NO_INSTRUCTION])}."
+    return sentence
+
+
+def loss_curves(study: Measured) -> dict[int, Curve]:
     """Return the curve of 1 − q for each format."""
-    sizes = tuple(study.settings["n_demos"])
-    losses = losses_by(study.measurements.get(Loss.table, []), "format", len(sizes))
-    return {format: Curve(sizes, each, study.delta, study.sharp) for format, each in losses.items()}
+    return {
+        format: Curve(study.settings["n_demos"], by_prompt(own, "n_demos"), study.delta, study.sharp)
+        for format, own in grouped(study.measurements[Loss.table], "format").items()
+    }
 
 
-def sensitivity_curves(study: Findings) -> dict[tuple[int, int], Curve]:
+def sensitivity_curves(study: Measured) -> dict[tuple[int, int], Curve]:
     """Return the curve of Eq. 30's left side for each pair of formats."""
     loss = study.loss
     return {
@@ -113,14 +94,14 @@ def sensitivity_curves(study: Findings) -> dict[tuple[int, int], Curve]:
     }
 
 
-def _sensitivity_rows(study: Findings) -> Iterator[Row]:
+def _sensitivity_rows(study: Measured) -> Iterator[Row]:
     for (a, b), curve in study.sensitivity.items():
         beside = zip(curve_rows(curve), study.loss[a].mean, study.loss[b].mean, strict=True)
         for row, right, wrong in beside:
             yield {"formats": f"{a} and {b}", **row, "loss_correct": right, "loss_incorrect": wrong}
 
 
-def curve_names(study: Findings) -> dict[str, Curve]:
+def curve_names(study: Measured) -> dict[str, Curve]:
     """Return the curves by their names in the table of fits."""
     curves = {}
     for format, curve in study.loss.items():
@@ -143,7 +124,7 @@ def stored_fit(row: Row) -> DecayFit:
     )
 
 
-def _fit_rows(study: Findings) -> Iterator[Row]:
+def _fit_rows(study: Measured) -> Iterator[Row]:
     for name, curve in curve_names(study).items():
         if (fit := curve.fit) is not None:
             row: Row = {"curve": name}
@@ -199,7 +180,7 @@ def _standing(curve: Curve, tolerance: float) -> str:
     return f"{sentence}."
 
 
-def _label_advice(study: Findings) -> Iterator[str]:
+def _label_advice(study: Measured) -> Iterator[str]:
     rows = study.measurements[Loss.table]
     n_outputs, n_queries = (len({row[name] for row in rows}) for name in ("answer", "query"))
     is_classification = 2 <= n_outputs <= _FEW_OUTPUTS and n_queries >= 2 * n_outputs
@@ -210,7 +191,7 @@ def _label_advice(study: Findings) -> Iterator[str]:
         )
 
 
-def _on_instructions(study: Findings) -> Iterator[str]:
+def _on_instructions(study: Measured) -> Iterator[str]:
     for (a, b), curve in study.sensitivity.items():
         sentence = (
             f"The effect of a wrong instruction, {_PLACEMENTS[a, b]} (formats {a} and {b}), on the "

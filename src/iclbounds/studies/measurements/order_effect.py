@@ -1,70 +1,55 @@
 """How far the order of the demonstrations moves the answer's probability."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from iclbounds.confidence.intervals import mean_interval
 from iclbounds.core.printing import rounded_down, rounded_up
-from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import (
-    Findings,
-    TaskMeasurement,
-    column_of,
-    grouped,
-    main_jobs,
-)
-from iclbounds.studies.measurements.shuffles import Shuffles, shuffled
-from iclbounds.studies.plan import Plan
-from iclbounds.studies.sections import Section
-
-_OWN_STREAM = 4  # after those of `version1`
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 
-class OrderEffect(Shuffles, TaskMeasurement):
+class OrderEffect(Measurement):
     """A row for each prompt and each N from 2 on."""
 
-    summary_tables = ("order_effect",)
+    table = "shuffles"
 
-    def jobs(self, plan: Plan, drawn: Sequence[Job]) -> Iterator[Job]:
-        sizes = [n for n in plan.n_demos if n > 1]
-        for index, job in enumerate(main_jobs(plan, drawn) if plan.shuffle else ()):
-            rng = np.random.default_rng([plan.rng, _OWN_STREAM, index])
-            prompts = [job.prompts[0].first(n) for n in sizes]
-            labels = tuple({**job.labels[0], "n_demos": n} for n in sizes)
-            yield Job(self.table, labels, (*prompts, *(shuffled(each, rng) for each in prompts)))
+    def _pairs(self, draws: Draws) -> Iterator[tuple[Row, Request, Request]]:
+        plan = draws._plan
+        for columns, prompt in at_each_size(draws, [plan.main_format] * plan.shuffle):
+            if len(prompt.demos) > 1:
+                moved = draws.shuffled(columns["prompt"], prompt)
+                yield columns, Request("log_prob", prompt), Request("log_prob", moved)
 
-    def summaries(self, study: Findings) -> dict[str, list[Row]]:
-        by_size, rows = grouped(study.measurements[self.table], "n_demos"), []
-        for (n,), own in by_size.items():
-            given, moved = (
-                np.exp(column_of(own, name)) for name in ("log_prob", "shuffled_log_prob")
-            )
-            changes = np.abs(given - moved)
-            low, high = mean_interval(changes, delta=study.delta / len(by_size), sharp=study.sharp)
-            rows.append(
-                {
-                    "n_demos": n,
-                    "n_prompts": len(own),
-                    "mean": changes.mean(),
-                    "low": low,
-                    "high": high,
-                }
-            )
-        return {"order_effect": rows}
+    def requests(self, draws: Draws) -> Iterator[Request]:
+        return (request for _, *pair in self._pairs(draws) for request in pair)
 
-    def answers(self, study: Findings) -> Iterator[str]:
-        last = study.tables["order_effect"][-1]
-        yield (
-            f"Shuffling {last['n_demos']} demonstrations moves the answer's probability by "
-            f"{last['mean']:.3g} on average ({rounded_down(last['low'])} to "
-            f"{rounded_up(last['high'])})."
+    def rows(self, draws: Draws, answers: Answers) -> Iterator[Row]:
+        for columns, given, moved in self._pairs(draws):
+            yield columns | {"log_prob": answers[given], "shuffled_log_prob": answers[moved]}
+
+    def findings(self, result: Measured) -> Iterator[Finding]:
+        measured = result.measurements[self.table]
+        given, moved = (
+            np.exp(by_prompt(measured, "n_demos", name)) for name in ("log_prob", "shuffled_log_prob")
         )
-
-    def sections(self, study: Findings) -> Iterator[Section]:
-        yield Section(
-            "Does the order matter?",
-            "The mean change in the answer's probability under a random shuffle. The intervals "
-            "hold together.",
-            study.tables["order_effect"],
+        sizes, rows = list(grouped(measured, "n_demos")), []
+        for n, changes in zip(sizes, np.abs(given - moved).T, strict=True):
+            low, high = mean_interval(changes, delta=result.delta / len(sizes), sharp=result.sharp)
+            counts = {"n_demos": n, "n_prompts": len(changes)}
+            rows.append(counts | {"mean": changes.mean(), "low": low, "high": high})
+        yield Finding(
+            f"Shuffling {n} demonstrations moves the answer's probability by {changes.mean():.3g} "
+            f"on average ({rounded_down(low)} to {rounded_up(high)}).",
+            "order_effect",
+            rows,
+            heading="Does the order matter?",
+            note="The mean change in the answer's probability under a random shuffle. The "
+            "intervals hold together.",
         )

@@ -1,41 +1,35 @@
 """One answer's log-probability, token by token (Appendix H.3)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from iclbounds.adapters import defaults
-from iclbounds.adapters.scorer import ScoresTokens
-from iclbounds.studies.engine.jobs import Job, Row
-from iclbounds.studies.measurements.measurement import Findings, TaskMeasurement
-from iclbounds.studies.sections import Section
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 
-class TokenLogProbs(TaskMeasurement):
+class TokenLogProbs(RowARequest):
     """A row for each token of the first prompt's answer, in each format and at each N."""
 
     table = "tokens"
-    needs = ScoresTokens
 
-    def measure(self, scorer: ScoresTokens, jobs: Sequence[Job]) -> Iterator[list[Row]]:
-        prompts = [prompt for job in jobs for prompt in job.scored()]
-        answers = iter(defaults.token_scores(scorer, prompts))
-        for job in jobs:
-            rows = []
-            for n in job.n_demos:
-                answer = next(answers)
-                for position, token in enumerate(answer.tokens):
-                    place = {"n_demos": n, "position": position, "token": token}
-                    rows.append({**job.labels[0], **place, "log_prob": answer.log_probs[position]})
-            yield rows
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        for columns, prompt in at_each_size(draws, draws.formats, 1):
+            yield columns, Request("token_scores", prompt)
 
-    def n_rows(self, job: Job) -> None:
-        return None
+    def rows(self, draws: Draws, answers: Answers) -> Iterator[Row]:
+        for row in super().rows(draws, answers):
+            scores = zip(row.pop("tokens"), row.pop("log_probs"), strict=True)
+            for position, (token, log_prob) in enumerate(scores):
+                yield row | {"position": position, "token": token, "log_prob": log_prob}
 
-    def sections(self, study: Findings) -> Iterator[Section]:
-        from iclbounds.plot.study_figures import plot_tokens
-
-        yield Section(
-            "One answer, token by token",
-            "As in Appendix H.3, for the first prompt. Each token follows the right ones.",
-            study.tables[self.table],
-            plot_tokens,
+    def findings(self, result: Measured) -> Iterator[Finding]:
+        yield Finding(
+            table=self.table,
+            heading="One answer, token by token",
+            note="As in Appendix H.3, for the first prompt. Each token follows the right ones.",
+            draw=figure("plot_tokens"),
         )

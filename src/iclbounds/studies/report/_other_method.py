@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from iclbounds.confidence.intervals import paired_verdict
 from iclbounds.core.printing import counted, rounded_down, rounded_up
-from iclbounds.studies.chain_results import ChainComparison, against_direct
-from iclbounds.studies.measurements.measurement import main_format
+from iclbounds.studies.chains.results import ChainComparison, against_direct
+from iclbounds.studies.measurements.common import main_format
+from iclbounds.studies.result import Result
 from iclbounds.studies.study import Study
 
 _NEAR = 1.5
@@ -17,7 +18,14 @@ def _other(sharp: bool) -> str:
     return "By Gaffke's bound (sharp=True, or --sharp), whose proof is a preprint"
 
 
-def study_by_other_method(study: Study) -> str:
+def by_other_method(result: Result) -> list[str]:
+    """Return the line, for a result that has one."""
+    if isinstance(result, Study):
+        return [_study_line(result)]
+    return [_comparison_line(result)] if isinstance(result, ChainComparison) else []
+
+
+def _study_line(study: Study) -> str:
     """Return the line for the study's main curve, at its largest N."""
     name, curve = "the loss", study.loss[main_format(study)]
     if (1, 2) in study.sensitivity:
@@ -37,7 +45,7 @@ def study_by_other_method(study: Study) -> str:
     return f"{line} A bound within {_NEAR} times the mean takes {prompts}."
 
 
-def comparison_by_other_method(result: ChainComparison) -> str:
+def _comparison_line(result: ChainComparison) -> str:
     """Return the line for a comparison of chains."""
     sharp = result.direct.sharp
     verdicts = [

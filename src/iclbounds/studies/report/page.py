@@ -5,14 +5,11 @@ import json
 import warnings
 from typing import Any
 
-from iclbounds.core.errors import InputError
-from iclbounds.core.printing import counted, printable, rounded_down, rounded_up
+from iclbounds.core import checks
+from iclbounds.core.printing import printable, rounded_down, rounded_up
 from iclbounds.files.atomic import FileName, write_atomically
-from iclbounds.studies.chain_results import ChainComparison, ChainGuarantee
-from iclbounds.studies.report._chain_contents import chain_answers, chain_sections
-from iclbounds.studies.report._other_method import study_by_other_method
-from iclbounds.studies.sections import Section
-from iclbounds.studies.study import Study, measured_in
+from iclbounds.studies.report._other_method import by_other_method
+from iclbounds.studies.result import Finding, Result, sections
 
 _LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
 
@@ -20,33 +17,29 @@ _LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
 def _cell(value: Any, column: str) -> str:
     if value is None:
         return ""
-    if column in ("bound", "high", "order_high"):
+    if isinstance(value, float) and column.endswith(("bound", "high")):
         return rounded_up(value)
-    if column in ("low", "order_low"):
+    if isinstance(value, float) and column.endswith("low"):
         return rounded_down(value)
     if column in ("token", "template", "written"):
         return repr(value)
     return f"{value:.3g}" if isinstance(value, float) else printable(value, keep="\n")
 
 
-def _png(section: Section) -> str:
+def _png(section: Finding) -> str:
     from iclbounds.plot.figures import render
 
     assert section.draw is not None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table shows any script
-        return base64.b64encode(render(section.draw(section.rows), "png")).decode()
+        return base64.b64encode(render(section.draw(list(section.rows or ())), "png")).decode()
 
 
-def _page(
-    title: str,
-    answers: list[str],
-    sections: list[Section],
-    settings: dict[str, Any],
-    example: str | None,
-) -> str:
+def report_page(result: Result) -> bytes:
+    """Return the content of the report's file."""
     import jinja2
 
+    checks.instance("study", result, Result)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -54,30 +47,37 @@ def _page(
         trim_blocks=True,
     )
     environment.filters |= {"cell": _cell, "png": _png, "printable": printable}
-    return environment.get_template("page.html.jinja").render(
-        title=title,
-        findings=answers[:-1],
-        scope=answers[-1],
+    limits = [name for name in ("delta", "tolerance", "sharp") if hasattr(result, name)]
+    settings = {name: getattr(result, name) for name in limits} | result.settings | result.metadata
+    page = environment.get_template("page.html.jinja").render(
+        title=result.title,
+        findings=[*result.answers[:-1], *by_other_method(result)],
+        scope=result.answers[-1],
+        warnings=result.warnings,
         layout={
             name: repr(settings[name])
             for name in _LAYOUT
             if settings.get(name) not in (None, False)
         },
-        example=example and printable(example, keep="\n\t"),
-        sections=sections,
+        example=result.example and printable(result.example, keep="\n\t"),
+        sections=[
+            part._replace(rows=part.shown(list(part.rows or ()))) if part.shown else part
+            for part in sections(result)
+        ],
         settings=[
             {"setting": name, "value": json.dumps(value, ensure_ascii=False)}
             for name, value in settings.items()
         ],
     )
+    return page.encode(errors="backslashreplace")
 
 
-def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName) -> None:
-    """Save a study as one self-contained HTML page: the answers, then figures and tables.
+def write_report(study: Result, file: FileName) -> None:
+    """Save any result as one self-contained HTML page: the answers, then figures and tables.
 
     Parameters
     ----------
-    study : Study, ChainGuarantee or ChainComparison
+    study : Result
     file : str or path
 
     Examples
@@ -93,38 +93,3 @@ def write_report(study: Study | ChainGuarantee | ChainComparison, file: FileName
     True
     """
     write_atomically(file, report_page(study))
-
-
-def report_page(study: Study | ChainGuarantee | ChainComparison) -> bytes:
-    """Return the content of the report's file."""
-    if isinstance(study, Study):
-        limits = {"delta": study.delta, "tolerance": study.tolerance, "sharp": study.sharp}
-        *findings, scope = study.answers
-        page = _page(
-            f"{study.metadata['model']} on {study.task_name or 'a task'} "
-            f"({counted(study.settings['n_rows'], 'row')})",
-            [*findings, study_by_other_method(study), scope],
-            [section for each in measured_in(study) for section in each.sections(study)],
-            limits | study.settings | study.metadata,
-            study.example,
-        )
-    elif isinstance(study, ChainGuarantee | ChainComparison):
-        chain = study if isinstance(study, ChainGuarantee) else next(iter(study.chains.values()))
-        delta = chain.delta if isinstance(study, ChainGuarantee) else study.direct.delta
-        page = _page(
-            f"Chain of thought by {chain.metadata.get('model', 'a model')}",
-            list(chain_answers(study)),
-            list(chain_sections(study)),
-            {
-                "delta": delta,
-                "sharp": chain.sharp,
-                **chain.metadata,
-            },
-            chain.example,
-        )
-    else:
-        raise InputError(
-            "study must be a Study, a ChainGuarantee or a ChainComparison, "
-            f"got {type(study).__name__}"
-        )
-    return page.encode(errors="backslashreplace")

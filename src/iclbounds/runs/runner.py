@@ -1,0 +1,194 @@
+"""Answers each distinct request once."""
+
+import dataclasses
+import queue
+import warnings
+from collections.abc import Callable, Container, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from iclbounds.backends import operations
+from iclbounds.backends.base import Backend
+from iclbounds.backends.operations import Batch
+from iclbounds.backends.requests import Request
+from iclbounds.core import checks
+from iclbounds.core.errors import InputError
+from iclbounds.core.progress import progress_bar
+from iclbounds.files.atomic import FileName, check_writable
+from iclbounds.runs import _cluster, probe
+from iclbounds.runs._lock import locked
+from iclbounds.runs._scheduling import completed
+from iclbounds.runs.batches import plan_batches
+from iclbounds.runs.store import FORMAT_VERSION, Entry, Store, read_lines
+from iclbounds.runs.trial import Outcome, Trial
+from iclbounds.runs.workers import HeldModel, Model, ModelSource, answer_batch, release
+
+_Result = TypeVar("_Result")
+
+#: Fills a store from the lines of an older format, and returns the model's check against them.
+Migration = Callable[["Runner", list[tuple[int, Any]]], Callable[[Backend], None]]
+
+
+class Runner:
+    """Asks a model, in batches and on workers, for whatever its store does not hold.
+
+    Within ``with``, call `resume`, make the draws, call `start`, and then `answers` at will.
+    """
+
+    outcome: Outcome
+
+    def __init__(
+        self,
+        model: Model,
+        checkpoint: FileName | None = None,
+        executor: Executor | None = None,
+        *,
+        model_options: Mapping[str, Any] | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._progress = checks.flag("progress", progress)
+        self._source, self._executor = ModelSource.of(model, model_options, executor), executor
+        self.store = Store(None if checkpoint is None else check_writable(checkpoint))
+        #: What was warned of, in this run or by the model in an earlier one.
+        self.warnings: dict[str, None] = {}
+        self.settings: dict[str, Any] = {}
+        self._check_migrated: Callable[[Backend], None] | None = None
+        self._unprobed: set[str] = set()
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self.store.file is not None:
+            self._exits.enter_context(locked(self.store.file))
+        self._exits.callback(_cluster.on_every_worker, self._executor, release, self._source.run)
+        self._exits.callback(release, self._source.run)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def resume(self, settings: dict[str, Any], free: Container[str], migrate: Migration) -> None:
+        """Read the checkpoint, and refuse one whose settings differ in more than the `free`."""
+        self.settings, file = settings, self.store.file
+        if file is not None and file.exists() and file.stat().st_size:
+            lines = read_lines(file)
+            if lines[0][1]["format_version"] < FORMAT_VERSION:
+                self._check_migrated = migrate(self, lines)
+            else:
+                self.store.load(lines)
+            self.store.refuse_other_settings(settings, free)
+        self._unprobed = set(self.store.entries)
+
+    def start(self, trial: Trial) -> None:
+        """Try the model on all that the run is known to need, and then ask for it."""
+        store = self.store
+        requests = {name: self._for_model(own) for name, own in trial.requests.items()}
+        by_key = {request.key: request for own in requests.values() for request in own}
+        self._trial = dataclasses.replace(
+            trial,
+            requests=requests,
+            needs_fingerprint=trial.needs_fingerprint or bool(store.file or self._source.has_workers),
+            file=store.file,
+            stored_model=store.model,
+            stored={key: store.entries[key] for key in by_key.keys() & store.entries.keys()},
+            check_migrated=self._check_migrated,
+        )
+        ((_, self.outcome, caught),) = self._as_they_finish([self._trial])
+        self._unprobed -= by_key.keys()
+        hashes = self.outcome.token_hashes
+        for key, answer in self.outcome.answers.items():
+            store.entries.setdefault(key, Entry(by_key[key].op, answer))
+        for key in hashes.keys() & store.entries.keys():
+            store.entries[key] = store.entries[key]._replace(tokens=hashes[key])
+        store.warnings = list(dict.fromkeys(store.warnings + caught))
+        self.warnings |= dict.fromkeys(store.warnings)
+        store.begin(self.settings, self.outcome.identity.description)
+        self._ask([[[by_key[key] for key in g] for g in batch] for batch in self.outcome.batches])
+
+    def answers(self, requests: Iterable[Request]) -> list[Any]:
+        """Return each request's answer. Those that the store lacks are asked for together."""
+        asked = [self.canonical(request) for request in requests]
+        needed = self._for_model(asked)
+        if stale := [request for request in needed if request.key in self._unprobed]:
+            self._probe(stale)
+        missing = [request for request in needed if request.key not in self.store.entries]
+        self._ask(plan_batches(missing, {}, None))
+        return [self._answer(request) for request in asked]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The model's, once the run has started."""
+        return self.outcome.identity.description["metadata"]
+
+    def __getitem__(self, request: Request) -> Any:
+        return self.answers([request])[0]
+
+    def warn(self, message: str | Warning) -> None:
+        """Give a warning, and keep it for the result."""
+        if isinstance(message, str | UserWarning):
+            self.warnings[str(message)] = None
+        warnings.warn(message, stacklevel=4)
+
+    def canonical(self, request: Request) -> Request:
+        """Return the request without an option that names the model's own template."""
+        checks.instance("each request", request, Request)
+        if request.options.get("template", ...) != self._source.template:
+            return request
+        others = {name: value for name, value in request.options.items() if name != "template"}
+        return Request(request.op, request.prompts, others)
+
+    def _for_model(self, requests: Iterable[Request]) -> list[Request]:
+        """Return the distinct requests that the model itself answers, or has answered."""
+        found: list[Request] = []
+        for request in map(self.canonical, requests):
+            is_whole = request.op == "choice" and request.key in self.store.entries
+            found += [] if is_whole else operations.parts(request)
+        return list(dict.fromkeys(found))
+
+    def _answer(self, request: Request) -> Any:
+        if request.key not in self.store.entries:
+            return operations.choice([self._answer(part) for part in operations.parts(request)])
+        answer = self.store.entries[request.key].answer
+        return float(answer) if request.op == "log_prob" else answer
+
+    def _probe(self, stale: Sequence[Request]) -> None:
+        """Check stored answers that the trial did not know of."""
+        few = probe.one_of_each_kind({"": stale})
+        stored = {request.key: self.store.entries[request.key] for request in few}
+        trial = dataclasses.replace(self._trial, requests={}, stored=stored, check_migrated=None)
+        list(self._as_they_finish([partial(trial.probe, requests=few)]))
+        self._unprobed -= {request.key for request in stale}
+
+    def _ask(self, planned: Sequence[Batch]) -> None:
+        entries, batches = self.store.entries, []
+        for batch in planned:
+            groups = ([each for each in group if each.key not in entries] for group in batch)
+            if left := [group for group in groups if group]:
+                if reason := operations.lacking(self.outcome.operations, left[0][0]):
+                    raise InputError(reason)
+                batches.append(left)
+        if not batches:
+            return
+        calls = [partial(answer_batch, self.outcome.identity, batch) for batch in batches]
+        total = sum(len(group) for batch in batches for group in batch)
+        with (
+            progress_bar(total, "prompt", self._progress) as bar,
+            closing(self._as_they_finish(calls)) as results,
+        ):
+            for number, answers, caught in results:
+                op, hashes = batches[number][0][0].op, self.outcome.token_hashes
+                self.store.add({k: Entry(op, v, hashes.get(k)) for k, v in answers.items()}, caught)
+                bar.update(len(answers))
+
+    def _as_they_finish(
+        self, works: Sequence[Callable[[HeldModel], _Result]]
+    ) -> Generator[tuple[int, _Result, list[str]], None, None]:
+        """Yield the place and the result of each piece of work, with what the model warned of."""
+        calls = [partial(self._source.call, work) for work in works]
+        with closing(completed(calls, self._executor, self.warn)) as results:
+            for number, (result, caught) in results:
+                for each in caught:
+                    if str(each) not in self.warnings:
+                        self.warn(each)
+                yield number, result, [str(w) for w in caught if isinstance(w, UserWarning)]

@@ -1,0 +1,148 @@
+"""A run's draws and answers on disk: a header, and then a line of JSON for each batch."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from iclbounds.backends.operations import is_answer
+from iclbounds.core.errors import InputError
+from iclbounds.files import decoding, versioned
+from iclbounds.files.atomic import write_atomically
+
+FORMAT_VERSION = 3
+
+_WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
+_ANSWERS_A_LINE = 1000
+
+
+class Entry(NamedTuple):
+    """A request's op, its answer, and a hash of its tokens if they are known."""
+
+    op: str
+    answer: Any
+    tokens: str | None = None
+
+
+def first_change(
+    before: Mapping[str, Any], now: Mapping[str, Any], free: Container[str] = ()
+) -> str | None:
+    """Return the first setting that both have, with different values."""
+    for key, value in now.items():
+        if key in before and key not in free and before[key] != value:
+            return f"{key} was {before[key]!r} and is now {value!r}"
+    return None
+
+
+def refusal(file: Path | None, reason: str, way_out: str = _WAY_OUT) -> InputError:
+    """Return the error that refuses a resume."""
+    return InputError(f"{file}: {reason}. {way_out}")
+
+
+def holds(value: Any, **kinds: Any) -> bool:
+    """Return whether a value is a dict with these keys, of these types."""
+    return isinstance(value, dict) and all(isinstance(value.get(k), t) for k, t in kinds.items())
+
+
+def read_lines(file: Path) -> list[tuple[int, Any]]:
+    """Return the file's values with their line numbers, of which the first is its header."""
+    with decoding.naming(file):
+        data = decoding.read_bytes(file, limited=False)
+        # A kill can cut the last line short; that batch is simply asked again.
+        lines = decoding.json_values(decoding.decode(data[: data.rfind(b"\n") + 1] or data))
+        versioned.check_envelope(lines[0][1], "checkpoint", FORMAT_VERSION, "settings")
+    return lines
+
+
+def _line(value: Any) -> bytes:
+    return json.dumps(value, allow_nan=False).encode() + b"\n"
+
+
+def _answer_lines(entries: Mapping[str, Entry], warnings: list[str]) -> bytes:
+    by_op = defaultdict(list)
+    for key, entry in entries.items():
+        by_op[entry.op].append((key, [entry.answer, entry.tokens]))
+    lines: list[Any] = [{"warnings": warnings}] if warnings else []
+    for op, items in by_op.items():
+        for start in range(0, len(items), _ANSWERS_A_LINE):
+            lines.append({"op": op, "answers": dict(items[start : start + _ANSWERS_A_LINE])})
+    return b"".join(map(_line, lines))
+
+
+class Store:
+    """What a run has drawn and has been answered. With no file, it stays in memory."""
+
+    def __init__(self, file: Path | None) -> None:
+        self.file = file
+        #: What the earlier run was asked for, and its model's "metadata" and "weights".
+        self.settings: dict[str, Any] | None = None
+        self.model: dict[str, Any] | None = None
+        self.draws: dict[str, list[int]] = {}
+        self.entries: dict[str, Entry] = {}
+        self.warnings: list[str] = []
+
+    def load(self, lines: list[tuple[int, Any]]) -> None:
+        """Take the lines of a file in today's format."""
+        (_, header), *rest = lines
+        if not (
+            holds(header, settings=dict, model=dict, draws=dict)
+            and holds(header["model"], metadata=dict)
+            and all(_is_draw(each) for each in header["draws"].values())
+        ):
+            raise refusal(self.file, "its first line is damaged", "Delete it to start again")
+        self.settings, self.model, self.draws = (header[k] for k in ("settings", "model", "draws"))
+        for number, line in rest:
+            if holds(line, warnings=list):
+                self.warnings += map(str, line["warnings"])
+            elif holds(line, op=str, answers=dict) and all(
+                isinstance(each, list) and len(each) == 2 and is_answer(line["op"], each[0])
+                for each in line["answers"].values()
+            ):
+                self.entries |= {k: Entry(line["op"], *v) for k, v in line["answers"].items()}
+            else:
+                raise refusal(self.file, f"line {number} is damaged", "Remove it to ask that again")
+
+    def refuse_other_settings(self, settings: Mapping[str, Any], free: Container[str]) -> None:
+        """Refuse a run whose settings are not the stored ones, but for those that are `free`."""
+        if self.settings is None:
+            return
+        before = dict.fromkeys(settings) | self.settings
+        now = dict(settings) | dict.fromkeys(self.settings.keys() - settings.keys())
+        if before["kind"] == now["kind"] and before.get("rng") != now.get("rng"):
+            was, given = (each.get("seed") for each in (before, now))
+            change: str | None = (
+                f"the seed (rng=, or --seed) was {'not recorded' if was is None else was} and is "
+                f"now {'another generator' if given is None else given}"
+            )
+        else:
+            change = first_change(before, {k: v for k, v in now.items() if k != "seed"}, free)
+        if change:
+            raise refusal(self.file, f"it was started with other settings: {change}")
+
+    def begin(self, settings: dict[str, Any], model: dict[str, Any]) -> None:
+        """Write the file anew in today's format, whole or not at all."""
+        self.settings, self.model = settings, model
+        if self.file is not None:
+            header = {"settings": settings, "model": model, "draws": self.draws}
+            first = _line(versioned.envelope("checkpoint", FORMAT_VERSION, header))
+            write_atomically(self.file, first + _answer_lines(self.entries, self.warnings))
+
+    def add(self, entries: Mapping[str, Entry], warnings: list[str]) -> None:
+        """Keep a batch's answers, and what the model warned of."""
+        new = [message for message in warnings if message not in self.warnings]
+        self.entries |= entries
+        self.warnings += new
+        if self.file is not None:
+            try:
+                with self.file.open("ab") as stream:
+                    stream.write(_answer_lines(entries, new))
+                    stream.flush()
+                    os.fsync(stream.fileno())
+            except OSError as error:
+                raise InputError(f"cannot write {self.file}: {error.strerror}") from error
+
+
+def _is_draw(value: Any) -> bool:
+    return isinstance(value, list) and all(type(each) is int and each >= 0 for each in value)

@@ -1,0 +1,1 @@
+"""Guarantees on chains of thought."""

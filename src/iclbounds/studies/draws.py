@@ -1,0 +1,124 @@
+"""The prompts of a study of a task."""
+
+import bisect
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
+from iclbounds.studies.plan import NO_INSTRUCTION, Pair, Plan, in_order
+from iclbounds.studies.sampler import Sampler
+
+
+def prompt_in(format: int, pairs: Sequence[Pair], wordings: Sequence[object]) -> Prompt:
+    """Lay out pairs, of which the first is the query, each with a wording if the format has any."""
+    query, *demos = pairs
+    if format == NO_INSTRUCTION:
+        return Prompt(demos, *query)
+    if format in (5, 6):
+        return Prompt(demos, *query, instructions=[*wordings[1:], wordings[0]])
+    return Prompt(demos, *query, instruction=wordings[0], repeat=format in (3, 4))
+
+
+def reordered(prompt: Prompt, order: Sequence[int]) -> Prompt:
+    """Return the prompt in another order. An instruction moves with its demonstration."""
+    own = prompt.instructions
+    return Prompt(
+        [prompt.demos[i] for i in order],
+        prompt.query,
+        prompt.answer,
+        instruction=prompt.instruction,
+        repeat=prompt.repeat,
+        instructions=None if own is None else [*(own[i] for i in order), own[-1]],
+    )
+
+
+class Draws:
+    """A study's prompts, which `run_study` hands to each `Measurement`.
+
+    Prompt i depends only on the seed, the task and i. All formats share its pairs, as the two
+    sides of Eq. 30 do, and its demonstrations at a smaller N are the first of those at a larger.
+
+    Attributes
+    ----------
+    n_demos : list of int
+    formats : list of int
+        0 stands for no instruction.
+
+    Examples
+    --------
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import FunctionModel
+    >>> class Queries(studies.Measurement):
+    ...     def rows(self, draws, answers):
+    ...         return [{"query": prompt.query} for prompt in draws.prompts()]
+    >>> model = FunctionModel(lambda pairs: [-0.1] * len(pairs), name="mine")
+    >>> studies.run_study(model, [("go", "went")], also=[Queries()]).tables["queries"][0]
+    {'query': 'go'}
+    """
+
+    def __init__(self, plan: Plan, sampler: Sampler) -> None:
+        self._plan, self._sampler, self._rows = plan, sampler, in_order(plan.task)
+        self.n_demos, self.formats = plan.n_demos, plan.formats
+        self._inputs = [plan.identity(x) for x, _ in self._rows]
+        self._rows_by_input = defaultdict(list)
+        for row, key in enumerate(self._inputs):
+            self._rows_by_input[key].append(row)
+        self._prompt = functools.cache(self._draw_prompt)
+
+    def prompts(self, format: int | None = None, count: int | None = None) -> list[Prompt]:
+        """Return the prompts of a format, each with the most demonstrations.
+
+        By default the format is 1 or, with no correct instruction, 0; and the count is that of
+        the format's loss. `Prompt.first` gives a prompt at a smaller N.
+        """
+        format = self._plan.main_format if format is None else format
+        if format not in self.formats:
+            raise InputError(f"format must be one of this study's {self.formats}, got {format!r}")
+        size = self._plan.n_prompts_in(format) if count is None else count
+        return [self._prompt(format, index) for index in range(size)]
+
+    def _draw_prompt(self, format: int, index: int) -> Prompt:
+        sampler, n_rows, most = self._sampler, len(self._rows), self.n_demos[-1]
+        (query,) = sampler.independent("query", index, size=1, n_options=n_rows)
+        alike = self._rows_by_input[self._inputs[query]]
+
+        def other_row(place: int) -> int:
+            """Count among the rows with another input, without listing them."""
+            return place + bisect.bisect(range(len(alike)), place, key=lambda i: alike[i] - i)
+
+        demos = sampler.distinct(
+            "demos",
+            index,
+            size=most,
+            n_options=n_rows,
+            n_allowed=n_rows - len(alike),
+            allowed=other_row,
+        )
+        picks, wordings = [], self._plan.wordings(format)
+        if format != NO_INSTRUCTION:
+            size = most + 1 if format in (5, 6) else 1
+            picks = sampler.independent("wordings", index, format, size=size, n_options=len(wordings))
+        pairs = [self._rows[row] for row in (query, *demos)]
+        return prompt_in(format, pairs, [wordings[pick] for pick in picks])
+
+    def shuffled(self, index: int, prompt: Prompt) -> Prompt:
+        """Return prompt number `index`, at any N, with its demonstrations in a random order."""
+        return reordered(prompt, self._sampler.order("shuffle", index, size=len(prompt.demos)))
+
+    @functools.cached_property
+    def _held_out(self) -> list[Pair]:
+        plan = self._plan
+        shown = {plan.identity(x) for demos in plan.candidates.values() for x, _ in demos}
+        return [row for row, key in zip(self._rows, self._inputs, strict=True) if key not in shown]
+
+    def under_candidate(self, name: str, index: int, ordering: int = 0) -> Prompt:
+        """Return held-out query number `index` after a candidate, in one of its orderings."""
+        demos, queries = self._plan.candidates[name], self._held_out
+        (query,) = self._sampler.independent("held-out", index, size=1, n_options=len(queries))
+        if not self._plan.fixed_orders:
+            # Orderings are drawn anew for each query, so that the queries stay independent.
+            order, demos = self._sampler.order("ordering", index, ordering, size=len(demos)), in_order(demos)
+            demos = [demos[i] for i in order]
+        return Prompt(demos, *queries[query])

@@ -1,0 +1,148 @@
+"""What the built-in measurements share."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from iclbounds.backends.requests import Request
+from iclbounds.confidence.intervals import difference_interval, paired_verdict
+from iclbounds.core.checks import Floats
+from iclbounds.core.printing import counted
+from iclbounds.core.prompt import Prompt
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.rows import Row, query_columns
+
+
+class Measured(Protocol):
+    """What a measurement reads of a `Study`."""
+
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+    @property
+    def task_name(self) -> str | None: ...
+    @property
+    def measurements(self) -> dict[str, list[Row]]: ...
+    @property
+    def delta(self) -> float: ...
+    @property
+    def tolerance(self) -> float: ...
+    @property
+    def sharp(self) -> bool: ...
+    @property
+    def loss(self) -> dict[int, Curve]: ...
+    @property
+    def sensitivity(self) -> dict[tuple[int, int], Curve]: ...
+    @property
+    def label_error(self) -> dict[int, Curve]: ...
+    @property
+    def label_loss(self) -> dict[int, Curve]: ...
+
+
+class RowARequest(Measurement, ABC):
+    """A measurement with a row for each request: some columns, and then the answer."""
+
+    @abstractmethod
+    def asked(self, draws: Draws, plan: Plan) -> Iterable[tuple[Row, Request]]:
+        """Yield each request with its columns."""
+
+    def requests(self, draws: Draws) -> Iterator[Request]:
+        return (request for _, request in self.asked(draws, draws._plan))
+
+    def rows(self, draws: Draws, answers: Answers) -> Iterator[Row]:
+        for columns, request in self.asked(draws, draws._plan):
+            answer = answers[request]
+            yield columns | (answer if isinstance(answer, dict) else {request.op: answer})
+
+
+def at_each_size(
+    draws: Draws, formats: Iterable[int], count: int | None = None
+) -> Iterator[tuple[Row, Prompt]]:
+    """Yield each prompt of these formats at each N, with its columns."""
+    for format in formats:
+        for index, prompt in enumerate(draws.prompts(format, count)):
+            columns = {"format": format, **query_columns(index, prompt)}
+            yield from ((columns | {"n_demos": n}, prompt.first(n)) for n in draws.n_demos)
+
+
+def among_labels(prompt: Prompt, labels: Sequence[Any], **options: Any) -> Request:
+    """Return the choice between the prompt's answer and the other labels."""
+    others = (replace(prompt, answer=each) for each in labels if str(each) != str(prompt.answer))
+    return Request("choice", [prompt, *others], options)
+
+
+def figure(name: str, **options: Any) -> Callable[[Any], Any]:
+    """Return a function that draws one of a study's figures, and only then loads matplotlib."""
+
+    def draw(rows: Any) -> Any:
+        from iclbounds.plot import study_figures
+
+        return getattr(study_figures, name)(rows, **options)
+
+    return draw
+
+
+def judged_rows(study: Measured, plain: str, with_labels: str) -> tuple[list[Row], str]:
+    """Return the rows by which rivals are judged, and the name of their loss."""
+    if with_labels in study.measurements:
+        return study.measurements[with_labels], "loss among the labels"
+    return study.measurements[plain], "loss"
+
+
+def main_format(study: Measured) -> int:
+    """Return the format under a correct instruction or, if none was given, under none."""
+    return 1 if 1 in study.loss else NO_INSTRUCTION
+
+
+def rows_name(study: Measured) -> str:
+    """Return what the prompts were drawn from, which is all that a guarantee covers."""
+    total, distinct = study.settings["n_rows"], study.settings.get("n_distinct_rows")
+    rows = counted(total, "distinct row" if distinct == total else "row")
+    if distinct not in (None, total):
+        rows += f" ({distinct:,} distinct)"
+    return f"the {rows} of {study.task_name or 'the given table'}"
+
+
+def curve_rows(curve: Curve) -> Iterator[Row]:
+    """Yield a curve's mean and bound at each N."""
+    for n, mean, bound in zip(curve.n_demos, curve.mean, curve.bounds, strict=True):
+        yield {"n_demos": n, "n_prompts": len(curve.samples), "mean": mean, "bound": bound.value}
+
+
+def comparisons(losses: Mapping[str, Floats], delta: float, sharp: bool) -> Iterator[Row]:
+    """Yield an interval for the difference in loss of each two rivals; all hold together."""
+    pairs = list(itertools.combinations(losses, 2))
+    for first, second in pairs:
+        low, high = difference_interval(
+            losses[first], losses[second], delta=delta / len(pairs), sharp=sharp
+        )
+        yield {
+            "first": first,
+            "second": second,
+            "difference": float(np.mean(losses[first] - losses[second])),
+            "low": low,
+            "high": high,
+            "verdict": paired_verdict(low, high),
+        }
+
+
+def leader_sentence(among: str, what: str, means: Mapping[str, float], compared: list[Row]) -> str:
+    """Return which rival has the lowest mean, and from which others it cannot be told."""
+    name, *rest = sorted(means, key=means.__getitem__)
+    beaten = {
+        row["second"] for row in compared if (row["first"], row["verdict"]) == (name, "better")
+    }
+    beaten |= {
+        row["first"] for row in compared if (row["second"], row["verdict"]) == (name, "worse")
+    }
+    close = [f"“{other}”" for other in rest if other not in beaten]
+    lead = f"{among}, “{name}” has the lowest {what}, {means[name]:.3g}"
+    if close:
+        return f"{lead}, but these data cannot tell it from {', '.join(close)}."
+    return f"{lead}, and is better than each of the others."

@@ -1,0 +1,81 @@
+"""Classification: the error among a set of labels, and the loss normalised over them."""
+
+from collections.abc import Iterator
+
+from iclbounds.core.printing import rounded_up
+from iclbounds.studies.curves import Curve
+from iclbounds.backends.requests import Request
+from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurement import Answers, Measurement
+from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+
+_NOTES = {
+    "error": "How often the true label is not the likeliest; a tie is broken at random.",
+    "loss": "1 minus the true label's share of the probability of all the labels.",
+}
+
+
+class Labels(RowARequest):
+    """A row for each format, prompt and N."""
+
+    table = "labels"
+
+    def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
+        for columns, prompt in at_each_size(draws, draws.formats if plan.labels else ()):
+            yield columns, among_labels(prompt, plan.labels)
+
+    def findings(self, result: Measured) -> Iterator[Finding]:
+        loss = result.label_loss[main_format(result)]
+        sentences = {
+            "error": _error_sentence(result),
+            "loss": f"The loss among the labels goes from {loss.mean[0]:.3g} to "
+            f"{loss.mean[-1]:.3g}. Unlike the plain loss, it does not fall when the model learns "
+            "only the format.",
+        }
+        for column, curves in (("error", result.label_error), ("loss", result.label_loss)):
+            name = f"{column} among the labels"
+            yield Finding(
+                sentences[column],
+                f"label_{column}",
+                [{"format": f, **row} for f, curve in curves.items() for row in curve_rows(curve)],
+                heading=f"The {name}",
+                note=_NOTES[column],
+                draw=figure("plot_loss", name=name, baseline=_baseline(result)),
+            )
+
+
+def _error_sentence(study: Measured) -> str:
+    format = main_format(study)
+    error = study.label_error[format]
+    condition = "under a correct instruction" if format else "with no instruction"
+    top, n = float(error.bounds[-1]), error.n_demos
+    sentence = (
+        f"Among the {len(study.settings['labels'])} labels, the error {condition} is "
+        f"{error.mean[0]:.3g} at N = {n[0]} and {error.mean[-1]:.3g} at N = {n[-1]}, where it "
+        f"is at most {rounded_up(top)}."
+    )
+    if (baseline := _baseline(study)) is None:
+        return sentence
+    verdict = "is better than" if top < baseline else "does not clearly beat"
+    return (
+        f"{sentence} That {verdict} always giving the commonest label, which is wrong on "
+        f"{baseline:.3g} of {rows_name(study)}."
+    )
+
+
+def _baseline(study: Measured) -> float | None:
+    """Return the least error, and loss, of a constant answer, if the labels' counts are known."""
+    counts = study.settings.get("label_counts")
+    return None if counts is None else 1 - max(counts) / sum(counts)
+
+
+def label_curves(study: Measured, column: str) -> dict[int, Curve]:
+    """Return the curve of "error" or of "loss" for each format."""
+    sizes, rows = study.settings["n_demos"], study.measurements.get(Labels.table, [])
+    return {
+        format: Curve(sizes, by_prompt(own, "n_demos", column), study.delta, study.sharp)
+        for format, own in grouped(rows, "format").items()
+    }
