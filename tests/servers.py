@@ -15,11 +15,8 @@ import pytest
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 
 
-def write_gguf(file):
+def write_gguf(file, model, tokenizer, pre_tokenizer):
     gguf = pytest.importorskip("gguf")
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
     config, writer = model.config, gguf.GGUFWriter(file, "llama")
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
@@ -30,17 +27,16 @@ def write_gguf(file):
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
 
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     kinds = dict.fromkeys(range(config.vocab_size), gguf.TokenType.NORMAL)
     kinds |= dict.fromkeys(tokenizer.added_tokens_decoder, gguf.TokenType.CONTROL)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list(tokenizer.convert_ids_to_tokens(list(kinds)))
     writer.add_token_types(list(kinds.values()))
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_bos_token_id(tokenizer.bos_token_id)
-    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_eos_token_id(config.eos_token_id)
     writer.add_add_bos_token(False)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)

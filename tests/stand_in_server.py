@@ -16,12 +16,23 @@ class StandIn:
     has_tokenize = True
     location = ""
 
-    def __init__(self):
-        self.model, self.tokenizer = tiny_model("llama").eval(), tokenizer()
+    def __init__(self, model=None, tokenize=None):
+        self.model, self.tokenizer = model or tiny_model("llama"), tokenize or tokenizer()
         self.headers, self.lock = set(), threading.Lock()
 
     def ids(self, prompt):
         return self.tokenizer(prompt)["input_ids"] if isinstance(prompt, str) else prompt
+
+    def values(self, logits):
+        """Return what is reported as log-probabilities."""
+        return logits.log_softmax(-1)
+
+    def pick(self, values, written, body):
+        """Return the next token."""
+        return int(values.argmax())
+
+    def token_text(self, token):
+        return self.tokenizer.decode(token)
 
     def reply(self, path, body):
         if path == "/v1/models":
@@ -29,6 +40,8 @@ class StandIn:
         with self.lock:
             if path == "/tokenize" and self.has_tokenize:
                 return 200, {"tokens": self.ids(body["prompt"])}
+            if path == "/detokenize" and self.has_tokenize:
+                return 200, {"prompt": self.tokenizer.decode(body["tokens"])}
             if path == "/v1/completions":
                 return 200, self.completion(self.ids(body["prompt"]), body)
         return 404, {"detail": "Not Found"}
@@ -37,25 +50,26 @@ class StandIn:
         ids = list(prompt)
         for _ in range(body["max_tokens"]):
             with torch.no_grad():
-                table = self.model(torch.tensor([ids])).logits[0].log_softmax(-1)
-            ids.append(int(table[-1].argmax()))
+                table = self.values(self.model(torch.tensor([ids])).logits[0])
+            ids.append(self.pick(table[-1], ids[len(prompt) :], body))
         shown = range(0 if body.get("echo") else len(prompt), len(ids))
-        decode, logprobs = self.tokenizer.decode, None
+        by_id, logprobs = body.get("return_tokens_as_token_ids"), None
+        name = "token_id:{}".format if by_id else self.token_text
         if "logprobs" in body:
 
             def top(i):
                 listed = [ids[i], *table[i - 1].topk(body["logprobs"]).indices.tolist()]
-                pairs = sorted((float(table[i - 1, each]), decode(each)) for each in listed)
-                return {text: value for value, text in pairs}
+                return {name(each): float(table[i - 1, each]) for each in dict.fromkeys(listed)}
 
             logprobs = {
-                "tokens": [decode(ids[i]) for i in shown],
+                "tokens": [name(ids[i]) for i in shown],
                 "token_logprobs": [float(table[i - 1, ids[i]]) if i else None for i in shown],
                 "top_logprobs": [top(i) if i else None for i in shown],
             }
-        text = decode([ids[i] for i in shown])
+        text = self.tokenizer.decode([ids[i] for i in shown])
         choice = {"index": 0, "text": text, "logprobs": logprobs, "finish_reason": "length"}
-        return {"choices": [choice], "usage": {"prompt_tokens": len(prompt)}}
+        usage = {"prompt_tokens": len(prompt), "completion_tokens": body["max_tokens"]}
+        return {"choices": [choice], "usage": usage}
 
 
 @contextmanager
@@ -67,7 +81,7 @@ def serving(stand_in):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             stand_in.headers.update((name.title(), value) for name, value in self.headers.items())
             status, reply = stand_in.reply(self.path, json.loads(body or "{}"))
-            data = json.dumps(reply).encode()
+            data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))

@@ -1,6 +1,8 @@
 """`ServedModel` on the echo route, and on servers that misbehave. The truth is a plain pass."""
 
 import copy
+import itertools
+import json
 import pickle
 import threading
 import time
@@ -8,6 +10,8 @@ import traceback
 
 import pytest
 import torch
+import transformers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import iclbounds as ib
 from iclbounds import studies
@@ -97,6 +101,121 @@ def test_a_route_is_checked_before_it_is_trusted(change, message):
         ServedModel(url, tokenizer=tokenizer())
 
 
+@pytest.mark.parametrize("top", [-108.7, -0.1])
+def test_logits_are_refused_though_none_is_positive(top):
+    class RawLogits(StandIn):
+        def values(self, logits):
+            return logits - logits.max(-1, keepdim=True).values + top
+
+    with serving(RawLogits()) as url, pytest.raises(ServerError, match="--logprobs-mode"):
+        ServedModel(url)
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_tokens_whose_text_lacks_their_space_are_checked_by_id(ours):
+    class SentencePiece(TextOnly):
+        has_tokenize = True
+
+        def token_text(self, token):
+            return super().token_text(token).removeprefix(" ")
+
+    with serving(server := SentencePiece()) as url:
+        served = ServedModel(url, tokenizer=tokenizer() if ours else None)
+        expected = plain_log_prob(server.model, tokenizer(), *as_text(ANCHOR))
+        assert served.log_prob(ANCHOR) == pytest.approx(expected, abs=1e-4)
+        assert served.metadata["route"] == "echo"
+        assert "".join(served.token_scores(ANCHOR).tokens) == "Rome\n"
+
+
+@pytest.mark.parametrize("kind", [StandIn, TextOnly])
+def test_of_tokens_that_tie_only_the_one_that_decoding_takes_is_greedy(kind):
+    server, cities = kind(), ["Lima", "Rome", "Paris"]
+    tied = [server.ids(f" {city}")[0] for city in cities]
+    assert len(set(tied)) == len(cities)
+
+    def tie(_module, _inputs, logits):
+        logits[..., tied] = logits.max(-1, keepdim=True).values + 1
+
+    server.model.lm_head.register_forward_hook(tie)
+    with serving(server) as url:
+        found = ServedModel(url).token_scores([ib.Prompt([], "Peru", city) for city in cities])
+    assert [each.greedy[0] for each in found] == [token == min(tied) for token in tied]
+
+
+class Penalising(StandIn):
+    """Likes one word, and has a default for one penalty, as --override-generation-config sets."""
+
+    def __init__(self, name, neutral):
+        super().__init__(TextOnly().model)
+        self.name, self.neutral = name, neutral
+
+    def pick(self, values, written, body):
+        penalised = written if body.get(self.name) != self.neutral else []
+        return int(values.index_fill(0, torch.tensor(penalised, dtype=int), -99).argmax())
+
+
+@pytest.mark.parametrize(
+    "penalty", [("presence_penalty", 0), ("frequency_penalty", 0), ("repetition_penalty", 1)]
+)
+def test_a_servers_own_penalties_are_switched_off(penalty):
+    with serving(server := Penalising(*penalty)) as url:
+        found = ServedModel(url).generate(ANCHOR, max_tokens=5)
+    assert found == LanguageModel(server.model, tokenizer()).generate(ANCHOR, max_tokens=5)
+
+
+def test_a_penalty_that_no_request_switches_off_is_refused():
+    with serving(Penalising("unknown", 0)) as url, pytest.raises(ServerError, match="greedily"):
+        ServedModel(url).generate(ANCHOR, max_tokens=5)
+
+
+def splitting(pattern):
+    """Return a tokenizer that has a blank line as one token, wherever the pattern allows it."""
+    bpe = Tokenizer(models.BPE())
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    words = pre_tokenizers.Split(Regex(pattern), "isolated")
+    bpe.pre_tokenizer, bpe.decoder = (
+        pre_tokenizers.Sequence([words, to_bytes]),
+        decoders.ByteLevel(),
+    )
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=280, initial_alphabet=alphabet, show_progress=False)
+    bpe.train_from_iterator(["Q: Peru\nA: Lima.\n\n", ",Peru"], trainer)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=bpe)
+
+
+LIKE_GPT2, LIKE_LLAMA3 = r" ?\w+|\s+(?!\S)|\s+|.", r"[ ,]?\w+|\.?\n+|."
+
+
+@pytest.mark.parametrize("pattern", [LIKE_GPT2, LIKE_LLAMA3], ids=["gpt2", "llama3"])
+@pytest.mark.parametrize(
+    "layout",
+    [{}, {"stop": "\n"}, {"stop": "\n\n"}, {"step_separator": "\n\n"}, {"template": "{x}\n\n{y}"}],
+    ids=str,
+)
+def test_the_server_tokenises_a_blank_line_as_it_is_in_running_text(pattern, layout):
+    layout = {"template": "Q: {x}\nA: {y}", "separator": "\n\n", "step_separator": "\n"} | layout
+    prompt = ib.Prompt([("a", ("b", "c"))], "Peru", ("Rome.", "Lima."))
+    with serving(server := StandIn(tokenize=splitting(pattern))) as url:
+        served = ServedModel(url, **layout)
+        lm = LanguageModel(server.model, server.tokenizer, **layout)
+        found, expected = served.token_scores(prompt), lm.token_scores(prompt)
+        assert (found.tokens, found.step_starts) == (expected.tokens, expected.step_starts)
+        assert served.log_prob(prompt) == pytest.approx(lm.log_prob(prompt), abs=1e-4)
+        assert served.generate(prompt, max_tokens=2) == lm.generate(prompt, max_tokens=2)
+
+
+def test_a_stop_that_merges_with_the_next_word_is_refused():
+    with serving(StandIn(tokenize=splitting(LIKE_LLAMA3))) as url:
+        served = ServedModel(url, separator=",")
+        with pytest.raises(ib.InputError, match="merges it with the next word"):
+            served.log_prob(ib.Prompt([], "Peru", "Lima"))
+
+
+def test_without_tokens_no_stop_is_advised_that_ends_each_step():
+    with serving(TextOnly()) as url, pytest.raises(ib.InputError, match="choose a separator"):
+        ServedModel(url, separator="\n\n", step_separator="\n")
+
+
 def test_minus_9999_is_minus_infinity():
     def rule_out_the_stop(choice, body):
         if body.get("echo") and choice["logprobs"]["tokens"][-2] == "\n":
@@ -134,6 +253,50 @@ def test_a_busy_server_is_asked_again():
 
     with serving(Busy()) as url:
         assert ServedModel(url, concurrency=1).log_prob(PROMPTS) == pytest.approx(truth(), abs=1e-4)
+
+
+def test_cut_off_json_is_asked_for_again():
+    class Cutting(StandIn):
+        cuts = itertools.cycle([False])
+
+        def reply(self, path, body):
+            status, reply = super().reply(path, body)
+            return status, json.dumps(reply).encode()[:9] if next(self.cuts) else reply
+
+    with serving(server := Cutting()) as url:
+        served = ServedModel(url, concurrency=1, retries=1)
+        server.cuts = iter([True, False, False, False, True, *[False] * 99])
+        assert served.log_prob(PROMPTS) == pytest.approx(truth(), abs=1e-4)
+        server.cuts = itertools.chain([False], itertools.repeat(True))
+        with pytest.raises(ServerError, match=r"/v1 answered with damaged JSON"):
+            ServedModel(url, retries=1)
+
+
+def test_prompts_that_overflow_a_shared_cache_go_fewer_at_once():
+    class FourSlots(StandIn):
+        """Holds each long prompt until a second comes, so that a third would find both there."""
+
+        room, pair = threading.Semaphore(2), threading.Barrier(2)
+
+        def reply(self, path, body):
+            if path == "/v1/models":
+                return 200, {"data": [{"id": "tiny", "owned_by": "llamacpp"}]}
+            if path == "/props":
+                return 200, {"total_slots": 4, "default_generation_settings": {"n_ctx": 200}}
+            if len(body["prompt"]) <= 200 // 3:
+                return super().reply(path, body)
+            if not self.room.acquire(blocking=False):
+                return 500, {"error": {"message": "Context size has been exceeded."}}
+            self.pair.wait(timeout=20)
+            reply = super().reply(path, body)
+            self.room.release()
+            return reply
+
+    prompts = [ib.Prompt(CAPITALS * 4, x, y) for x, y in CAPITALS * 2]
+    with serving(server := FourSlots()) as url:
+        found = ServedModel(url, tokenizer=tokenizer(), retries=0).log_prob(prompts)
+    expected = [plain_log_prob(server.model, tokenizer(), *as_text(each)) for each in prompts]
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_requests_run_in_parallel():

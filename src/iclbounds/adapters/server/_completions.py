@@ -1,22 +1,32 @@
 """One model's completions and tokens, read from the replies of vLLM and of llama.cpp."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from iclbounds.adapters.server._greedy import greedy_settings
+from iclbounds.adapters.server._shared_cache import SharedCache
 from iclbounds.adapters.server.connection import Connection, RejectedError, log_prob_of
 from iclbounds.core.errors import InputError
 
 #: A prompt as token ids, or as text for a server that takes nothing else.
 Input = Sequence[int] | str
 
+_ID_AS_TEXT = "token_id:"
+
 
 class Token(NamedTuple):
-    """A token that a server has scored. Only llama.cpp gives its id."""
+    """A token that a server has scored. llama.cpp gives its id, and vLLM its text or its id."""
 
     text: str
     log_prob: float
     id: int | None = None
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the server gave the token's text, and not its id in that place."""
+        return not self.text.startswith(_ID_AS_TEXT)
 
 
 class Position(NamedTuple):
@@ -24,6 +34,19 @@ class Position(NamedTuple):
 
     token: Token
     likeliest: list[Token]
+
+    @property
+    def is_beaten(self) -> bool:
+        """Whether another token is likelier."""
+        return any(each.log_prob > self.token.log_prob for each in self.likeliest)
+
+
+class Generated(NamedTuple):
+    """A greedy continuation. It `is_capped` if the server wrote fewer tokens than were asked."""
+
+    text: str
+    has_ended: bool
+    is_capped: bool
 
 
 class Completions:
@@ -40,6 +63,11 @@ class Completions:
         card = cards.get(self.model, {})
         self.context_length: int | None = card.get("max_model_len")
         self._owner = str(card.get("owned_by"))
+        #: How many prompts llama-server keeps. More at a time push each other out.
+        self.slots: int | None = None
+        self._cache = SharedCache(math.inf)
+        if self._owner == "llamacpp":
+            self._read_slots()
 
     def _cards(self, *, is_needed: bool) -> dict[str, dict[str, Any]]:
         try:
@@ -73,23 +101,35 @@ class Completions:
             reply = self.connection.post(self.connection.beside_v1("/tokenize"), body)
             return [int(each) for each in reply["tokens"]]
 
-    def slots(self) -> int | None:
-        """Return how many prompts llama-server keeps. More at a time push each other out."""
-        if self._owner == "llamacpp":
-            with contextlib.suppress(RejectedError), self._reading("its slots"):
-                return int(self.connection.get(self.connection.beside_v1("/props"))["total_slots"])
-        return None
+    def detokenise(self, tokens: Sequence[int]) -> str:
+        """Return the text of the server's own tokens."""
+        body = {"model": self.model, "tokens": tokens}
+        with self._reading("the text of its tokens"):
+            reply = self.connection.post(self.connection.beside_v1("/detokenize"), body)
+            return str(reply["content" if "content" in reply else "prompt"])
 
-    def _complete(self, prompt: Input, **options: Any) -> dict[str, Any]:
-        """Return the one choice of a greedy completion, if the server read the whole prompt."""
-        body = {"model": self.model, "temperature": 0, "max_tokens": 1, **options}
-        # These two would otherwise apply a penalty from the model's or the server's own settings.
-        if penalty := {"vllm": "repetition_penalty", "llamacpp": "repeat_penalty"}.get(self._owner):
-            body[penalty] = 1.0
+    def _read_slots(self) -> None:
+        with contextlib.suppress(RejectedError), self._reading("its slots"):
+            properties = self.connection.get(self.connection.beside_v1("/props"))
+            self.slots = int(properties["total_slots"])
+            if length := int(properties["default_generation_settings"]["n_ctx"]):
+                # It does not say whether its slots share these positions, as by default they do.
+                self.context_length, self._cache = length, SharedCache(length)
+
+    def _complete(
+        self, prompt: Input, *, max_tokens: int = 1, by_id: bool = False, **options: Any
+    ) -> tuple[dict[str, Any], int | None]:
+        """Return a greedy completion and its length, if the server read the whole prompt."""
+        body = {"model": self.model, "prompt": prompt, "max_tokens": max_tokens}
+        body |= greedy_settings(self._owner) | options
+        if self._owner == "vllm":
+            body["return_tokens_as_token_ids"] = by_id
         self.n_completions += 1
-        reply = self.connection.post("/completions", {**body, "prompt": prompt})
+        with self._cache.holding(len(prompt) + max_tokens):
+            reply = self.connection.post("/completions", body)
         with self._reading("a completion"):
-            read = (reply.get("usage") or {}).get("prompt_tokens")
+            usage = reply.get("usage") or {}
+            read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
             (choice,) = reply["choices"]
         if not isinstance(prompt, str) and read is not None and read != len(prompt):
             change = "cut" if read < len(prompt) else "lengthened"
@@ -97,17 +137,36 @@ class Completions:
                 f"{change} a prompt of {len(prompt)} tokens to {read}. Use fewer or shorter "
                 "demonstrations, or give the server a longer context"
             )
-        return choice
+        return choice, written
 
-    def text(self, prompt: Input, max_tokens: int) -> tuple[str, bool]:
-        """Return the greedy continuation, and whether the model ended it."""
-        choice = self._complete(prompt, max_tokens=max_tokens)
+    def generate(self, prompt: Input, max_tokens: int) -> Generated:
+        """Return the greedy continuation, and refuse one that the server's settings have bent."""
+        choice, written = self._complete(prompt, max_tokens=max_tokens, logprobs=1)
+        positions = [position for position in self._positions(choice) if position]
+        for position in positions:
+            if position.is_beaten:
+                raise self.connection.error(
+                    f"does not decode greedily: it wrote {position.token.text!r} where another "
+                    "token is likelier. Start it with no penalty, bias or grammar of its own"
+                )
         with self._reading("a completion"):
-            return str(choice["text"]), choice.get("finish_reason") == "stop"
+            text, has_ended = str(choice["text"]), choice.get("finish_reason") == "stop"
+            is_capped = not has_ended and written is not None and written < max_tokens
+        if has_ended and positions and self._owner == "llamacpp":
+            text = text.removesuffix(positions[-1].token.text)  # --special spells out the EOS
+        return Generated(text, has_ended, is_capped)
+
+    def next_token(self, prompt: Input, listed: int, *, by_id: bool) -> Position | None:
+        """Return the token that decoding takes. llama.cpp gives none for part of a character."""
+        found = self.positions(prompt, logprobs=listed, by_id=by_id)
+        return found[0] if found else None
 
     def positions(self, prompt: Input, **options: Any) -> list[Position | None]:
         """Return each place that the server scores: the new token and, with echo, the prompt's."""
-        choice = self._complete(prompt, **options)
+        choice, _ = self._complete(prompt, **options)
+        return self._positions(choice)
+
+    def _positions(self, choice: dict[str, Any]) -> list[Position | None]:
         with self._reading("log-probabilities"):
             found = choice.get("logprobs")
             if not found:
@@ -122,8 +181,12 @@ class Completions:
 
 
 def _position(text: str, value: Any, top: dict[str, Any] | None) -> Position:
-    likeliest = [Token(name, log_prob_of(each)) for name, each in (top or {}).items()]
-    return Position(Token(text, log_prob_of(value)), likeliest)
+    def token(name: str, log_prob: Any) -> Token:
+        is_id = name.startswith(_ID_AS_TEXT)
+        number = int(name.removeprefix(_ID_AS_TEXT)) if is_id else None
+        return Token(name, log_prob_of(log_prob), number)
+
+    return Position(token(text, value), [token(*each) for each in (top or {}).items()])
 
 
 def _llama_position(entry: dict[str, Any]) -> Position:

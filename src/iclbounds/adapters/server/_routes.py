@@ -7,6 +7,7 @@ from iclbounds.adapters.server._completions import Completions, Input, Position
 from iclbounds.adapters.server.connection import RejectedError
 
 _FORCE = 100  # the largest bias that OpenAI's interface allows
+_LISTED = 2  # the runner-up shows a tie
 _LIST_SIZES = (256, 10**7)
 
 
@@ -30,7 +31,7 @@ class Echo:
 
     def _echo(self, prompt: Input) -> list[Position | None]:
         """Return the prompt's positions, without the new token that comes after them."""
-        return self._server.positions(prompt, echo=True, logprobs=1)[:-1]
+        return self._server.positions(prompt, echo=True, logprobs=_LISTED)[:-1]
 
     def score(self, context: Input, answer: Input) -> list[Position]:
         if isinstance(context, str):
@@ -76,7 +77,7 @@ class ForcedTokens:
         return found[0] if found else None
 
     def _one(self, context: Sequence[int], token: int) -> Position:
-        position = self._force(context, token, 2)
+        position = self._force(context, token, _LISTED)
         if position and position.token.id == token:
             return position
         # llama.cpp reports nothing on part of a character, but lists it beside another token.
@@ -84,7 +85,7 @@ class ForcedTokens:
             beside = self._force(context, self._whole_token, size)
             for each in beside.likeliest if beside else ():
                 if beside and each.id == token:
-                    return Position(each, beside.likeliest[:1])
+                    return Position(each, beside.likeliest[:_LISTED])
         problem = f"gave no log-probability for token {token}"
         raise self._server.connection.error(problem, RejectedError)
 

@@ -1,5 +1,6 @@
 """Checks a route, and a tokenizer, against what the server itself generates."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ _TEXTS = ("The capital of France is", "Monday, Tuesday, 7 + 15 = twenty", "She o
 _LISTED = 5
 #: A route that gives 0 for whatever it forces is told from a right one only below this.
 _TELLING = -0.5
+#: The likeliest of V tokens has a probability of at least 1/V.
+_LARGEST_VOCABULARY = 2**20
 
 Tokenise = Callable[[str], list[int]]
 
@@ -26,17 +29,25 @@ def noise(log_prob: float) -> float:
     return 0.1 + 0.03 * min(abs(log_prob), 100)
 
 
-def _next(server: Completions, prompt: Input) -> Position | None:
-    found = server.positions(prompt, logprobs=_LISTED)
-    return found[0] if found else None
+def _refuse_logits(server: Completions, position: Position) -> None:
+    """Refuse values that no distribution has. Logits agree with themselves, so no trial tells."""
+    values = [token.log_prob for token in position.likeliest or [position.token]]
+    total = math.fsum(map(math.exp, values))
+    if max(values) < -math.log(_LARGEST_VOCABULARY) or total > math.exp(noise(0)):
+        raise server.connection.error(
+            f"gives its likeliest tokens {', '.join(f'{value:.4g}' for value in values)}, which "
+            "cannot be log-probabilities. Start vLLM with --logprobs-mode raw_logprobs"
+        )
 
 
 def _trials(server: Completions, tokenise: Tokenise | None) -> Iterator[_Trial]:
     """Yield the likeliest and a less likely token after each text, as the server generates them."""
     for text in _TEXTS:
         context = tokenise(text) if tokenise else text
-        if (position := _next(server, context)) is None:
+        # By id, since the text of a SentencePiece token can lack the space that it starts with.
+        if (position := server.next_token(context, _LISTED, by_id=bool(tokenise))) is None:
             continue
+        _refuse_logits(server, position)
         usable = []
         for token in sorted({position.token, *position.likeliest}, key=lambda t: -t.log_prob):
             if answer := _as_answer(text, context, token, tokenise):
@@ -51,8 +62,6 @@ def _as_answer(text: str, context: Input, token: Token, tokenise: Tokenise | Non
         return token.text if is_word else None
     if token.id is not None:
         return [token.id]
-    if token.text.startswith("token_id:"):  # vLLM, under --return-tokens-as-token-ids
-        return [int(token.text.removeprefix("token_id:"))]
     *before, last = tokenise(text + token.text)
     return [last] if before == context and token.text.isascii() else None
 
@@ -79,7 +88,8 @@ def trusted_route(server: Completions, tokenise: Tokenise | None) -> Route:
             "gives no log-probabilities for the tokens that it generates, so none can be checked"
         )
     routes: list[Route] = [Echo(server)]
-    if tokenise and trials[0].expected.id is not None:
+    example = trials[0].expected
+    if tokenise and example.id is not None and example.has_text:  # as only llama.cpp replies
         routes.insert(0, ForcedTokens(server, whole_token=tokenise("the")[-1]))
     faults = []
     for route in routes:
@@ -106,9 +116,9 @@ def refuse_other_tokenizer(server: Completions, plain: Tokenise, first: Sequence
 
 
 def _continues_alike(server: Completions, text: str, readings: list[list[int]]) -> bool:
-    expected = _next(server, text)
+    expected = server.next_token(text, _LISTED, by_id=False)
     for ids in readings:
-        if expected is None or (found := _next(server, ids)) is None:
+        if expected is None or (found := server.next_token(ids, _LISTED, by_id=False)) is None:
             return True  # the check of the route says what is missing
         for token in (found.token, *found.likeliest):
             gap = abs(token.log_prob - expected.token.log_prob)

@@ -1,17 +1,19 @@
 """Turns a prompt into what a server is sent: by our tokenizer, by the server's, or as text."""
 
+import abc
 import copy
 import functools
 import itertools
 import re
+import reprlib
 from collections.abc import Sequence
 
-from iclbounds.adapters.layout import Source
+from iclbounds.adapters.layout import Layout, Source, joined, open_answer
 from iclbounds.adapters.server._completions import Completions, Input
 from iclbounds.adapters.server._trust import Tokenise, refuse_other_tokenizer
 from iclbounds.adapters.server.connection import RejectedError
-from iclbounds.adapters.text_pairs import TextLayout
-from iclbounds.adapters.tokens import Encoded, Encoder
+from iclbounds.adapters.text_pairs import RunningText, TextLayout
+from iclbounds.adapters.tokens import Encoded, Encoder, common_length
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 
@@ -63,79 +65,154 @@ class ByOurTokenizer:
         return [(encoded.tokens[:start], encoded.tokens[start:end]) for start, end in edges]
 
 
-class ByTheServer:
-    """Sends the server's own tokens where it tells them, and otherwise text."""
+class _WithoutTokenizer(abc.ABC):
+    """Leaves the tokenising to the server."""
 
     chat = None
+    tokenise: Tokenise | None = None
 
-    def __init__(self, server: Completions, text: TextLayout, bos: bool | None) -> None:
-        self._server, self._text, self.layout = server, text, text.layout
-        self._is_one_token = functools.lru_cache(4096)(self._ask_if_one_token)
-        self.tokenise: Tokenise | None = None
-        has_bos = None
-        try:
-            plain, marked = (server.tokenise("a", with_first=each) for each in (False, True))
-        except RejectedError:
-            pass
-        else:
-            first = marked[: marked.index(plain[0])] if bos is not False else []
-            self.tokenise = lambda text: first + server.tokenise(text, with_first=False)
-            has_bos = bool(first)
-        if bos not in (None, has_bos):
-            raise InputError(f"bos={bos!r} needs tokenizer= on this server")
-        self.settings = {**self.layout.settings, "bos": has_bos, "chat": False, "system": None}
+    def __init__(self, layout: Layout, *, has_bos: bool | None) -> None:
+        self.layout = layout
+        self.settings = {**layout.settings, "bos": has_bos, "chat": False, "system": None}
 
-    def with_template(self, template: str) -> "ByTheServer":
-        twin = copy.copy(self)
-        twin.layout = self.layout.with_template(template)
-        twin._text = TextLayout(twin.layout, chat=False, system=None)
-        twin.settings = self.settings | twin.layout.settings
-        return twin
-
-    def render(self, prompt: Prompt) -> str:
-        return self._text.render(prompt)
-
-    def _ask_if_one_token(self, text: str) -> bool:
-        if self.tokenise is None:
-            return bool(_SURELY_A_CONTROL_TOKEN.fullmatch(text))
-        return len(self._server.tokenise(text, with_first=False)) == 1
+    @abc.abstractmethod
+    def _is_control_token(self, text: str) -> bool: ...
 
     def encode(self, prompt: Prompt) -> Encoded | None:
         """Refuse a cell that the server may read as a control token."""
         written = self.layout.write(prompt)
         for piece in (*written.context, *written.answer):
             if piece.source is not Source.LAYOUT:
-                for spelt in filter(self._is_one_token, _LIKE_A_CONTROL_TOKEN.findall(piece.text)):
+                alike = _LIKE_A_CONTROL_TOKEN.findall(piece.text)
+                for spelt in filter(self._is_control_token, alike):
                     raise InputError(
                         f"the server may read {spelt!r} in a cell as a control token; give "
                         "tokenizer=, so that it stays text"
                     )
         return None
 
+
+class AsText(_WithoutTokenizer):
+    """Sends text, to a server that does not tell its tokens."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, has_bos=None)
+        self._text = TextLayout(layout, chat=False, system=None)
+
+    def with_template(self, template: str) -> "AsText":
+        return AsText(self.layout.with_template(template))
+
+    def render(self, prompt: Prompt) -> str:
+        return self._text.render(prompt)
+
+    def _is_control_token(self, text: str) -> bool:
+        return bool(_SURELY_A_CONTROL_TOKEN.fullmatch(text))
+
     def context(self, prompt: Prompt) -> Input:
         self.encode(prompt)
-        text = self._text.context(prompt)
-        return self.tokenise(text) if self.tokenise else text
-
-    def _split(self, context: str, answer: str) -> InputPair:
-        if self.tokenise is None:
-            return context, answer
-        before, whole = self.tokenise(context), self.tokenise(context + answer)
-        if whole[: len(before)] != before or len(whole) == len(before):
-            raise InputError(
-                f"a token spans the join of the prompt and the answer {answer!r}; put a space "
-                "before the answer, or give tokenizer="
-            )
-        _refuse_unfit(self._server, whole)
-        return before, whole[len(before) :]
+        return self._text.context(prompt)
 
     def pair(self, prompt: Prompt) -> InputPair:
         self.encode(prompt)
-        return self._split(*self._text.pair(prompt))
+        return self._text.pair(prompt)
 
     def step_pairs(self, prompt: Prompt) -> list[InputPair]:
         self.encode(prompt)
-        return [self._split(*pair) for pair in self._text.step_pairs(prompt)]
+        return [*self._text.step_pairs(prompt)]
+
+
+class ByTheServer(_WithoutTokenizer):
+    """Sends the server's own tokens, as they are inside a longer text."""
+
+    def __init__(self, server: Completions, layout: Layout, first: list[int]) -> None:
+        super().__init__(layout, has_bos=bool(first))
+        self._server, self._first = server, first
+        self._text = RunningText(layout, chat=False, system=None)
+        self._n_tokens = functools.lru_cache(4096)(lambda text: len(self._plain(text)))
+        self.tokenise = lambda text: first + self._plain(text)
+
+    def with_template(self, template: str) -> "ByTheServer":
+        return ByTheServer(self._server, self.layout.with_template(template), self._first)
+
+    def render(self, prompt: Prompt) -> str:
+        return self._text.render(prompt)
+
+    def _plain(self, text: str) -> list[int]:
+        return self._server.tokenise(text, with_first=False)
+
+    def _is_control_token(self, text: str) -> bool:
+        return self._n_tokens(text) == 1
+
+    def _covering(self, start: str, tokens: list[int]) -> tuple[int, str]:
+        """Return how many of a text's tokens cover its start, and what they hold beyond it.
+
+        A blank line, for one, is a single token at the end of a text and two inside it.
+        """
+        alone = self._plain(start)
+        n_alike = common_length(tuple(alone), tuple(tokens))
+        if n_alike == len(alone):
+            return n_alike, ""
+        wanted = self._server.detokenise(alone)
+        for count in range(n_alike + 1, len(tokens) + 1):
+            if (found := self._server.detokenise(tokens[:count])).startswith(wanted):
+                return count, found[len(wanted) :]
+        raise self._server.connection.error(
+            f"does not give back the text {reprlib.repr(start)} from its tokens; give tokenizer="
+        )
+
+    def context(self, prompt: Prompt) -> Input:
+        self.encode(prompt)
+        written, text = self.layout.write(prompt), self._text.context(prompt)
+        tokens = self._plain(joined([*written.context, *written.answer]))
+        count, beyond = self._covering(text, tokens)
+        return self._first + (self._plain(text) if beyond else tokens[:count])
+
+    def _through_stop(self, prompt: Prompt, text: str) -> list[int]:
+        _, _, stop, following = self.layout.write(prompt)
+        tokens = self._plain(text + joined(following))
+        count, beyond = self._covering(text, tokens)
+        if len(beyond) > len(joined(each for each in following if each.source is Source.LAYOUT)):
+            raise open_answer(stop.text, "the server's tokenizer merges it with the next word")
+        return tokens[:count]
+
+    def _split(self, prompt: Prompt, *, by_step: bool) -> list[InputPair]:
+        self.encode(prompt)
+        text, starts = self._text.steps(prompt)
+        tokens, edges = self._through_stop(prompt, text), [0]
+        for start in starts if by_step else starts[:1]:
+            count, beyond = self._covering(text[:start], tokens)
+            if beyond or count in (edges[-1], len(tokens)):
+                raise InputError(
+                    f"a token spans the join of the prompt and the answer {text[start:]!r}; put a "
+                    "space before the answer, or give tokenizer="
+                )
+            edges.append(count)
+        _refuse_unfit(self._server, self._first + tokens)
+        spans = itertools.pairwise([*edges[1:], len(tokens)])
+        return [(self._first + tokens[:start], tokens[start:end]) for start, end in spans]
+
+    def pair(self, prompt: Prompt) -> InputPair:
+        return self._split(prompt, by_step=False)[0]
+
+    def step_pairs(self, prompt: Prompt) -> list[InputPair]:
+        return self._split(prompt, by_step=True)
+
+
+def without_tokenizer(
+    server: Completions, layout: Layout, bos: bool | None
+) -> AsText | ByTheServer:
+    """Return the writer of the server's own tokens where it tells them, and otherwise of text."""
+    writer: AsText | ByTheServer
+    try:
+        plain, marked = (server.tokenise("a", with_first=each) for each in (False, True))
+    except RejectedError:
+        writer = AsText(layout)
+    else:
+        first = marked[: marked.index(plain[0])] if bos is not False else []
+        writer = ByTheServer(server, layout, first)
+    if bos not in (None, writer.settings["bos"]):
+        raise InputError(f"bos={bos!r} needs tokenizer= on this server")
+    return writer
 
 
 def _refuse_unfit(server: Completions, tokens: Sequence[int]) -> None:

@@ -1,6 +1,8 @@
 """Requests to a server, with each failure as a message that holds no key."""
 
+import json
 import math
+import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +12,8 @@ from iclbounds.core.errors import InputError, needs_extra
 _GIVE_KEY = "give api_key=, or --api-key-env NAME"
 _LONGEST_REASON = 300
 _CONNECT_SECONDS = 10
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 8
+_CUT_OFF = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 class ServerError(InputError):
@@ -59,7 +63,7 @@ class Connection:
     """One server. The client library retries on time-outs, 429 and 5xx, with growing waits."""
 
     def __init__(self, url: str, api_key: str | None, *, timeout: float, retries: int) -> None:
-        self.url, self._timeout = _checked_url(url), timeout
+        self.url, self._timeout, self._retries = _checked_url(url), timeout, retries
         key = "" if api_key is None else api_key
         if not isinstance(key, str) or not (key.isascii() and key.strip().isprintable()):
             raise InputError("the API key must be printable ASCII text")
@@ -85,12 +89,23 @@ class Connection:
         """Return the URL of a server's own endpoint, which `get` and `post` take as a path."""
         return self.url.removesuffix("/v1") + path
 
+    def _whole_reply(self, send: Any, path: str, **options: Any) -> Any:
+        """Ask again for JSON that is cut off. To the client library, that reply was a success."""
+        wait = _FIRST_WAIT
+        for _ in range(self._retries):
+            try:
+                return send(path, cast_to=object, **options)
+            except _CUT_OFF:
+                time.sleep(wait)
+                wait = min(2 * wait, _LONGEST_WAIT)
+        return send(path, cast_to=object, **options)
+
     def _request(self, send: Any, path: str, **options: Any) -> dict[str, Any]:
         import openai
 
         # Raised outside the handlers, so that no cause with the request's headers is attached.
         try:
-            reply = send(path, cast_to=object, **options)
+            reply = self._whole_reply(send, path, **options)
         except openai.APITimeoutError:
             failure = self.error(f"gave no answer within {self._timeout:g} s; raise timeout=")
         except openai.APIConnectionError as error:
@@ -103,8 +118,11 @@ class Connection:
             is_busy = error.status_code in (429, 502, 503, 504)
             kind = ServerError if is_busy else RejectedError
             failure = self.error(f"answered with status {error.status_code}: {reason}", kind)
-        except ValueError:
-            failure = self.error("answered with damaged JSON", RejectedError)
+        except _CUT_OFF:
+            # No rejection, which would be taken to mean that the server lacks this endpoint.
+            failure = self.error("answered with damaged JSON")
+        except ValueError as error:
+            failure = self.error(f"cannot be sent this request ({error})")
         else:
             if isinstance(reply, dict):
                 return reply

@@ -14,10 +14,17 @@ from iclbounds.adapters.inspection import Inspector
 from iclbounds.adapters.layout import QUERY, Layout, joined
 from iclbounds.adapters.results import Continuation, TokenScores
 from iclbounds.adapters.server import _trust
-from iclbounds.adapters.server._completions import Completions, Input, Position
-from iclbounds.adapters.server._writers import ByOurTokenizer, ByTheServer, InputPair
+from iclbounds.adapters.server._completions import Completions, Generated, Input, Position
+from iclbounds.adapters.server._ties import are_greedy
+from iclbounds.adapters.server._writers import (
+    AsText,
+    ByOurTokenizer,
+    ByTheServer,
+    InputPair,
+    without_tokenizer,
+)
 from iclbounds.adapters.server.connection import Connection
-from iclbounds.adapters.text_pairs import TextLayout
+from iclbounds.adapters.text_pairs import RunningText
 from iclbounds.adapters.tokenizer_files import as_tokenizer
 from iclbounds.adapters.tokens import Encoded, Encoder
 from iclbounds.core import checks
@@ -30,7 +37,7 @@ _USUAL_CONCURRENCY = 8
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_Writer = ByOurTokenizer | ByTheServer
+_Writer = ByOurTokenizer | ByTheServer | AsText
 
 
 class ServedModel(Adapter):
@@ -47,18 +54,19 @@ class ServedModel(Adapter):
     model : str, optional
         The model's name on the server, if that holds several.
     tokenizer : a name, a folder or a Hugging Face fast tokenizer, optional
-        With it, the tokens are exactly those of `LanguageModel`. Without it, `chat`, `system`
-        and a default stop that ends in several whitespace characters are refused.
+        With it, the tokens are exactly those of `LanguageModel`. Without it the server
+        tokenises, and `chat` and `system` are refused.
     api_key : str, optional
         This server's key. It is never stored or printed, and none is taken from the environment.
     template, separator, step_separator, stop, bos, chat, system
         As in `LanguageModel`.
     concurrency : int, optional
-        The most requests at a time. By default 8, or as many as llama-server has slots.
+        The most requests at a time. By default 8, or as many as llama-server has slots. That
+        server gets fewer when their tokens together would overflow its context.
     timeout : float, default 120
         The seconds to wait for one reply.
     retries : int, default 4
-        Further tries after a time-out, a lost connection, or the status 429 or 5xx.
+        Further tries after a time-out, a lost connection, cut-off JSON, or the status 429 or 5xx.
 
     Examples
     --------
@@ -89,7 +97,7 @@ class ServedModel(Adapter):
         layout = Layout(
             template=template, separator=separator, step_separator=step_separator, stop=stop
         )
-        text = TextLayout(layout, chat=chat, system=system) if tokenizer is None else None
+        text = RunningText(layout, chat=chat, system=system) if tokenizer is None else None
         if bos is not None:
             bos = checks.flag("bos", bos)
         if model is not None:
@@ -99,9 +107,9 @@ class ServedModel(Adapter):
         patience = checks.real("timeout", timeout, checks.POSITIVE)
         tries = checks.count("retries", retries)
         self._server = Completions(Connection(url, api_key, timeout=patience, retries=tries), model)
-        self._concurrency = concurrency or self._server.slots() or _USUAL_CONCURRENCY
+        self._concurrency = concurrency or self._server.slots or _USUAL_CONCURRENCY
         if text is not None:
-            self._writer: _Writer = ByTheServer(self._server, text, bos)
+            self._writer: _Writer = without_tokenizer(self._server, text.layout, bos)
         else:
             options = {"bos": bos, "chat": chat, "system": system}
             length = self._server.context_length
@@ -143,12 +151,9 @@ class ServedModel(Adapter):
             return [write(item) for item in items]
         return self._each(write, items)
 
-    def _score(self, pairs: Sequence[InputPair]) -> list[list[Position]]:
-        return self._each(lambda pair: self._route.score(*pair), pairs)
-
     def _log_probs(self, groups: Sequence[Sequence[Prompt]], share_prefixes: bool | None) -> Floats:
         pairs = self._written(self._writer.pair, [prompt for group in groups for prompt in group])
-        answers = self._score(pairs)
+        answers = self._each(lambda pair: self._route.score(*pair), pairs)
         return np.array([math.fsum(each.token.log_prob for each in answer) for answer in answers])
 
     @overload
@@ -158,20 +163,21 @@ class ServedModel(Adapter):
     def token_scores(self, prompts: Prompts) -> TokenScores | list[TokenScores]:
         """Score each token and each step of an answer, after the correct earlier ones."""
         chains = self._written(self._writer.step_pairs, listed(prompts))
-        steps = iter(self._score([pair for chain in chains for pair in chain]))
+        steps = iter(self._each(self._judged, [pair for chain in chains for pair in chain]))
         found = [self._as_scores([next(steps) for _ in chain]) for chain in chains]
         return one_or_all(prompts, found)
 
-    def _as_scores(self, steps: list[list[Position]]) -> TokenScores:
-        positions = [position for step in steps for position in step]
-        if not all(position.likeliest for position in positions):
-            raise self._server.connection.error("does not say which tokens are the likeliest")
-        log_probs = np.array([position.token.log_prob for position in positions])
-        best = [max(token.log_prob for token in position.likeliest) for position in positions]
+    def _judged(self, pair: InputPair) -> list[tuple[Position, bool]]:
+        """Return each token of an answer, and whether greedy decoding takes it."""
+        positions = self._route.score(*pair)
+        return list(zip(positions, are_greedy(self._server, *pair, positions), strict=True))
+
+    def _as_scores(self, steps: list[list[tuple[Position, bool]]]) -> TokenScores:
+        positions, greedy = zip(*itertools.chain.from_iterable(steps), strict=True)
         return TokenScores(
             tuple(position.token.text for position in positions),
-            log_probs,
-            log_probs >= best,
+            np.array([position.token.log_prob for position in positions]),
+            np.array(greedy),
             (0, *itertools.accumulate(map(len, steps[:-1]))),
         )
 
@@ -194,16 +200,21 @@ class ServedModel(Adapter):
             prompt, n_given = start
             return writer.step_pairs(prompt)[n_given][0] if n_given else writer.context(prompt)
 
-        def write(context: Input) -> tuple[str, bool]:
+        def write(context: Input) -> Generated:
             is_limited = length is not None and not isinstance(context, str)
             room = max(1, (length or 0) - len(context)) if is_limited else max_tokens
-            return self._server.text(context, min(max_tokens, room))
+            return self._server.generate(context, min(max_tokens, room))
 
         answers, written = [], self._each(write, self._written(context_of, starts))
-        for (prompt, n_given), (text, has_ended) in zip(starts, written, strict=True):
+        for (prompt, n_given), (text, has_ended, is_capped) in zip(starts, written, strict=True):
             given = writer.layout.steps(QUERY, prompt.answer)[: 2 * n_given] if n_given else []
             end = AnswerEnd(writer.layout, writer.chat, prompt)
             answers.append(end.cut(joined(given).rstrip(" ") + text, has_ended))
+            if is_capped and not answers[-1].has_ended:
+                raise self._server.connection.error(
+                    f"cut an answer off before the {max_tokens} tokens that it was asked for. "
+                    "Raise its own limit on new tokens, or lower max_tokens"
+                )
         return answers
 
     def __reduce__(self) -> NoReturn:
