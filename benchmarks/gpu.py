@@ -1,6 +1,6 @@
 """The adapter on a GPU, with a Llama-shaped model of random weights, so nothing is downloaded.
 
-python -m benchmarks.gpu [--device cuda] [--layers 16] [--width 2048]
+python -m benchmarks.gpu [--part speed] [--device cuda] [--layers 16] [--width 2048]
 """
 
 import argparse
@@ -26,9 +26,13 @@ from benchmarks.study_profile import profile
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.huggingface import _losses, _path_passes
 
+PARTS = ("speed", "study", "noise")  # noise is last, since it rounds the weights to bfloat16
+FULL_SIZE = {"layers": 16, "width": 2048, "n_prompts": 200}
+SIZE_ON_A_CPU = {"layers": 2, "width": 128, "n_prompts": 10}
+
 
 def random_llama(layers, width):
-    """Return 1.2 billion weights at the default size, and a tokenizer with a token a word."""
+    """Return 1.2 billion weights at the full size, and a tokenizer with a token a word."""
     words = ["\n", " ->", "Answer:", "Copy", " it:"]
     words += [word for x, y in PAIRS for word in (x, f" {y}")]
     tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(dict.fromkeys(words))}))
@@ -47,11 +51,7 @@ def random_llama(layers, width):
     return LanguageModel(model, transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer))
 
 
-def run(device, layers, width, n_prompts):
-    warnings.filterwarnings("ignore", "the anchor")
-    lm = random_llama(layers, width)
-    on_cpu = lm.path(*UNRELATED, points=33, loss="nll").loss
-    lm.model.to(device)
+def speed(lm, device):
     name = torch.cuda.get_device_name(device) if device.startswith("cuda") else device
     header(f"{lm.model.num_parameters():,} random weights on {name}", *COMPARISON)
     compare_path(lm, "33-point path, 16 shared demonstrations", SHARED)
@@ -60,11 +60,11 @@ def run(device, layers, width, n_prompts):
     compare_greedy(lm)
     compare_path(lm, "33-point path, unrelated prompts", UNRELATED)
 
-    profile(lm, PAIRS, correct="Answer:", incorrect="Copy it:", n_prompts=n_prompts)
 
+def noise(lm, on_cpu):
     header("Largest errors in −ln q", "Arithmetic", "Ends", "Against the CPU", "Noise floor")
     for arithmetic in ("float32", "TF32", "bfloat16"):
-        torch.backends.cuda.matmul.allow_tf32 = arithmetic == "TF32"
+        torch.backends.cuda.matmul.fp32_precision = "tf32" if arithmetic == "TF32" else "ieee"
         lm.model.to(torch.bfloat16 if arithmetic == "bfloat16" else torch.float32)
         path = lm.path(*UNRELATED, points=33, loss="nll")
         ends = np.abs(path.loss[[0, -1]] + [plain_log_prob(lm, end) for end in UNRELATED]).max()
@@ -82,13 +82,28 @@ def noise_floor(lm):
     )
 
 
+def run(parts, device, layers, width, n_prompts):
+    warnings.filterwarnings("ignore", "the anchor")
+    lm = random_llama(layers, width)
+    on_cpu = lm.path(*UNRELATED, points=33, loss="nll").loss if "noise" in parts else None
+    lm.model.to(device)
+    if "speed" in parts:
+        speed(lm, device)
+    if "study" in parts:
+        profile(lm, PAIRS, correct="Answer:", incorrect="Copy it:", n_prompts=n_prompts)
+    if "noise" in parts:
+        noise(lm, on_cpu)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--layers", type=int, default=16)
-    parser.add_argument("--width", type=int, default=2048)
-    parser.add_argument("--n-prompts", type=int, default=200, help="for the study")
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--part", dest="parts", action="append", choices=PARTS, help="default: all")
+    parser.add_argument("--device", default="cuda", help="on the CPU the default size is small")
+    parser.add_argument("--layers", type=int)
+    parser.add_argument("--width", type=int)
+    parser.add_argument("--n-prompts", type=int, help="for the study")
     arguments = parser.parse_args()
     if arguments.device.startswith("cuda") and not torch.cuda.is_available():
         parser.error("torch finds no CUDA device here")
-    run(**vars(arguments))
+    size = SIZE_ON_A_CPU if arguments.device == "cpu" else FULL_SIZE
+    run(**{"parts": PARTS} | size | vars(arguments))

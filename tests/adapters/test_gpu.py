@@ -63,7 +63,7 @@ def test_the_instruction_cube_agrees_with_the_cpu():
 def test_load_takes_the_gpu_and_half_precision_gets_a_noise_floor(tmp_path):
     tiny_model("llama").save_pretrained(tmp_path)
     tokenizer().save_pretrained(tmp_path)
-    lm = LanguageModel.load(tmp_path, dtype="float16")
+    lm = LanguageModel.load(tmp_path, dtype="float16", device="cpu" if GPU == "cpu" else None)
     metadata = lm.path(ANCHOR, TEST, loss="nll").metadata
     assert metadata["device"].startswith(GPU)
     assert 0 < metadata["noise"] < np.inf

@@ -3,25 +3,33 @@
 import copy
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import iclbounds as ib
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.huggingface._generation import greedy_tokens
 from tests import zoo
-from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, tokenizer
+from tests.tiny_models import ANCHOR, CAPITALS, tokenizer
+from tests.zoo_checks import (
+    EVEN,
+    LONG,
+    SWEEP,
+    UNEVEN,
+    documented,
+    ids,
+    logits_of,
+    plain,
+    plain_gradient,
+    tokens,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:the anchor's own loss")
 
 DEVICE = os.environ.get("ICLBOUNDS_TEST_DEVICE", "cpu")
-LONG = ib.Prompt([*CAPITALS, *TEST.demos, ("xyz", "qjk")], "Italy", "Rome", instruction="Capital:")
-SWEEP = [LONG.first(n) for n in range(len(LONG.demos) + 1)]
-EVEN = ib.Prompt(CAPITALS[:2], "ab", "qj"), ib.Prompt(CAPITALS[:2], "xz", "kxz")
-UNEVEN = ib.Prompt(CAPITALS[:3], "ab", "Rome"), ib.Prompt(CAPITALS[:3], "xyzzy", "qj")
 CAUSES = {
     "ALiBi": "ALiBi",
     "recurrent": "recurrent or convolutional",
@@ -32,36 +40,11 @@ CAUSES = {
 }
 
 
-def documented():
-    """Return the manual's table: for each model, whether it shares and why it refuses."""
-    manual = (Path(__file__).parents[2] / "docs" / "real-models.md").read_text(encoding="utf-8")
-    table = manual.partition("| Models | Shares")[2].partition("\n\n")[0].splitlines()[2:]
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table]
-    columns = ["shares", "even", "uneven", "pads"]
-    return {
-        name: dict(zip(columns, cells, strict=True))
-        for names, *cells in rows
-        for name in names.split(", ")
-    }
-
-
-def ids(text):
-    return tokenizer()(text)["input_ids"]
-
-
-def tokens(prompt):
-    context, answer = as_text(prompt)
-    return ids(context), ids(context + answer)[len(ids(context)) :]
-
-
-def logits_of(model, fed):
-    given = torch.tensor([fed], device=DEVICE)
-    return model(input_ids=given, attention_mask=torch.ones_like(given))["logits"][0].float()
-
-
-def plain(model, context, answer):
-    log_probs = logits_of(model, context + answer[:-1])[-len(answer) :].log_softmax(-1)
-    return log_probs[range(len(answer)), answer].sum()
+@pytest.fixture(autouse=True, scope="module")
+def no_cudnn_attention():
+    """It would build a plan for each shape of the plain passes, and they have hundreds."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        yield
 
 
 class Subject:
@@ -203,17 +186,9 @@ def test_padding(subject):
 
 
 def test_the_gradient(subject):
-    prompt, outputs = LONG.first(1), []
-
-    def as_leaf(_module, _arguments, output):
-        outputs.append(output.detach().requires_grad_())
-        return outputs[-1].clone()
-
-    with subject.model.get_input_embeddings().register_forward_hook(as_leaf):
-        total = plain(subject.model, *tokens(prompt))
-    (gradient,) = torch.autograd.grad(total, outputs)
+    prompt = LONG.first(1)
+    total, expected = plain_gradient(subject.model, prompt)
     longer = ib.Prompt(prompt.demos, "Italyx", "Rome", instruction=prompt.instruction)
     found, _ = subject.lm.instruction_gradient([prompt, longer])
-    assert found.log_prob == subject.close_to(total.item())
-    expected = gradient[0, : len(ids(prompt.instruction))].double().norm().item()
+    assert found.log_prob == subject.close_to(total)
     assert found.log_prob_norm == pytest.approx(expected, rel=max(1e-3, subject.tolerance / 10))

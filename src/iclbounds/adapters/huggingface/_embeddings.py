@@ -13,6 +13,8 @@ import numpy as np
 import torch
 
 from iclbounds.adapters.huggingface._rows import ZERO_EMBEDDING, Batch
+from iclbounds.adapters.huggingface.devices import weight_of
+from iclbounds.core.errors import InputError
 
 Edit = Callable[[torch.Tensor], torch.Tensor]
 
@@ -26,13 +28,13 @@ class Tables(NamedTuple):
 
 @contextmanager
 def hooked(register: Callable[..., Any], hook: Callable[..., Any]) -> Iterator[None]:
-    """Hold a hook that other threads' passes do not meet, and that compiled code cannot skip."""
+    """Hold a hook that other threads' passes do not meet."""
     owner = threading.get_ident()
 
     def in_this_thread(_module: Any, *arguments: Any) -> Any:
         return hook(*arguments) if threading.get_ident() == owner else None
 
-    with register(in_this_thread), torch.compiler.set_stance("force_eager"):
+    with register(in_this_thread):
         yield
 
 
@@ -81,8 +83,8 @@ def blending(tables: Tables, batch: Batch, edit: Edit | None) -> Iterator[None]:
 
     def blend_positions(_arguments: Any, output: torch.Tensor) -> torch.Tensor:
         table = tables.positions
-        index = torch.as_tensor(batch.positions + getattr(table, "offset", 0), device=output.device)
-        return blend(table.weight[index], batch.position_t).to(output.dtype)
+        ends = weight_of(table)[torch.as_tensor(batch.positions + getattr(table, "offset", 0))]
+        return blend(ends, batch.position_t).to(output)
 
     hooks: list[tuple[Any, Callable[..., Any]]] = []
     if batch.blends_tokens:
@@ -93,7 +95,15 @@ def blending(tables: Tables, batch: Batch, edit: Edit | None) -> Iterator[None]:
         hooks.append((tables.positions.register_forward_hook, blend_positions))
     if edit is not None:
         hooks.append((tables.tokens[0].register_forward_hook, lambda _, output: edit(output)))
+    calls: list[object] = []
+    if hooks:
+        hooks.append((tables.tokens[0].register_forward_pre_hook, lambda _: calls.append(None)))
     with ExitStack() as held:
         for register, hook in hooks:
             held.enter_context(hooked(register, hook))
         yield
+    if hooks and not calls:
+        raise InputError(
+            "the model's forward pass skips the hooks on its input embeddings, as compiled code "
+            "does; leave it uncompiled, or compile it with torch.compile(model)"
+        )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from iclbounds.adapters.huggingface import _noise
+from iclbounds.adapters.huggingface import _noise, _routing
 from iclbounds.adapters.huggingface._checked import CheckedPasses
 from iclbounds.adapters.huggingface._embeddings import Edit
 from iclbounds.adapters.huggingface._network import Network, token_log_probs
@@ -57,7 +57,9 @@ def _norms(passes: CheckedPasses, prompt: Encoded, found: _Differentiated) -> In
         own, inside = found.embeddings[slots], torch.zeros_like(found.gradient)
         # With no gradient at all, no direction may change the answer.
         inside[slots] = found.gradient[slots] if whole else own.flip(-1)
-        _check_slope(network, prompt_row(prompt), inside[None], whole, float(own.float().norm()))
+        reach = float(own.float().norm())
+        with _routing.held(network):
+            _check_slope(network, prompt_row(prompt), inside[None], whole, reach)
         passes.record("gradient", 1, 1, passed=True)
     return InstructionGradient(log_prob, math.exp(log_prob) * whole, whole, float(norms.mean()))
 
@@ -97,7 +99,7 @@ def _check_slope(
     unit = torch.nn.functional.normalize(direction.float().flatten(1), eps=1e-30).view(
         direction.shape
     )
-    noise = _noise.allowance(network, row)
+    noise = _noise.allowance(network, row)  # its first pass, the unmoved one, picks the experts
 
     def moved(step: float) -> float:
         def edit(embeddings: torch.Tensor) -> torch.Tensor:

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from iclbounds.adapters.huggingface._architecture import check_transformers, refuse_encoder
-from iclbounds.adapters.huggingface.devices import choose_device, is_out_of_memory
+from iclbounds.adapters.huggingface.devices import choose_device, is_out_of_memory, refuse_unusable
 from iclbounds.adapters.tokenizer_files import load_tokenizer
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
@@ -52,8 +52,10 @@ def load(
     spread = options.get("device_map") is not None
     if spread and device is not None:
         raise InputError(f"give device or device_map, not both; got device={device!r}")
-    if not spread:  # so that the weights do not pass through the host's memory all at once
-        options["device_map"] = {"": choose_device(device)}
+    if spread:
+        refuse_unusable(options["device_map"], precision)
+    else:  # so that the weights do not pass through the host's memory all at once
+        options["device_map"] = {"": choose_device(device, precision)}
     hub_keys = ("cache_dir", "token", "local_files_only", "subfolder", "trust_remote_code")
     # Left unset, transformers would stop to ask whether to run a repository's code.
     options = {"revision": revision, "trust_remote_code": False, **options}

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,11 +11,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from iclbounds.adapters.huggingface import _embeddings
+from iclbounds.adapters.huggingface import _compiled, _embeddings, _kernels
 from iclbounds.adapters.huggingface._architecture import Architecture
 from iclbounds.adapters.huggingface._masks import attention_masks
 from iclbounds.adapters.huggingface._rows import Batch, Row
-from iclbounds.adapters.huggingface.devices import BatchSize, is_out_of_memory
+from iclbounds.adapters.huggingface.devices import (
+    BatchSize,
+    input_device,
+    is_out_of_memory,
+    refuse_after_fork,
+)
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
@@ -42,11 +47,12 @@ class Network:
     def __init__(self, model: Any, batch_tokens: int | None) -> None:
         self.architecture = Architecture(model)
         self.model: Any = model
-        self.batch_size = BatchSize(batch_tokens, partial(_device_of, model))
+        self.batch_size = BatchSize(batch_tokens, partial(input_device, model))
         self._tables: _embeddings.Tables | None = None
         self._keeps_logits = "logits_to_keep" in self.architecture.arguments
         self._cache_name = "cache" if "cache" in self.architecture.arguments else "past_key_values"
-        self._gathers = not hasattr(model, "_orig_mod")  # a hook would undo torch.compile
+        self._gathers = True
+        self._compiled: list[_compiled.CompiledCall] = []
 
     @property
     def _embedding_weight(self) -> torch.Tensor:
@@ -60,7 +66,7 @@ class Network:
     @property
     def device(self) -> torch.device:
         """Where the inputs go."""
-        return _device_of(self.model)
+        return input_device(self.model)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -70,14 +76,7 @@ class Network:
     @property
     def epsilon(self) -> float:
         """The relative rounding of a matrix product, with TF32 and autocast counted."""
-        dtype, device = self.dtype, self.device.type
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-            dtype = torch.get_autocast_dtype(device)
-        if dtype == torch.float32 and device == "cuda":
-            matmul = torch.backends.cuda.matmul
-            if getattr(matmul, "fp32_precision", None) == "tf32" or matmul.allow_tf32:
-                dtype = torch.float16  # as many digits as TF32
-        return torch.finfo(dtype).eps
+        return _kernels.epsilon(self.dtype, self.device)
 
     @property
     def setup(self) -> Hashable:
@@ -88,16 +87,22 @@ class Network:
     @contextmanager
     def measuring(self) -> Iterator[None]:
         """Take the model for this thread with dropout off, and give each module its mode back."""
+        refuse_after_fork(self.device.type)
         with _LOCKS.setdefault(self.model.get_input_embeddings(), threading.RLock()):
+            self._compiled = _compiled.compiled_calls(self.model)
             training = [module for module in self.model.modules() if module.training]
             try:
                 for module in training:
                     module.training = False
-                with torch.no_grad():
+                with torch.no_grad(), _kernels.CUDNN_ATTENTION.left_out(self.device):
                     yield
             finally:
                 for module in training:
                     module.training = True
+
+    def eager(self) -> AbstractContextManager[None]:
+        """Run the model uncompiled, within `measuring`, so that it meets new hooks."""
+        return _compiled.eager(self._compiled)
 
     def refuse_unfit(self, tokens: Sequence[int], positions: int) -> None:
         """Refuse tokens that the model does not have, or more positions than it has."""
@@ -134,9 +139,10 @@ class Network:
         if self._tables is None or self._tables.tokens[0] is not self.model.get_input_embeddings():
             tokens = self.tensor([[self.n_tokens // 4, self.n_tokens // 8]])
             inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-            self._tables = _embeddings.find_tables(
-                self.model, tokens, lambda: self._forward(**inputs, use_cache=False)
-            )
+            with self.eager():
+                self._tables = _embeddings.find_tables(
+                    self.model, tokens, lambda: self._forward(**inputs, use_cache=False)
+                )
         return self._tables
 
     def _inputs(self, batch: Batch) -> dict[str, Any]:
@@ -181,8 +187,8 @@ class Network:
     ) -> Iterator[torch.Tensor]:
         width, kept = batch.t.shape[1], np.unique(np.concatenate([row.reads for row in rows]))
         if self._keeps_logits and not self.architecture.virtual_tokens:
-            # On the CPU an index works on any device, and the head may be on another GPU.
-            inputs["logits_to_keep"] = torch.as_tensor(kept)
+            # accelerate would move a tensor to the first GPU, and this indexes one on the last.
+            inputs["logits_to_keep"] = kept
         logits = self._forward(**inputs, use_cache=False).logits
         if logits.shape[1] >= width:  # all of them, after those of any virtual tokens
             logits, kept = logits[:, -width:], np.arange(width)
@@ -198,9 +204,14 @@ class Network:
     ) -> Sequence[torch.Tensor]:
         batch = Batch(rows)
         inputs = self._inputs(batch)
-        with _embeddings.blending(self.tables, batch, edit):
-            # A row alone never gathers, so the self-check compares the two ways.
-            tries = self._gathers and len(rows) > 1
+        is_hooked = batch.blends_tokens or batch.moves or edit is not None
+        with (
+            _embeddings.blending(self.tables, batch, edit),
+            self.eager() if is_hooked else nullcontext(),
+        ):
+            # A row alone never gathers, so the self-check compares the two ways. Nor does a
+            # compiled model, which would skip the hook.
+            tries = self._gathers and len(rows) > 1 and not self._compiled
             if tries and (gathered := self._gathered_logits(rows, batch, inputs)):
                 return gathered
             kept = list(self._kept_logits(rows, batch, inputs))
@@ -234,7 +245,7 @@ class Network:
             attention_mask=masks,
             use_cache=True,
             **{self._cache_name: cache},
-            **({"logits_to_keep": torch.as_tensor(reads)} if self._keeps_logits else {}),
+            **({"logits_to_keep": reads} if self._keeps_logits else {}),
         ).logits[0]
         return self._usable(logits if self._keeps_logits else logits[torch.as_tensor(reads)])
 
@@ -282,11 +293,6 @@ class Network:
         self._refuse_unless(table[2].all())
         parts = np.split(table, np.cumsum(sizes[:-1]), axis=1)
         return [Scores(values, greedy.astype(bool)) for values, greedy, _ in parts]
-
-
-def _device_of(model: Any) -> torch.device:
-    device = model.get_input_embeddings().weight.device
-    return torch.device("cpu") if device.type == "meta" else device  # offloaded weights
 
 
 def _widened(logits: torch.Tensor) -> torch.Tensor:

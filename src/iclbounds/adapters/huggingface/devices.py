@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,19 +16,80 @@ _Result = TypeVar("_Result")
 _BATCH_TOKENS = {"cuda": 16384, "mps": 4096}
 _BATCH_TOKENS_ELSEWHERE = 2048
 _CALLS_BEFORE_GROWING = 8
+# Only torch's own allocator for GPUs has an error class for it.
+_LACK_OF_MEMORY = (
+    "out of memory",  # CUDA's runtime, and MPS
+    "_ALLOC_FAILED",  # cuBLAS, cuDNN 8 and their kin
+    "_ALLOCATION_FAILED",  # cuDNN 9
+    "Invalid buffer size",  # MPS, for one tensor that is too large
+    "DefaultCPUAllocator",
+    "std::bad_alloc",
+)
+_STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")
 
 
-def choose_device(device: Any) -> torch.device:
-    """Return `device` if it works here; for None, CUDA or MPS if present, else the CPU."""
+def _default_kind() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _kind(place: Any) -> str:
+    """Return the type of a device, or of an entry of a device map, without starting it."""
+    is_any_gpu = isinstance(place, int) or place in _STRATEGIES
+    return _default_kind() if is_any_gpu else str(place).partition(":")[0]
+
+
+def refuse_after_fork(kind: str) -> None:
+    """Refuse a type of GPU that this process's parent had started when it forked."""
+    if kind in ("cuda", "mps") and getattr(torch, kind)._is_in_bad_fork():
+        raise InputError(
+            f"{kind.upper()} cannot be used in a process that was forked after its parent had "
+            'used it; start workers with multiprocessing.get_context("spawn"), or use threads'
+        )
+
+
+def refuse_unusable(places: Any, dtype: torch.dtype) -> None:
+    """Refuse a device, or a device map, on which weights of this type cannot run."""
+    for kind in map(_kind, places.values() if isinstance(places, Mapping) else [places]):
+        refuse_after_fork(kind)
+        if kind == "mps" and dtype == torch.float64:
+            raise InputError('MPS has no float64; use dtype="float32", or device="cpu"')
+
+
+def choose_device(device: Any, dtype: torch.dtype) -> torch.device:
+    """Return `device` if it works here; for None, a GPU that has this type, else the CPU."""
     if device is None:
-        if torch.cuda.is_available():
-            return torch.device("cuda")
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+        kind = _default_kind()
+        device = "cpu" if kind == "mps" and dtype == torch.float64 else kind
+        refuse_after_fork(device)
+        return torch.device(device)
+    refuse_unusable(device, dtype)
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"device {device!r} cannot be used here: {reason}") from None
+
+
+def input_device(model: Any) -> torch.device:
+    """Return where the input embedding runs, which for offloaded weights is not where they lie."""
+    table = model.get_input_embeddings()
+    if not table.weight.is_meta:
+        return table.weight.device
+    hooks = (getattr(module, "_hf_hook", None) for module in table.modules())
+    places = (getattr(hook, "execution_device", None) for hook in hooks)
+    return torch.device(next((place for place in places if place is not None), "cpu"))
+
+
+def weight_of(module: Any) -> torch.Tensor:
+    """Return a module's weight. One that is offloaded has no values between its calls."""
+    if not module.weight.is_meta:
+        return module.weight
+    from accelerate.utils import align_module_device
+
+    with align_module_device(module):
+        return module.weight
 
 
 def claim_gpu() -> tuple[str, BaseFileLock] | None:
@@ -56,14 +117,16 @@ def use_cores(count: int) -> None:
 
 
 def free_memory() -> None:
-    """Hand the memory of a model that is gone back to the GPU."""
+    """Hand the memory that torch holds and no longer uses back to the GPU."""
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Return whether a GPU ran out of memory; MPS says so only in its message."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+    """Return whether the GPU or the host ran out of memory, which says nothing of the model."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return any(words in str(error) for words in _LACK_OF_MEMORY)
 
 
 class BatchSize:
@@ -80,14 +143,14 @@ class BatchSize:
         return max(1, most >> self._halvings)
 
     def within_memory(self, work: Callable[[], _Result]) -> _Result:
-        """Run `work`, with smaller batches each time that the GPU runs out of memory."""
+        """Run `work`, with smaller batches each time that memory runs out."""
         if self._halvings and self._calm_calls >= _CALLS_BEFORE_GROWING:
             self._halvings, self._calm_calls = self._halvings - 1, 0
         before = self._halvings
         while True:
             try:
                 result = work()
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or self.tokens == 1:
                     self._halvings = before  # the size was not the cause
                     raise
@@ -95,3 +158,4 @@ class BatchSize:
             else:
                 self._calm_calls += 1
                 return result
+            free_memory()  # cuBLAS allocates for itself, and cannot take from torch's cache
