@@ -16,7 +16,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 if importlib.util.find_spec("torch") is None:
-    collect_ignore = ["src/iclbounds/adapters", "tests/adapters"]
+    collect_ignore = [
+        "src/iclbounds/adapters",
+        "src/iclbounds/backends/huggingface",
+        "tests/adapters",
+    ]
 
 
 def pytest_collection_modifyitems(items):

@@ -62,3 +62,9 @@ def run_python(code, **options):
 def without(*modules):
     """Return code that makes these modules look as if they were not installed."""
     return f"import sys; sys.modules.update(dict.fromkeys({modules!r}))\n"
+
+
+def n_answers(checkpoint):
+    """Return how many answers the whole lines of a checkpoint hold."""
+    lines = checkpoint.read_text().split("\n")[:-1] if checkpoint.exists() else []
+    return sum(len(json.loads(line).get("answers", ())) for line in lines)

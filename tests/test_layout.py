@@ -42,10 +42,14 @@ def test_a_private_name_stays_in_its_package():
     assert strays == []
 
 
-def test_the_engine_knows_no_measurement():
-    engine = [file for name, file in FILES.items() if name.startswith("iclbounds.studies.engine")]
-    used = {name for file in engine for name in imported(file) if ".studies." in name}
-    assert [name for name in used if ".studies.engine" not in name] == []
+def test_the_runner_knows_no_measurement_by_name():
+    from iclbounds.studies.measurements import built_in
+
+    tables = {each.table for each in built_in()} - {"tokens"}
+    for name, file in FILES.items():
+        if name.startswith("iclbounds.runs") and ".legacy" not in name:
+            nodes = ast.walk(ast.parse(file.read_text()))
+            assert not tables & {node.value for node in nodes if isinstance(node, ast.Constant)}
 
 
 def test_whatever_a_public_function_returns_has_a_type_that_can_be_imported():

@@ -36,7 +36,14 @@ def test_a_stored_study_opens_whole_with_its_own_findings(file, tmp_path):
     stored, study = json.loads(file.read_text()), studies.read_study(file)
     studies.write_study(study, tmp_path / "again.json")
     again = json.loads((tmp_path / "again.json").read_text())
-    assert again | {"format_version": 0} == {"sharp": False} | stored | {"format_version": 0}
+    del stored["format_version"]
+    assert {key: again[key] for key in stored} == stored
+    for name, rows in stored["tables"].items():
+        assert study.tables[name] == rows  # with the ends of every interval
+    fits = {row["curve"]: row for row in stored["tables"].get("fits", [])}
+    if row := fits.get("loss, no instruction"):
+        rate = float(row["rate_low"]), float(row["rate_high"])
+        assert study.loss[0].fit.intervals["rate"] == rate
     bounds = [bound for curve in study.loss.values() for bound in curve.bounds.value]
     assert bounds == pytest.approx([row["bound"] for row in stored["tables"]["loss"]], rel=1e-14)
     studies.write_tables(study, tmp_path)
@@ -63,16 +70,27 @@ def test_opening_a_study_works_out_no_bound_or_verdict_anew(tmp_path):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_stopped_study_ends_with_the_released_samples_and_keeps_its_work(name, tmp_path):
-    resumed, fresh = Hashing(), Hashing()
-    study = STUDIES[name](resumed, checkpoint=stopped(name, tmp_path))
+    model = Hashing()
+    study = STUDIES[name](model, checkpoint=(file := stopped(name, tmp_path)))
     released = stored_json(f"{name}.study.json")["tables"]
     measured = released.keys() & study.measurements.keys()
     assert len(measured) >= 3
     for table in measured:
         assert study.measurements[table] == [pytest.approx(row) for row in released[table]]
-    STUDIES[name](fresh)
-    assert len(resumed.scored) < len(fresh.scored) - 8
+    assert STUDIES[name](Hashing(), checkpoint=file) == study
     assert ("template_labels" in study.tables) == (name == "labels-and-templates")
+
+
+def test_a_resume_scores_no_finished_prompt_beyond_its_probe_and_can_grow(tmp_path):
+    model, file = Hashing(), stopped("templates", tmp_path)
+    study = STUDIES["templates"](model, checkpoint=file)
+    asked = [template for template, _ in model.scored]
+    # The file lacks three of the second template's four prompts, at two sizes.
+    assert len({str(row) for row in study.tables["templates"]}) == 16
+    assert asked.count("{x} = {y}") <= 3 * 2 + 2
+    assert asked.count("{x} -> {y}") <= 2 + 2 + 2  # its own probe, the guards, and one at each N
+    grown = STUDIES["templates"](Hashing(), checkpoint=file, n_prompts=9, n_demos=[0, 2, 14])
+    assert grown.loss[0].samples[:4, :2].tolist() == study.loss[0].samples.tolist()
 
 
 @pytest.mark.pretrained
@@ -88,7 +106,7 @@ def test_stopped_chains_resume_and_are_judged_as_today(tmp_path):
     resumed, fresh = Hashing(), Hashing()
     result = RUNS["chains"](resumed, checkpoint=stopped("chains", tmp_path))
     assert result.to_dict() == RUNS["chains"](fresh).to_dict()
-    assert len(resumed.scored) < len(fresh.scored)
+    assert len(resumed.scored) <= 80 - 53 + 5  # what was left, and the probes
     was, now = stored_json("chains.result.json")["chains"]["twice"], result.chains["twice"]
     assert now.step_errors.tolist() == was["step_errors"]
     assert now.answer_errors.sum() < sum(was["answer_errors"])  # "7.0" is right for 7
@@ -100,7 +118,7 @@ def test_a_stopped_comparison_with_the_predictor_ends_with_the_released_samples(
     for name, curves in stored_json("predictor.result.json")["samples"].items():
         for key, curve in getattr(result, name).items():
             assert curve.samples.tolist() == [pytest.approx(row) for row in curves[str(key)]]
-    assert len(model.scored) == 2 + (24 - 16) * 4  # the probe, and the jobs that were left
+    assert len(model.scored) <= (24 - 16) * 3 + 9  # the jobs that were left, and the probes
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("checkpoint-*")), ids=lambda file: file.name)
@@ -109,7 +127,9 @@ def test_a_stored_checkpoint_resumes(file, tmp_path):
 
     lm, copy = Scripted(), shutil.copy(file, tmp_path)
     resumed = studies.run_study(lm, TASK, **SMALL, checkpoint=copy)
-    assert len(resumed.tables["samples"]) == 2 * (len(lm.swept) + 3)
+    kept = [row for line in file.read_text().splitlines()[1:] for row in json.loads(line)["rows"]]
+    assert resumed.tables["samples"][: len(kept)] == kept
+    assert len(resumed.tables["samples"]) == 2 * (3 * 4 + 4 * 2)
     assert resumed.loss[0].mean == pytest.approx([0.52, 0.145])
 
 

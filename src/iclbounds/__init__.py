@@ -8,6 +8,18 @@ from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.approx.monte_carlo import MonteCarloResult, bernstein_monte_carlo
+from iclbounds.bayes.demos.guarantees import (
+    burn_in,
+    demos_necessary,
+    demos_needed,
+    finite_sample_bound,
+)
+from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.predictor.posterior import Posterior
+from iclbounds.bayes.regression import RegressionModel, RegressionPosterior
+from iclbounds.bayes.simulation.trajectories import Simulation
+from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.theorems.constants import Constants
 from iclbounds.bayes.theorems.convergence import (
     gradient_bound,
@@ -17,14 +29,6 @@ from iclbounds.bayes.theorems.convergence import (
     sensitivity_bound,
 )
 from iclbounds.bayes.theorems.cube import CubeAudit, audit_cube
-from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.demos.guarantees import (
-    burn_in,
-    demos_necessary,
-    demos_needed,
-    finite_sample_bound,
-)
-from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.theorems.mixed import (
     instruction_ball_bound,
     mixed_instruction_bound,
@@ -32,10 +36,6 @@ from iclbounds.bayes.theorems.mixed import (
     mixed_instruction_lipschitz_bound,
     mixed_instruction_odds_bound,
 )
-from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.predictor.posterior import Posterior
-from iclbounds.bayes.regression import RegressionModel, RegressionPosterior
-from iclbounds.bayes.simulation.trajectories import Simulation
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.confidence.intervals import difference_interval, mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound

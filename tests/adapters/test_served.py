@@ -15,7 +15,8 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 
 import iclbounds as ib
 from iclbounds import studies
-from iclbounds.adapters import LanguageModel, ServedModel, ServerError, defaults
+from iclbounds.adapters import LanguageModel, ServedModel, ServerError
+from iclbounds.adapters.base import backend_of
 from iclbounds.cli import main
 from tests.servers import free_port
 from tests.stand_in_server import StandIn, serving
@@ -392,10 +393,10 @@ def test_a_chain_goes_on_from_its_right_steps_as_a_local_model_does(has_tokenize
     prompt = ib.Prompt([], "Peru", ("Lima", "Rome", "Paris"))
     with serving(server := StandIn()) as url:
         served = ServedModel(url, tokenizer=tokenizer() if has_tokenizer else None)
-        found = defaults.continuations(served, [(prompt, 2)], 1)
+        found = backend_of(served).continuations([(prompt, 2)], 1)
     ids = tokenizer()("Peru -> Lima; Rome;")["input_ids"]
     written = tokenizer().decode(server.model(torch.tensor([ids])).logits[0, -1].argmax())
-    local = defaults.continuations(LanguageModel(server.model, tokenizer()), [(prompt, 2)], 1)
+    local = backend_of(LanguageModel(server.model, tokenizer())).continuations([(prompt, 2)], 1)
     assert found == local == [(f"Lima; Rome;{written}", False)]
 
 

@@ -13,8 +13,10 @@ import torch
 import iclbounds as ib
 from iclbounds import studies
 from iclbounds.adapters import LanguageModel
+from iclbounds.adapters.base import backend_of
 from tests import zoo
 from tests.studies.test_study import SMALL, TASK, Scripted
+from tests.support import n_answers
 from tests.tiny_models import CAPITALS, tiny_model, tokenizer
 
 FEW = {"n_prompts": 3, "n_demos": [0, 2]}
@@ -50,7 +52,7 @@ def test_a_second_study_on_one_checkpoint_is_refused_until_the_first_ends(tmp_pa
 
     first = studies.run_study(StartsAnother(), **given)
     assert len(refusals) > 1
-    assert first == studies.run_study(Scripted(stop_after=0), **given)
+    assert first == studies.run_study(Scripted(), **given)
     assert [file.name for file in tmp_path.iterdir()] == ["c.jsonl"]
 
 
@@ -62,22 +64,22 @@ def test_a_killed_study_leaves_no_lock_even_if_its_worker_lives_on(tmp_path):
     workers = context.SimpleQueue()
 
     class Killed(Scripted):
-        def sweep(self, prompt, n_demos):
-            if len(self.swept) == 3:
+        def log_prob(self, prompts, share_prefixes=False):
+            if self.scored:
                 if os.fork() == 0:
                     workers.put(os.getpid())
                     time.sleep(60)
                 os.kill(os.getpid(), signal.SIGKILL)
-            return super().sweep(prompt, n_demos)
+            return super().log_prob(prompts)
 
     study = context.Process(target=studies.run_study, args=(Killed(),), kwargs=given)
     study.start()
     worker = workers.get()
     try:
         study.join()
-        resumed, whole = Scripted(), Scripted()
-        assert studies.run_study(resumed, **given) == studies.run_study(whole, TASK, **SMALL)
-        assert resumed.swept == whole.swept[3:]
+        assert studies.run_study(Scripted(), **given) == studies.run_study(
+            Scripted(), TASK, **SMALL
+        )
     finally:
         os.kill(worker, signal.SIGKILL)
 
@@ -85,7 +87,7 @@ def test_a_killed_study_leaves_no_lock_even_if_its_worker_lives_on(tmp_path):
 def test_another_delta_or_tolerance_resumes(tmp_path):
     given, limits = {"task": TASK, **SMALL}, {"delta": 0.2, "tolerance": 0.4}
     studies.run_study(Scripted(), **given, checkpoint=tmp_path / "c")
-    again = studies.run_study(Scripted(stop_after=0), **given, **limits, checkpoint=tmp_path / "c")
+    again = studies.run_study(Scripted(), **given, **limits, checkpoint=tmp_path / "c")
     assert again == studies.run_study(Scripted(), **given, **limits)
 
 
@@ -98,13 +100,13 @@ def test_a_large_seed_is_named(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda header, job: job.update(job=10**6),
-        lambda header, job: job.update(job=-1),
-        lambda header, job: job["rows"].pop(),
-        lambda header, job: job["rows"][0].update(log_prob="much"),
-        lambda header, job: job["rows"][0].update(query="another"),
-        lambda header, job: header.update(probe=None),
-        lambda header, job: header["probe"].update(log_probs=["a"]),
+        lambda header, line: line.update(op="other"),
+        lambda header, line: line["answers"].update(key=["much", None]),
+        lambda header, line: line["answers"].update(key=[0.5, None]),
+        lambda header, line: line["answers"].update(key=-1),
+        lambda header, line: header.update(model=None),
+        lambda header, line: header["draws"].update({"query/0": [-1]}),
+        lambda header, line: header["draws"].update({"query/0": [40]}),
     ],
 )
 def test_a_damaged_line_is_named(damage, tmp_path):
@@ -113,7 +115,7 @@ def test_a_damaged_line_is_named(damage, tmp_path):
     lines = [json.loads(line) for line in file.read_text().splitlines()]
     damage(*lines[:2])
     file.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    with pytest.raises(ib.InputError, match=r"is damaged|line 2 is not a finished job"):
+    with pytest.raises(ib.InputError, match=r"(line 2|first line|query/0) is damaged"):
         studies.run_study(Scripted(), TASK, **FEW, checkpoint=file)
 
 
@@ -131,7 +133,7 @@ def test_a_half_precision_resume_after_noise_on_the_weights_is_refused(tmp_path)
     ("other", "message"),
     [
         (lambda: tiny(spoil_an_unread_weight(tiny_model("llama"))), "fingerprint"),
-        (lambda: tiny(tiny_model("llama", rms_norm_eps=0.1)), "had the log-probabilities"),
+        (lambda: tiny(tiny_model("llama", rms_norm_eps=0.1)), "had the log-probability"),
         (lambda: tiny(stop=""), "stop was None and is now ''"),
     ],
 )
@@ -143,14 +145,14 @@ def test_any_other_model_is_refused(other, message, tmp_path):
 
 def test_the_fingerprint_follows_the_weights_and_not_where_they_are(tmp_path):
     model = tiny_model("llama", tie_word_embeddings=True)
-    folder, expected = saved(model, tmp_path / "m"), tiny(model).inspector.fingerprint()
+    folder, expected = saved(model, tmp_path / "m"), backend_of(tiny(model)).fingerprint()
     places = {"model.layers": "disk"} | dict.fromkeys(
         ["model.embed_tokens", "model.norm", "model.rotary_emb", "lm_head"], "cpu"
     )
     offloaded = LanguageModel.load(folder, device_map=places, offload_folder=tmp_path / "offload")
     assert any(weight.is_meta for weight in offloaded.model.parameters())
     for lm in (LanguageModel.load(folder), offloaded, tiny(torch.compile(model, backend="eager"))):
-        assert lm.inspector.fingerprint() == expected
+        assert backend_of(lm).fingerprint() == expected
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -158,29 +160,22 @@ def test_the_fingerprint_sees_quantised_layers():
     def quantised(change):
         model = tiny_model("llama")
         model.model.layers[1].mlp.up_proj.weight.data[0, 0] += change
-        return tiny(torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})).inspector
+        return backend_of(tiny(torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})))
 
     assert quantised(0).fingerprint() == quantised(0).fingerprint() != quantised(0.1).fingerprint()
 
 
 def test_weights_that_change_during_a_study_stop_it(tmp_path):
-    class Trained(LanguageModel):
-        sweeps = 0
+    file, lm = tmp_path / "c", tiny(batch_tokens=1)
 
-        def sweep(self, prompt, **options):
-            self.sweeps += 1
-            if self.sweeps == 2:
-                self.model.lm_head.weight.data *= 1.01
-            return super().sweep(prompt, **options)
+    def train(*_):
+        if file.exists():  # the trial is over
+            lm.model.lm_head.weight.data *= 1.01
 
+    lm.model.register_forward_hook(train)
     with pytest.raises(ib.InputError, match="the model changed during the study"):
-        studies.run_study(
-            Trained(tiny_model("llama"), tokenizer(), batch_tokens=1),
-            CAPITALS,
-            **FEW,
-            checkpoint=tmp_path / "c",
-        )
-    assert len((tmp_path / "c").read_text().splitlines()) == 2
+        studies.run_study(lm, CAPITALS, **FEW, checkpoint=file)
+    assert n_answers(file) == 2  # those of the trial
 
 
 class InTurn(Executor):

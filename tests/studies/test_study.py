@@ -24,7 +24,7 @@ class Scripted:
 
     def __init__(self, name="scripted", factor=1.0, stop_after=None):
         self.metadata = {"model": name, "dtype": "float32", "template": "{x} -> {y}"}
-        self.factor, self.stop_after, self.swept = factor, stop_after, []
+        self.factor, self.stop_after, self.scored = factor, stop_after, []
 
     def log_q(self, prompt):
         misled = "wrong" in str(prompt.instruction or prompt.instructions)
@@ -32,22 +32,27 @@ class Scripted:
         return np.log(self.factor * (q - 0.3 * sum(y == "bad" for _, y in prompt.demos)))
 
     def log_prob(self, prompts, share_prefixes=False):
+        if self.stop_after is not None and len(self.scored) >= self.stop_after:
+            raise KeyboardInterrupt
+        self.scored += prompts
         return np.array([self.log_q(prompt) for prompt in prompts])
 
-    def sweep(self, prompt, n_demos):
-        if len(self.swept) == self.stop_after:
-            raise KeyboardInterrupt
-        self.swept.append(prompt)
-        return self.log_prob([prompt.first(n) for n in n_demos])
-
     def token_scores(self, prompts, share_prefixes):
-        return [TokenScores((p.answer,), self.log_prob([p]), [True], (0,)) for p in prompts]
+        return [TokenScores((p.answer,), [self.log_q(p)], [True], (0,)) for p in prompts]
 
     def instruction_gradient(self, prompt):
         return InstructionGradient(self.log_q(prompt), 1.0, 2.0, 3.0 + len(prompt.demos))
 
     def path(self, anchor, test):
         return ib.PathSamples([0, 1], [0, 1 - np.exp(self.log_q(test))])
+
+
+class Drawn(studies.Measurement):
+    """Keeps the prompts of each format."""
+
+    def requests(self, draws):
+        self.prompts = {format: draws.prompts(format) for format in draws.formats}
+        return []
 
 
 def test_the_curves_their_bounds_and_the_least_n():
@@ -82,10 +87,13 @@ def test_a_dip_under_the_tolerance_does_not_count_until_it_lasts():
 
 def test_each_format_is_built_as_defined_on_the_same_pairs():
     lm = Scripted()
-    studies.run_study(lm, TASK, **{**SMALL, "n_prompts": 1, "n_other": 1, "n_demos": [16]})
-    assert len({(p.demos, p.query) for p in lm.swept}) == 1
-    assert lm.swept[0].instruction is None
-    for format, prompt in enumerate(lm.swept[1:], 1):
+    sizes = {"n_prompts": 1, "n_other": 1, "n_demos": [16]}
+    studies.run_study(lm, TASK, **SMALL | sizes, also=[drawn := Drawn()])
+    prompts = [each for (each,) in drawn.prompts.values()]
+    assert set(lm.scored) == set(prompts)
+    assert len({(p.demos, p.query) for p in prompts}) == 1
+    assert prompts[0].instruction is None
+    for format, prompt in enumerate(prompts[1:], 1):
         allowed = set(WORDINGS["correct" if format % 2 else "incorrect"])
         assert prompt.repeat == (format in (3, 4))
         assert set(prompt.instructions) == allowed if format > 4 else prompt.instruction in allowed
@@ -93,17 +101,17 @@ def test_each_format_is_built_as_defined_on_the_same_pairs():
 
 def test_the_query_is_never_shown_even_if_it_is_in_the_task_twice():
     lm, task = Scripted(), [*TASK[:5], ("X0 ", "other"), TASK[1]]
-    study = studies.run_study(lm, task, n_prompts=350)
+    study = studies.run_study(lm, task, n_prompts=350, also=[drawn := Drawn()])
     assert study.loss[0].n_demos == (0, 1, 2, 4)
-    for prompt in lm.swept:
+    for prompt in lm.scored:
         assert prompt.query.strip().lower() not in [x.strip().lower() for x, _ in prompt.demos]
-    assert 70 < sum(prompt.query == "x1" for prompt in lm.swept) < 130
+    assert 70 < sum(prompt.query == "x1" for prompt in drawn.prompts[0]) < 130
 
 
 def test_the_query_is_never_shown_in_another_unicode_form():
     lm, task = Scripted(), [("caf\u00e9", "a"), ("CAFE\u0301", "b"), *TASK[:2]]
-    studies.run_study(lm, task, n_prompts=40, n_demos=[2])
-    asked = [prompt for prompt in lm.swept if prompt.answer in ("a", "b")]
+    studies.run_study(lm, task, n_prompts=40, n_demos=[2], also=[drawn := Drawn()])
+    asked = [prompt for prompt in drawn.prompts[0] if prompt.answer in ("a", "b")]
     assert len(asked) > 10
     assert all(set(prompt.demos) == set(TASK[:2]) for prompt in asked)
 
@@ -143,25 +151,13 @@ def test_candidates_are_compared_on_held_out_queries_and_may_be_too_close_to_tel
     )
 
 
-def test_a_stopped_study_resumes_without_repeating_work(tmp_path):
-    file, whole, resumed = tmp_path / "c.jsonl", Scripted(), Scripted()
-    with pytest.raises(KeyboardInterrupt):
-        studies.run_study(Scripted(stop_after=7), TASK, **SMALL, checkpoint=file)
-    with file.open("ab") as stream:
-        stream.write(b'{"job": 9, "rows": [{"form')
-    expected = studies.run_study(whole, TASK, **SMALL)
-    assert studies.run_study(resumed, TASK, **SMALL, checkpoint=file) == expected
-    assert resumed.swept == whole.swept[7:]
-    assert studies.run_study(Scripted(stop_after=0), TASK, **SMALL, checkpoint=file) == expected
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"n_prompts": 5}, "n_prompts was 4 and is now 5"),
+        ({"n_orderings": 5}, "n_orderings was 2 and is now 5"),
         ({"correct": "new"}, "correct was"),
         ({"rng": 1}, "the seed .* was 0 and is now 1"),
-        ({"task": [(x, "z") for x, _ in TASK]}, "prompts_digest was"),
+        ({"task": [(x, "z") for x, _ in TASK]}, "task_digest was"),
         ({"model": Scripted(factor=0.9)}, "another model"),
     ],
 )

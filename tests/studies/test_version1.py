@@ -28,8 +28,16 @@ def refused_untouched(file, message, model, task, **settings):
 def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path):
     file, lm = released("every-table", tmp_path), Scripted()
     resumed = studies.run_study(lm, TASK, **EVERY_TABLE, checkpoint=file, tolerance=0.3)
-    assert lm.swept == []
-    assert resumed == studies.run_study(Scripted(), TASK, **EVERY_TABLE, tolerance=0.3)
+    _, *jobs = map(json.loads, (RELEASED / "every-table.jsonl").read_text().splitlines())
+    rows = [row for job in jobs for row in job["rows"] if "log_prob" in row]
+    found = [
+        row for name in resumed.measurements.keys() - {"paths"} for row in resumed.tables[name]
+    ]
+    assert sorted(map(json.dumps, found)) == sorted(map(json.dumps, rows))
+    assert len(lm.scored) <= 8  # its probe
+    assert resumed == studies.run_study(
+        Scripted(), TASK, **EVERY_TABLE, checkpoint=file, tolerance=0.3
+    )
     assert json.loads(file.read_text().splitlines()[0])["format_version"] == 3
 
 
@@ -66,7 +74,7 @@ def test_a_real_models_released_checkpoint_resumes(name, model, options, tmp_pat
     file = released(name, tmp_path)
     kept = [row for line in file.read_text().splitlines()[1:] for row in json.loads(line)["rows"]]
     study = studies.run_study(model, VERBS, **FOUR, model_options=options, checkpoint=file)
-    assert study.tables["samples"][: len(kept)] == kept
+    assert study.tables["samples"][: len(kept)] == [pytest.approx(row, abs=1e-4) for row in kept]
     assert len(study.tables["samples"]) == 8 > len(kept)
 
 

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from iclbounds.adapters.function import FunctionModel
-from iclbounds.backends.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
 from iclbounds.adapters.scorer import Scorer
-from iclbounds.backends.server.connection import ServerError
 from iclbounds.adapters.served_model import ServedModel
+from iclbounds.backends.results import InstructionGradient, PaddingEffect, StepErrors, TokenScores
+from iclbounds.backends.server.connection import ServerError
 from iclbounds.core.errors import needs_extra
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import numpy as np
 from iclbounds.backends.base import Backend
 from iclbounds.backends.results import TokenScores
 from iclbounds.backends.scorer import ScorerBackend
-from iclbounds.text.template import USUAL_TEMPLATE
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.text.template import USUAL_TEMPLATE
 
 Prompts = Prompt | Sequence[Prompt]
 _Backend = TypeVar("_Backend", bound=Backend)

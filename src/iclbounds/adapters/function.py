@@ -1,23 +1,16 @@
 """A user's own scoring function as a model."""
 
-import itertools
 import reprlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from iclbounds.adapters.base import Adapter, listed
 from iclbounds.backends.function import FunctionBackend
-from iclbounds.text.layout import Layout
 from iclbounds.backends.results import StepErrors
-from iclbounds.text.text_pairs import TextLayout, TextPair
 from iclbounds.core import checks
-from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.core.version import __version__
+from iclbounds.text.layout import Layout
+from iclbounds.text.text_pairs import TextLayout, TextPair
 
 
 class FunctionModel(Adapter[FunctionBackend]):

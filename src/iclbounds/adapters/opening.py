@@ -17,8 +17,8 @@ class Opened:
         self, name: str, options: Mapping[str, Any], *, is_worker: bool, cores: int | None
     ) -> None:
         with needs_extra("models"):
-            from iclbounds.backends.huggingface import devices
             from iclbounds.adapters.language_model import LanguageModel
+            from iclbounds.backends.huggingface import devices
         self._claim: BaseFileLock | None = None
         is_placed = options.get("device") not in (None, "cuda") or options.get("device_map")
         if is_worker and not is_placed and (claimed := devices.claim_gpu()):

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from iclbounds.backends.results import Continuation, InstructionGradient, StepErrors, TokenScores
 from iclbounds.core.checks import Floats
 from iclbounds.core.prompt import Prompt
-from iclbounds.paths.samples import PathSamples
 
 
 @runtime_checkable

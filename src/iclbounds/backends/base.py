@@ -1,11 +1,10 @@
 """All that a run asks of a model, whatever its kind."""
 
-import copy
 import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +31,12 @@ class Backend(ABC):
     #: The ops of `Request` that it has; "template" if it can take another one; and "n_given" if
     #: it can generate from the right start of a chain.
     operations: frozenset[str]
-    #: How many tokens fill one forward pass, if the model runs in this process.
-    tokens_a_pass: int | None = None
     layout: Layout
+
+    @property
+    def tokens_a_pass(self) -> int | None:
+        """How many tokens fill one forward pass, if the model runs in this process."""
+        return None
 
     @property
     @abstractmethod
@@ -97,9 +99,9 @@ class Backend(ABC):
     def check_path(self, anchor: Prompt, test: Prompt) -> None:  # noqa: B027
         """Refuse two prompts whose path does not fit."""
 
-    def caching_tokens(self) -> Self:
-        """Return a copy that tokenises each prompt once, for the length of one run."""
-        return copy.copy(self)
+    def caching_tokens(self) -> "Backend":
+        """Return the same model for one run, in which it tokenises each prompt once."""
+        return self
 
     def rounding(self, prompts: Sequence[Prompt]) -> list[float]:
         """Return how far rounding is known to move each answer's log-probability, in nats."""

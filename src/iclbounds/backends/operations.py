@@ -77,7 +77,9 @@ OPERATIONS = {
     "step_errors": Operation(_step_errors, ("errors", "is_exact", "n_tokens"), 32),
     "generate": Operation(_generate, ("text", "has_ended", "right_steps"), 32),
     # Enough for prompts of like length to fill their passes.
-    "gradient": Operation(_gradients, ("log_prob", "prob_norm", "log_prob_norm", "token_norm"), 120),
+    "gradient": Operation(
+        _gradients, ("log_prob", "prob_norm", "log_prob_norm", "token_norm"), 120
+    ),
     "path": Operation(_paths, ("slope", "converged", "anchor_loss", "model_slope"), 1),
 }
 
@@ -85,12 +87,17 @@ OPERATIONS = {
 def answered(backend: Backend, batch: Batch) -> dict[str, Any]:
     """Return each request's answer, by its key. The backend has the requests' template."""
     keys = [request.key for group in batch for request in group]
-    return dict(zip(keys, strict(list(OPERATIONS[batch[0][0].op].answer(backend, batch))), strict=True))
+    return dict(
+        zip(keys, strict(list(OPERATIONS[batch[0][0].op].answer(backend, batch))), strict=True)
+    )
 
 
 def lacking(operations: frozenset[str], request: Request) -> str | None:
     """Return why a backend with these operations cannot answer a request, if it cannot."""
-    for needed in (request.op, *(name for name in ("template", "n_given") if name in request.options)):
+    for needed in (
+        request.op,
+        *(name for name in ("template", "n_given") if name in request.options),
+    ):
         if needed not in operations:
             return f"the model has no method {METHODS.get(needed, needed)}"
     return None
@@ -127,5 +134,7 @@ def is_answer(op: Any, value: Any) -> bool:
     """Return whether a stored value can be the answer to this op."""
     if op == "log_prob":  # strict JSON writes infinities as text
         return value == "-inf" or (type(value) in (int, float) and value <= 0)
-    keys = ("error", "loss") if op == "choice" else OPERATIONS[op].keys if op in OPERATIONS else None
+    keys = (
+        ("error", "loss") if op == "choice" else OPERATIONS[op].keys if op in OPERATIONS else None
+    )
     return keys is not None and isinstance(value, dict) and value.keys() >= set(keys)

@@ -1,9 +1,6 @@
 """One question to a model, known by its content."""
 
 import functools
-import hashlib
-import json
-import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +58,9 @@ class Request:
         self, op: str, prompts: Prompt | Sequence[Prompt], options: Mapping[str, Any] | None = None
     ) -> None:
         least, most, allowed = _SHAPES[checks.one_of("op", op, _SHAPES)]
-        listed = (prompts,) if isinstance(prompts, Prompt) else as_items("prompts", prompts, "Prompts")
+        listed = (
+            (prompts,) if isinstance(prompts, Prompt) else as_items("prompts", prompts, "Prompts")
+        )
         for prompt in listed:
             checks.instance("each of prompts", prompt, Prompt)
         if not least <= len(listed) <= most:

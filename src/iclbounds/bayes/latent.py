@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from iclbounds.bayes.predictor import formats
-from iclbounds.bayes.theorems.ball import largest_on_ball
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.predictor.posterior import Posterior, shown_instructions
 from iclbounds.bayes.simulation.draws import PairSource
+from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.bayes.tasks.family import Family, Mixture
+from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.labelled import headings
 from iclbounds.bayes.tasks.symbols import Symbols, distribution
+from iclbounds.bayes.theorems.ball import largest_on_ball
 from iclbounds.bayes.theorems.constants import Constants, constants_of
-from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
-from iclbounds.bayes.predictor.posterior import Posterior, shown_instructions
-from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

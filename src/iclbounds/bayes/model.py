@@ -7,15 +7,15 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from iclbounds.bayes.latent import LatentTaskModel, instruction_model
+from iclbounds.bayes.predictor.posterior import Posterior, posterior_of
 from iclbounds.bayes.simulation.draws import PairSource, TablePairs
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.from_functions import table_arguments
+from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.tasks.labelled import Ordered, in_order
 from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.bayes.tasks.tables import Tables
-from iclbounds.bayes.tasks.instructions import InstructionDensity
-from iclbounds.bayes.latent import LatentTaskModel, instruction_model
-from iclbounds.bayes.predictor.posterior import Posterior, posterior_of
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

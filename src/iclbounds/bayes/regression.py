@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.simulation.draws import LinePairs, PairSource
-from iclbounds.bayes.tasks.family import Mixture
-from iclbounds.bayes.tasks.lines import Lines
-from iclbounds.bayes.tasks.symbols import Symbols, prior_over
-from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.latent import LatentTaskModel, instruction_model
 from iclbounds.bayes.predictor.posterior import Posterior, from_largest, instruction_evidence
+from iclbounds.bayes.simulation.draws import LinePairs, PairSource
+from iclbounds.bayes.tasks.family import Mixture
+from iclbounds.bayes.tasks.instructions import InstructionDensity
+from iclbounds.bayes.tasks.lines import Lines
+from iclbounds.bayes.tasks.symbols import Symbols, prior_over
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.bayes.theorems.cube import CubeAudit, audit_grids
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.theorems.cube import CubeAudit, audit_grids
 from iclbounds.core.prompt import Prompt
 from iclbounds.cot.sampled_chain import ChainAudit, audit_chain
 from iclbounds.files.path_files import read_path

@@ -110,7 +110,7 @@ def read_path(
 def _stored(document: dict[str, Any]) -> PathSamples:
     keys = ["t", "loss", "metadata"]
     versioned.check_envelope(document, "path", FORMAT_VERSION, *keys)
-    return PathSamples(**{key: document.get(key) for key in (*keys, "q0", "q1")})
+    return PathSamples(**{key: document[key] for key in (*keys, "q0", "q1") if key in document})
 
 
 def _numpy_columns(data: bytes, request: Request) -> list[Any]:

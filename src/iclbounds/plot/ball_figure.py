@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from iclbounds.bayes.theorems import mixed
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.theorems import mixed
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError

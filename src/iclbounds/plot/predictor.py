@@ -9,10 +9,10 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.theorems.asymptotic import eq117
-from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
 from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.theorems.asymptotic import eq117
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.plot.figures import BLUE, GREEN, ORANGE, Panels, UsersAxes, literal

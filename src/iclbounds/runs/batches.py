@@ -14,7 +14,9 @@ Group = list[Request]
 Tokens = Mapping[str, tuple[int, ...]]
 
 
-def plan_batches(requests: Iterable[Request], tokens: Tokens, room: int | None) -> list[list[Group]]:
+def plan_batches(
+    requests: Iterable[Request], tokens: Tokens, room: int | None
+) -> list[list[Group]]:
     """Return the groups of each call. With `room`, a call has about so many tokens."""
     by_call = defaultdict(list)
     for request in requests:

@@ -61,9 +61,12 @@ def changed_answer(backend: Backend, request: Request, before: Any, now: Any) ->
     prompt = request.prompts[-1]
     where = f"at N = {len(prompt.demos)}, the query {reprlib.repr(prompt.query)} had"
     old, new = log_prob_in(before), log_prob_in(now)
-    if old is not None and new is not None:
-        if gaps_in_rounding(backend, [prompt], [old], [new])[0] > 1:
-            return f"{where} the log-probability {old:.6g}, and now has {new:.6g}"
+    if (
+        old is not None
+        and new is not None
+        and gaps_in_rounding(backend, [prompt], [old], [new]) > 1
+    ):
+        return f"{where} the log-probability {old:.6g}, and now has {new:.6g}"
     # Rounding can change a text or a slope outright. The log-probabilities speak for such a model.
     if backend.tokens_a_pass is None and isinstance(before, dict):
         for key in before.keys() & now.keys() - {"log_prob", "log_probs", "n_tokens"}:

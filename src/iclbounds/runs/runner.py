@@ -1,10 +1,9 @@
 """Answers each distinct request once."""
 
 import dataclasses
-import queue
 import warnings
 from collections.abc import Callable, Container, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -88,7 +87,8 @@ class Runner:
         self._trial = dataclasses.replace(
             trial,
             requests=requests,
-            needs_fingerprint=trial.needs_fingerprint or bool(store.file or self._source.has_workers),
+            needs_fingerprint=trial.needs_fingerprint
+            or bool(store.file or self._source.has_workers),
             file=store.file,
             stored_model=store.model,
             stored={key: store.entries[key] for key in by_key.keys() & store.entries.keys()},

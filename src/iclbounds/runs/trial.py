@@ -69,7 +69,9 @@ class Trial:
         """Check the model against the requests and the checkpoint."""
         left_out = {}
         for name, own in {**self.requests, **{n: [each] for n, each in self.later.items()}}.items():
-            if reason := next(filter(None, (lacking(held.backend.operations, each) for each in own)), None):
+            if reason := next(
+                filter(None, (lacking(held.backend.operations, each) for each in own)), None
+            ):
                 left_out[name] = self._leave_out(name, reason)
         wanted = {name: own for name, own in self.requests.items() if name not in left_out}
         tokens = self._tokenise(held, wanted)
@@ -80,7 +82,9 @@ class Trial:
         first = next((own for own in wanted.values() if own), [])
         by_length = sorted(first, key=lambda request: len(repr(request.prompts)))
         guards = list(dict.fromkeys(by_length[:1] + by_length[-1:]))
-        earlier = {n: [each for each in own if each.key in self.stored] for n, own in wanted.items()}
+        earlier = {
+            n: [each for each in own if each.key in self.stored] for n, own in wanted.items()
+        }
         answers = self.probe(held, list(dict.fromkeys(guards + probe.one_of_each_kind(earlier))))
         self._refuse_other_tokens(hashes)
         identity = Identity(description, {request: answers[request.key] for request in guards})
@@ -154,7 +158,9 @@ class Trial:
     def probe(self, held: HeldModel, requests: Sequence[Request]) -> dict[str, Any]:
         """Return the requests' answers, and refuse a model that does not give the stored ones."""
         answers = held.answer_few(requests)
-        before = {each: self.stored[each.key].answer for each in requests if each.key in self.stored}
+        before = {
+            each: self.stored[each.key].answer for each in requests if each.key in self.stored
+        }
         if change := held.changed_answer(before, answers):
             raise self._another_model(change)
         return answers

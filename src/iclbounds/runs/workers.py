@@ -65,7 +65,9 @@ class HeldModel:
     def changed_answer(self, before: Mapping[Request, Any], now: Mapping[str, Any]) -> str | None:
         """Return the first of some earlier answers that this model does not give."""
         for request, answer in before.items():
-            if change := probe.changed_answer(self.under(request), request, answer, now[request.key]):
+            if change := probe.changed_answer(
+                self.under(request), request, answer, now[request.key]
+            ):
                 return change
         return None
 

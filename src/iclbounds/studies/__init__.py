@@ -1,18 +1,18 @@
 """A language model measured on your own task or chain, with guarantees."""
 
 from iclbounds.backends.requests import Request
-from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Measurement
-from iclbounds.studies.result import Finding, Result
 from iclbounds.studies.calibration import Calibration, calibrate
 from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
 from iclbounds.studies.chains.run import chain_guarantee, compare_chains, stepwise_guarantee
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit, fit_decay
+from iclbounds.studies.draws import Draws
 from iclbounds.studies.export import write_tables
+from iclbounds.studies.measurement import Measurement
 from iclbounds.studies.predictor.results import PredictorComparison
 from iclbounds.studies.predictor.run import compare_to_predictor
 from iclbounds.studies.report.page import write_report
+from iclbounds.studies.result import Finding, Result
 from iclbounds.studies.run import run_study
 from iclbounds.studies.storage import read_study, write_study
 from iclbounds.studies.study import Study

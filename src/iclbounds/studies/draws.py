@@ -99,7 +99,9 @@ class Draws:
         picks, wordings = [], self._plan.wordings(format)
         if format != NO_INSTRUCTION:
             size = most + 1 if format in (5, 6) else 1
-            picks = sampler.independent("wordings", index, format, size=size, n_options=len(wordings))
+            picks = sampler.independent(
+                "wordings", index, format, size=size, n_options=len(wordings)
+            )
         pairs = [self._rows[row] for row in (query, *demos)]
         return prompt_in(format, pairs, [wordings[pick] for pick in picks])
 
@@ -119,6 +121,9 @@ class Draws:
         (query,) = self._sampler.independent("held-out", index, size=1, n_options=len(queries))
         if not self._plan.fixed_orders:
             # Orderings are drawn anew for each query, so that the queries stay independent.
-            order, demos = self._sampler.order("ordering", index, ordering, size=len(demos)), in_order(demos)
+            order, demos = (
+                self._sampler.order("ordering", index, ordering, size=len(demos)),
+                in_order(demos),
+            )
             demos = [demos[i] for i in order]
         return Prompt(demos, *queries[query])

@@ -10,7 +10,7 @@ from iclbounds.studies.rows import Row
 
 
 class Answers(Protocol):
-    """The model's answers, by request. One that `requests` did not list is asked for on the spot."""
+    """The model's answers, by request. One that `requests` did not list is asked for now."""
 
     def __getitem__(self, request: Request) -> Any: ...
 

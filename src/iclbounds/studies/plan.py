@@ -65,7 +65,10 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """Return what a checkpoint and a result store of the plan."""
-        sets = {name: demos if self.fixed_orders else in_order(demos) for name, demos in self.candidates.items()}
+        sets = {
+            name: demos if self.fixed_orders else in_order(demos)
+            for name, demos in self.candidates.items()
+        }
         outputs, labels = Counter(str(y) for _, y in self.task), list(map(str, self.labels))
         where_used = {
             "labels": labels,

@@ -117,8 +117,12 @@ class Result(ABC):
         findings = list(self._findings())
         for finding in findings:
             checks.instance("each finding", finding, Finding)
-            if finding.rows is not None and (not finding.table or finding.table in self.measurements):
-                raise InputError(f"a finding's rows need a table of their own, got {finding.table!r}")
+            if finding.rows is not None and (
+                not finding.table or finding.table in self.measurements
+            ):
+                raise InputError(
+                    f"a finding's rows need a table of their own, got {finding.table!r}"
+                )
         return findings
 
     @functools.cached_property

@@ -34,7 +34,9 @@ def column_of(rows: Iterable[Row], name: str) -> Floats:
 
 def losses_of(rows: Sequence[Row]) -> Floats:
     """Return the loss among the labels if the rows have it, and else 1 − q."""
-    return column_of(rows, "loss") if "loss" in rows[0] else 0 - np.expm1(column_of(rows, "log_prob"))
+    return (
+        column_of(rows, "loss") if "loss" in rows[0] else 0 - np.expm1(column_of(rows, "log_prob"))
+    )
 
 
 def by_prompt(

@@ -4,14 +4,14 @@ import functools
 import os
 import reprlib
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from iclbounds.adapters.base import Adapter, backend_of, template_of
 from iclbounds.backends.base import Backend
-from iclbounds.text.template import USUAL_TEMPLATE, Template, input_text
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, has_fields
+from iclbounds.text.template import USUAL_TEMPLATE, Template, input_text
 
 #: Gives two inputs the same value if they are the same query.
 Identity = Callable[[Any], str]

@@ -26,7 +26,9 @@ class Sampler:
 
     def _uniforms(self, key: tuple[str | int, ...], size: int) -> Floats:
         name, *indices = key
-        stream = np.random.default_rng([self._seed, zlib.crc32(str(name).encode()), *map(int, indices)])
+        stream = np.random.default_rng(
+            [self._seed, zlib.crc32(str(name).encode()), *map(int, indices)]
+        )
         return stream.random(size)
 
     def _so_far(self, key: tuple[str | int, ...], n_options: int) -> list[int]:
@@ -63,7 +65,9 @@ class Sampler:
         drawn = self._so_far(key, n_options)
         if len(drawn) < size:
             count, taken = n_options if n_allowed is None else n_allowed, set(drawn)
-            order = map(allowed, _shuffled(count, self._uniforms(key, min(count, size + len(drawn)))))
+            order = map(
+                allowed, _shuffled(count, self._uniforms(key, min(count, size + len(drawn))))
+            )
             drawn += [place for place in order if place not in taken][: size - len(drawn)]
         return drawn[:size]
 

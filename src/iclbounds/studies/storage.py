@@ -47,7 +47,8 @@ def read_study(file: FileName) -> Result:
     Returns
     -------
     Result
-        Of the class that was stored. With the bounds, verdicts and sentences that were stored, whichever release wrote them.
+        Of the class that was stored, and with the bounds, verdicts and sentences that were,
+        whichever release wrote them.
 
     Examples
     --------

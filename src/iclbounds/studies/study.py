@@ -12,7 +12,12 @@ from iclbounds.studies.measurement import Measurement, table_of
 from iclbounds.studies.measurements import built_in
 from iclbounds.studies.measurements.common import rows_name
 from iclbounds.studies.measurements.labels import label_curves
-from iclbounds.studies.measurements.loss import curve_names, loss_curves, sensitivity_curves, stored_fit
+from iclbounds.studies.measurements.loss import (
+    curve_names,
+    loss_curves,
+    sensitivity_curves,
+    stored_fit,
+)
 from iclbounds.studies.result import Finding, Result, document
 from iclbounds.studies.rows import grouped
 

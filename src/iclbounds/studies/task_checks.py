@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from iclbounds.text.template import Template, input_text
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
 from iclbounds.studies.chains.final_answers import as_number
 from iclbounds.studies.plan import Pair, Plan
 from iclbounds.studies.same_inputs import Identity, identity
+from iclbounds.text.template import Template, input_text
 
 USUAL_N_DEMOS = (0, 1, 2, 4, 8, 16)
 _LONGEST_TEXT = 10**6

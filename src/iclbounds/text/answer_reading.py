@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from iclbounds.core.prompt import Prompt
 from iclbounds.text.chat import ChatLayout
 from iclbounds.text.layout import QUERY, Layout, has_answer, joined
 from iclbounds.text.tokens import Encoder
 from iclbounds.text.vocabulary import Vocabulary
-from iclbounds.core.prompt import Prompt
 
 
 class Continuation(NamedTuple):

@@ -9,6 +9,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
 from iclbounds.text.layout import (
     HEAD,
     STAND_IN,
@@ -20,8 +22,6 @@ from iclbounds.text.layout import (
     cut,
     joined,
 )
-from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
 
 #: Some templates write today's date, which would change results daily. Llama 3.1 fixes this one.
 DATE = datetime.date(2024, 7, 26)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from iclbounds.text.template import Template
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
+from iclbounds.text.template import Template
 
 #: (block, part of the template, step). Fields sort in the order in which they are written.
 Field = tuple[float, int, int]

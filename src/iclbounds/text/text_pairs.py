@@ -2,9 +2,9 @@
 
 import reprlib
 
-from iclbounds.text.layout import Layout, has_answer, joined, open_answer
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
+from iclbounds.text.layout import Layout, has_answer, joined, open_answer
 
 TextPair = tuple[str, str]
 

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.core.content import digest
+from iclbounds.core.errors import InputError
+from iclbounds.core.prompt import Prompt
 from iclbounds.text.chat import ChatLayout
 from iclbounds.text.layout import (
     HEAD,
@@ -23,9 +26,6 @@ from iclbounds.text.layout import (
     open_answer,
 )
 from iclbounds.text.vocabulary import Tokens, UnknownWordError, Vocabulary
-from iclbounds.core.content import digest
-from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
 
 #: Text with more characters than this for each position is counted in parts.
 _LONG_TEXT = 8

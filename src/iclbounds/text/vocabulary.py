@@ -8,8 +8,8 @@ import reprlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from iclbounds.text.layout import Piece, Source, joined
 from iclbounds.core.errors import InputError
+from iclbounds.text.layout import Piece, Source, joined
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

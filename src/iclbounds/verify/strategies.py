@@ -10,9 +10,9 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
-from iclbounds.bayes.predictor.formats import as_format, mixture_for, prompt_in
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.predictor.formats import as_format, mixture_for, prompt_in
 from iclbounds.core import checks
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, Polynomial

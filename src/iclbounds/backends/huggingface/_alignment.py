@@ -6,10 +6,10 @@ from collections import defaultdict
 import numpy as np
 
 from iclbounds.backends.huggingface._rows import ZERO_EMBEDDING, Row, Slots, spare_slots
-from iclbounds.text.layout import Field
-from iclbounds.text.tokens import Encoded
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
+from iclbounds.text.layout import Field
+from iclbounds.text.tokens import Encoded
 
 _GAP = -1
 

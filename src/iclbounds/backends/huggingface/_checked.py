@@ -20,9 +20,9 @@ from iclbounds.backends.huggingface._rows import (
     spare_slots,
 )
 from iclbounds.backends.huggingface._structure import Structure
-from iclbounds.text.tokens import Encoded
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.text.tokens import Encoded
 
 
 class _HasLogProbs(Protocol):

@@ -7,8 +7,8 @@ import numpy as np
 
 from iclbounds.backends.huggingface._alignment import paired_slots
 from iclbounds.backends.huggingface._rows import Row, Slots, spare_slots
-from iclbounds.text.tokens import Encoded
 from iclbounds.core.checks import Floats, Ints
+from iclbounds.text.tokens import Encoded
 
 
 class CubeRows:

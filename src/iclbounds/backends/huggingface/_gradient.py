@@ -15,9 +15,9 @@ from iclbounds.backends.huggingface._network import Network, token_log_probs
 from iclbounds.backends.huggingface._rows import Row, prompt_row
 from iclbounds.backends.huggingface.devices import is_out_of_memory
 from iclbounds.backends.results import InstructionGradient
-from iclbounds.text.tokens import Encoded
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.text.tokens import Encoded
 
 # A backward pass keeps every layer's activations.
 _SHARE_OF_A_PASS = 0.25

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.text.tokens import Encoded, common_length
 from iclbounds.core.checks import Floats, Ints
+from iclbounds.text.tokens import Encoded, common_length
 
 ZERO_EMBEDDING = -1
 

@@ -1,6 +1,6 @@
 """A model's loss as each of a prompt's instructions blends into another wording."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from iclbounds.backends.huggingface._checked import CheckedPasses, beyond_rounding
 from iclbounds.backends.huggingface._cube_rows import CubeRows
-from iclbounds.backends.huggingface._inspector import LocalInspector
 from iclbounds.backends.huggingface._network import Scores
 from iclbounds.backends.huggingface._rows import prompt_row
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
+from iclbounds.text.tokens import Encoded
 
 _POINTS_A_CALL = 4096
 
@@ -36,7 +36,7 @@ class Cube:
     def __init__(
         self,
         passes: CheckedPasses,
-        inspector: LocalInspector,
+        encode: Callable[[Prompt], Encoded],
         prompt: Prompt,
         other: str | Sequence[str] | Prompt,
     ) -> None:
@@ -45,13 +45,13 @@ class Cube:
         self._dim = len(own)
         self._wordings = own, self._other_wordings(other)
         corners = np.zeros(self._dim, dtype=int), np.ones(self._dim, dtype=int)
-        first, second = (inspector.encode(self._at(corner)) for corner in corners)
+        first, second = (encode(self._at(corner)) for corner in corners)
         self._rows = CubeRows((first, second), self._dim)
         passes.network.refuse_unfit(first.tokens, self._rows.span)
         alternating = np.arange(self._dim) % 2
         self._checks = []
         for corner in (*corners, alternating, 1 - alternating):
-            encoded = inspector.encode(self._at(corner))
+            encoded = encode(self._at(corner))
             if (encoded.tokens[:-1], encoded.answer) != (
                 self._rows.tokens_at(corner),
                 first.answer,

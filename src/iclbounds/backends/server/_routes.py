@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from iclbounds.backends.server._completions import Completions, Input, Position
+from iclbounds.backends.server.completions import Completions, Input, Position
 from iclbounds.backends.server.connection import RejectedError
 
 _FORCE = 100  # the largest bias that OpenAI's interface allows

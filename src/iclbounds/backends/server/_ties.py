@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from iclbounds.backends.server._completions import Completions, Input, Position
+from iclbounds.backends.server.completions import Completions, Input, Position
 
 
 def are_greedy(

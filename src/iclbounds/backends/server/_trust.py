@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from iclbounds.backends.server._completions import Completions, Input, Position, Token
 from iclbounds.backends.server._routes import Echo, ForcedTokens, Route
+from iclbounds.backends.server.completions import Completions, Input, Position, Token
 from iclbounds.backends.server.connection import RejectedError
 
 _TEXTS = ("The capital of France is", "Monday, Tuesday, 7 + 15 = twenty", "She opened the old")

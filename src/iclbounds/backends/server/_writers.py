@@ -8,14 +8,14 @@ import re
 import reprlib
 from collections.abc import Sequence
 
-from iclbounds.text.layout import Layout, Source, joined, open_answer
-from iclbounds.backends.server._completions import Completions, Input
 from iclbounds.backends.server._trust import Tokenise, refuse_other_tokenizer
+from iclbounds.backends.server.completions import Completions, Input
 from iclbounds.backends.server.connection import RejectedError
-from iclbounds.text.text_pairs import RunningText, TextLayout
-from iclbounds.text.tokens import Encoded, Encoder, common_length
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
+from iclbounds.text.layout import Layout, Source, joined, open_answer
+from iclbounds.text.text_pairs import RunningText, TextLayout
+from iclbounds.text.tokens import Encoded, Encoder, common_length
 
 InputPair = tuple[Input, Input]
 
@@ -39,6 +39,11 @@ class ByOurTokenizer:
         twin = copy.copy(self)
         twin._encoder = encoder = self._encoder.with_template(template)
         twin.layout, twin.chat, twin.settings = encoder.layout, encoder.chat, encoder.settings
+        return twin
+
+    def caching(self) -> "ByOurTokenizer":
+        twin = copy.copy(self)
+        twin._encoder = self._encoder.caching()
         return twin
 
     def render(self, prompt: Prompt) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from iclbounds.bayes.tasks.log_ratio import FiniteRatio, LogRatio
 from iclbounds.bayes.demos.ville import Rival, root
+from iclbounds.bayes.tasks.log_ratio import FiniteRatio, LogRatio
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 

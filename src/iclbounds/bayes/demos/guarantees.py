@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.tasks.log_ratio import LogRatio
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.tasks.log_ratio import LogRatio
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError, NoConvergenceError

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logit, xlogy
 
 from iclbounds.bayes.demos._odds_limits import roots
-from iclbounds.bayes.demos.ville import Rival, least_count
 from iclbounds.bayes.demos.rivals import Rivals
+from iclbounds.bayes.demos.ville import Rival, least_count
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 

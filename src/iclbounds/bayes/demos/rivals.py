@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.tasks.family import Mixture
-from iclbounds.bayes.tasks.log_ratio import FiniteRatio
 from iclbounds.bayes.demos.ville import Race, Rival
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.tasks.family import Mixture
+from iclbounds.bayes.tasks.log_ratio import FiniteRatio
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError, NoConvergenceError

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.tasks.family import Family, Mixture
 from iclbounds.bayes.predictor.posterior import shown_instructions
+from iclbounds.bayes.tasks.family import Family, Mixture
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt

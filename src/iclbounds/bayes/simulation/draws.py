@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from iclbounds.bayes.simulation._walk import Walk
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.tables import Tables
-from iclbounds.bayes.simulation._walk import Walk
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 

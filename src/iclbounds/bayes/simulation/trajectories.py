@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.simulation.draws import PairSource, Sampler
 from iclbounds.bayes.tasks.family import Mixture
-from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.log_ratio import LogRatio
 from iclbounds.bayes.tasks.symbols import Symbols, distribution
-from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import are_row_numbers, by_label, labels_of

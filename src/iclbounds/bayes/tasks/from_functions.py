@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.tasks.symbols import Own, Symbols
 from iclbounds.bayes.tasks.instructions import InstructionDensity
+from iclbounds.bayes.tasks.symbols import Own, Symbols
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from iclbounds.bayes.tasks.family import Family, answer_gaps
-from iclbounds.bayes.tasks.log_ratio import NormalRatio
 from iclbounds.bayes.tasks.instructions import as_vectors
+from iclbounds.bayes.tasks.log_ratio import NormalRatio
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.theorems.convergence import posterior_bound
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.theorems.convergence import posterior_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt

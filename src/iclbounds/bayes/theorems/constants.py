@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iclbounds.bayes.tasks.family import Family
-from iclbounds.bayes.theorems.convergence import odds_from_logs
-from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.predictor.posterior import instruction_evidence, shown_instructions
+from iclbounds.bayes.tasks.family import Family
+from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
+from iclbounds.bayes.theorems.convergence import odds_from_logs
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError

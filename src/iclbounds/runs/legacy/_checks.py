@@ -3,8 +3,9 @@
 import hashlib
 import reprlib
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,8 @@ _TOKENS_SHOWN, _SPOTS = 4, 48
 _MANY_ROWS, _TYPICAL_GAP = 8, 0.25
 
 
-class ModelCheck(NamedTuple):
+@dataclass
+class ModelCheck:
     """The file's probe, and the prompts that it needs."""
 
     file: Path
@@ -49,7 +51,8 @@ class ModelCheck(NamedTuple):
             self._refuse_other_tokens(backend)
 
     def _refuse_other_tokens(self, backend: Backend) -> None:
-        before, hashes = self.probe.get("tokens") or {}, defaultdict(hashlib.sha256)
+        before = self.probe.get("tokens") or {}
+        hashes: dict[str, Any] = defaultdict(hashlib.sha256)
         for table, prompts in self.jobs:
             for prompt in prompts if table in before else ():
                 if encoded := backend.encode(prompt):

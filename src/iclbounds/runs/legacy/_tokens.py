@@ -1,8 +1,8 @@
 """The tokens that version 0.1.0 scored, to tell whether its checkpoints still hold."""
 
+from iclbounds.core.prompt import Prompt
 from iclbounds.text.layout import joined
 from iclbounds.text.tokens import Encoder
-from iclbounds.core.prompt import Prompt
 
 _QUESTION, _REPLY = "\ue000", "\ue001"
 

@@ -22,7 +22,6 @@ from iclbounds.runs.store import Entry, holds, refusal
 Row = dict[str, Any]
 
 
-
 class Job(NamedTuple):
     """Prompts to measure for a table, and the columns that say which."""
 
@@ -71,7 +70,10 @@ def _answers(job: Job, rows: list[Row], version: int) -> Iterator[tuple[Request,
     if job.table == "tokens":
         for n, prompt in zip(job.n_demos, prompts, strict=True):
             own = [row for row in rows if row["n_demos"] == n]
-            answer = {"tokens": [r["token"] for r in own], "log_probs": [r["log_prob"] for r in own]}
+            answer = {
+                "tokens": [r["token"] for r in own],
+                "log_probs": [r["log_prob"] for r in own],
+            }
             if own and (version > 1 or "\ufffd" not in str(answer["tokens"])):
                 yield Request("token_scores", prompt), answer
     elif job.table == "paths":
@@ -86,8 +88,8 @@ def _answers(job: Job, rows: list[Row], version: int) -> Iterator[tuple[Request,
             yield Request("choice", prompts[start : start + width]), _without(row, job)
     elif job.table in ("chains", "steps", "final answers"):
         (row,) = rows
-        answer = {"errors": row["step_errors"], "is_exact": row["is_exact"], "n_tokens": None}
-        yield Request("step_errors", prompts), answer
+        known = {"errors": row["step_errors"], "is_exact": row["is_exact"], "n_tokens": None}
+        yield Request("step_errors", prompts), known
     else:
         values = [row["log_prob"] for row in rows]
         values += [row["shuffled_log_prob"] for row in rows if job.table == "shuffles"]
@@ -130,7 +132,9 @@ class OldCheckpoint:
             # Version 0.1.0 had no lock, so two studies could write to one file.
             if not _agree(self._finished.setdefault(line["job"], line["rows"]), line["rows"]):
                 reason = f"line {number} gives job {line['job']} a second result"
-                raise refusal(self.file, f"{reason}, so two studies wrote to it at once", START_AGAIN)
+                raise refusal(
+                    self.file, f"{reason}, so two studies wrote to it at once", START_AGAIN
+                )
 
     def other_settings(self, change: str = "its prompts were other ones") -> Exception:
         """Return the refusal of a run that is not this checkpoint's."""
@@ -146,7 +150,9 @@ class OldCheckpoint:
         """Fill the runner's store, and return the check of the model against this checkpoint."""
         jobs, store = [*digested, *later], self._runner.store
         store.draws |= draws
-        store.model = {key: self._probe[key] for key in ("metadata", "weights") if key in self._probe}
+        store.model = {
+            key: self._probe[key] for key in ("metadata", "weights") if key in self._probe
+        }
         scores = []
         for index, rows in sorted(self._finished.items()):
             try:

@@ -1,4 +1,4 @@
-"""Replays the jobs of chains, and of a comparison with the predictor, as version 0.2.0 made them."""
+"""Replays the jobs of chains, and of the comparison with the predictor, as 0.2.0 made them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,7 +53,9 @@ def migrate_predictor(task: Any, runner: Runner, lines: _Lines) -> Callable[[Bac
             orders = {f"shuffle/{index}/{format}/{n}": rng.permutation(n).tolist() for n in sizes}
             draws |= orders
             labels = tuple({"format": format, "prompt": index, "n_demos": n} for n in sizes)
-            jobs.append(Job("shuffles", labels, (*prompts, *map(shuffled, prompts, orders.values()))))
+            jobs.append(
+                Job("shuffles", labels, (*prompts, *map(shuffled, prompts, orders.values())))
+            )
     if not old.has_digest_of(jobs):
         raise old.other_settings()
     return old.take(jobs, [], draws)

@@ -100,13 +100,20 @@ class _Replay:
             answer = job.prompts[0].answer
             labels = [answer, *(each for each in plan.labels if str(each) != str(answer))]
             prompts = [replace(prompt, answer=each) for prompt in job.scored() for each in labels]
-            yield Job("labels", tuple(job.labels[0] | {"n_demos": n} for n in job.n_demos), tuple(prompts))
+            yield Job(
+                "labels", tuple(job.labels[0] | {"n_demos": n} for n in job.n_demos), tuple(prompts)
+            )
         for template in plan.templates:
             for job in main:
-                yield job._replace(table="templates", labels=({"template": template, **job.labels[0]},))
+                yield job._replace(
+                    table="templates", labels=({"template": template, **job.labels[0]},)
+                )
         sizes = [n for n in plan.n_demos if n > 1]
         for index, job in enumerate(main if plan.shuffle else ()):
-            stream, prompts = self._stream(_SHUFFLES, index), [job.prompts[0].first(n) for n in sizes]
+            stream, prompts = (
+                self._stream(_SHUFFLES, index),
+                [job.prompts[0].first(n) for n in sizes],
+            )
             orders = {f"shuffle/{index}/{n}": stream.permutation(n).tolist() for n in sizes}
             self.draws |= orders
             columns = tuple(job.labels[0] | {"n_demos": n} for n in sizes)
@@ -124,11 +131,15 @@ def _query_columns(prompt: Prompt) -> dict[str, str]:
 
 def _seed_of(old: OldCheckpoint) -> int | None:
     """Version 1 kept only the first number that the seed gave."""
-    seeds = (s for s in _USUAL_SEEDS if np.random.default_rng(s).integers(2**53) == old.settings["rng"])
+    seeds = (
+        s for s in _USUAL_SEEDS if np.random.default_rng(s).integers(2**53) == old.settings["rng"]
+    )
     return next(seeds, None) if old.seed is None else old.seed
 
 
-def migrate_study(plan: Any, runner: Runner, lines: list[tuple[int, Any]]) -> Callable[[Backend], None]:
+def migrate_study(
+    plan: Any, runner: Runner, lines: list[tuple[int, Any]]
+) -> Callable[[Backend], None]:
     """Fill the runner's store from a checkpoint of the same study, or of one of other sizes."""
     old, now = OldCheckpoint(runner, lines), runner.settings
     if not old.settings.keys() >= {*_SIZES, "rng"}:

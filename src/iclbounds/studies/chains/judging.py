@@ -72,7 +72,9 @@ class GivenChain:
         return k < n_right or self._concludes(n_right, written)
 
 
-def judged(suspects: list[bool], chain: GivenChain, written: Mapping[int, Continuation]) -> Judgement:
+def judged(
+    suspects: list[bool], chain: GivenChain, written: Mapping[int, Continuation]
+) -> Judgement:
     """Judge the steps whose tokens are not the greedy ones. Each is right if its text is.
 
     `written` has the free-running chain under 0, and under k the one after k right steps.

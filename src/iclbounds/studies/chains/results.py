@@ -185,7 +185,9 @@ class ChainGuarantee(Result):
         (row,), by_step = guarantees, {each["step"]: each["bound"] for each in steps}
         vars(self).update(
             {name: as_stored(getattr(self, name), row[name]) for name in ("bound", "answer_bound")},
-            step_bounds=as_stored(self.step_bounds, [by_step[k] for k in range(self.n_steps.max())]),
+            step_bounds=as_stored(
+                self.step_bounds, [by_step[k] for k in range(self.n_steps.max())]
+            ),
             weakest_step=row["weakest_step"],
             weakest_is_clear=row["weakest_is_clear"],
         )
@@ -261,7 +263,9 @@ class ChainComparison(Result):
         rows = []
         for name, chain in self.chains.items():
             verdict, (low, high) = self.verdicts[name], self.intervals[name]
-            yield Finding(f"“{name}” {_VERDICTS[verdict]} the direct answer, which was wrong on {direct}.")
+            yield Finding(
+                f"“{name}” {_VERDICTS[verdict]} the direct answer, which was wrong on {direct}."
+            )
             yield Finding(" ".join([*summary(chain), f"{weakest_sentence(chain)}."]))
             errors = {"answer_wrong": chain.answer_errors.mean(), "direct_wrong": direct_wrong}
             rows.append({"chain": name, **errors, "low": low, "high": high, "verdict": verdict})
@@ -275,7 +279,9 @@ class ChainComparison(Result):
         )
         yield _steps_finding(self.chains)
         each = [(None, self.direct), *self.chains.items()]
-        yield Finding(table="guarantees", rows=[{"chain": n, **c._guarantee_row()} for n, c in each])
+        yield Finding(
+            table="guarantees", rows=[{"chain": n, **c._guarantee_row()} for n, c in each]
+        )
         yield Finding(table="direct_steps", rows=step_rows(self.direct))
         yield Finding(
             f"All verdicts hold together with {confidence(self.delta)} confidence, and so do the "

@@ -22,7 +22,12 @@ from iclbounds.runs.trial import Trial
 from iclbounds.runs.workers import Model
 from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
 from iclbounds.studies.chains.measuring import chain_rows
-from iclbounds.studies.chains.problems import checked_problems, refuse_unpaired, repeated_problems, steps
+from iclbounds.studies.chains.problems import (
+    checked_problems,
+    refuse_unpaired,
+    repeated_problems,
+    steps,
+)
 from iclbounds.studies.chains.repeats import error_bound
 from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
 from iclbounds.studies.same_inputs import identity_for

@@ -5,16 +5,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iclbounds.backends.requests import Request
 from iclbounds.confidence.intervals import mean_interval
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.core.prompt import Prompt
-from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.measurements.common import (
+    Measured,
+    RowARequest,
+    among_labels,
+    comparisons,
+    judged_rows,
+    leader_sentence,
+)
+from iclbounds.studies.plan import Plan
 from iclbounds.studies.result import Finding
 from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
@@ -42,10 +48,15 @@ class PathSlopes(RowARequest):
     table = "paths"
 
     def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
-        for name, index in itertools.product(plan.candidates, range(min(plan.n_paths, plan.n_prompts))):
+        for name, index in itertools.product(
+            plan.candidates, range(min(plan.n_paths, plan.n_prompts))
+        ):
             prompt = draws.under_candidate(name, index)
             anchor = Prompt(prompt.demos, *prompt.demos[0])
-            yield {"candidate": name, **query_columns(index, prompt)}, Request("path", [anchor, prompt])
+            yield (
+                {"candidate": name, **query_columns(index, prompt)},
+                Request("path", [anchor, prompt]),
+            )
 
 
 class Candidates(RowARequest):
@@ -54,11 +65,16 @@ class Candidates(RowARequest):
     table = "orderings"
 
     def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
-        return ((columns, Request("log_prob", prompt)) for columns, prompt in _orderings(draws, plan))
+        return (
+            (columns, Request("log_prob", prompt)) for columns, prompt in _orderings(draws, plan)
+        )
 
     def findings(self, result: Measured) -> Iterator[Finding]:
         measured, what = judged_rows(result, self.table, CandidateLabels.table)
-        sets, plain = result.settings["candidates"], grouped(result.measurements[self.table], "candidate")
+        sets, plain = (
+            result.settings["candidates"],
+            grouped(result.measurements[self.table], "candidate"),
+        )
         judged, share = grouped(measured, "candidate"), result.delta / len(sets)
         losses = {name: by_prompt(judged[name], "ordering").mean(axis=1) for name in sets}
         means = {name: float(each.mean()) for name, each in losses.items()}

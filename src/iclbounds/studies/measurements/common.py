@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from iclbounds.backends.requests import Request
 from iclbounds.confidence.intervals import difference_interval, paired_verdict
 from iclbounds.core.checks import Floats
@@ -77,13 +79,13 @@ def among_labels(prompt: Prompt, labels: Sequence[Any], **options: Any) -> Reque
     return Request("choice", [prompt, *others], options)
 
 
-def figure(name: str, **options: Any) -> Callable[[Any], Any]:
+def figure(function: str, **options: Any) -> Callable[[Any], Any]:
     """Return a function that draws one of a study's figures, and only then loads matplotlib."""
 
     def draw(rows: Any) -> Any:
         from iclbounds.plot import study_figures
 
-        return getattr(study_figures, name)(rows, **options)
+        return getattr(study_figures, function)(rows, **options)
 
     return draw
 

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.measurements.common import (
+    Measured,
+    RowARequest,
+    at_each_size,
+    figure,
+)
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, column_of, grouped
 
 _NORMS = ("prob_norm", "log_prob_norm", "token_norm")
 

@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 
+from iclbounds.backends.requests import Request
 from iclbounds.core.printing import rounded_up
 from iclbounds.studies.curves import Curve
-from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.measurements.common import (
+    Measured,
+    RowARequest,
+    among_labels,
+    at_each_size,
+    curve_rows,
+    figure,
+    main_format,
+    rows_name,
+)
+from iclbounds.studies.plan import Plan
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, by_prompt, grouped
 
 _NOTES = {
     "error": "How often the true label is not the likeliest; a tie is broken at random.",

@@ -1,23 +1,29 @@
 """The loss 1 − q against the number of demonstrations, and its sensitivity (Eq. 30)."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
+from iclbounds.backends.requests import Request
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit
-from iclbounds.studies.planning import least_bound, prompts_needed
-from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
+from iclbounds.studies.measurements.common import (
+    Measured,
+    RowARequest,
+    at_each_size,
+    curve_rows,
+    figure,
+    main_format,
+    rows_name,
+)
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.planning import least_bound, prompts_needed
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, by_prompt, grouped
 
 #: The formats that differ only in whether the instruction is correct.
 _PLACEMENTS = {(1, 2): "given once", (3, 4): "repeated", (5, 6): "varied"}
@@ -77,7 +83,9 @@ def _loss_sentence(study: Measured) -> str:
 def loss_curves(study: Measured) -> dict[int, Curve]:
     """Return the curve of 1 − q for each format."""
     return {
-        format: Curve(study.settings["n_demos"], by_prompt(own, "n_demos"), study.delta, study.sharp)
+        format: Curve(
+            study.settings["n_demos"], by_prompt(own, "n_demos"), study.delta, study.sharp
+        )
         for format, own in grouped(study.measurements[Loss.table], "format").items()
     }
 

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iclbounds.backends.requests import Request
 from iclbounds.confidence.intervals import mean_interval
 from iclbounds.core.printing import rounded_down, rounded_up
-from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.measurements.common import (
+    Measured,
+    at_each_size,
+)
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, by_prompt, grouped
 
 
 class OrderEffect(Measurement):
@@ -37,7 +39,8 @@ class OrderEffect(Measurement):
     def findings(self, result: Measured) -> Iterator[Finding]:
         measured = result.measurements[self.table]
         given, moved = (
-            np.exp(by_prompt(measured, "n_demos", name)) for name in ("log_prob", "shuffled_log_prob")
+            np.exp(by_prompt(measured, "n_demos", name))
+            for name in ("log_prob", "shuffled_log_prob")
         )
         sizes, rows = list(grouped(measured, "n_demos")), []
         for n, changes in zip(sizes, np.abs(given - moved).T, strict=True):

@@ -4,15 +4,24 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from iclbounds.backends.requests import Request
 from iclbounds.core.prompt import Prompt
 from iclbounds.studies.curves import Curve, keep_bounds
-from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, figure, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.measurements.common import (
+    Measured,
+    RowARequest,
+    among_labels,
+    at_each_size,
+    comparisons,
+    curve_rows,
+    figure,
+    judged_rows,
+    leader_sentence,
+)
+from iclbounds.studies.plan import Plan
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, by_prompt, grouped
 
 
 def _under_templates(draws: Draws, plan: Plan) -> Iterator[tuple[Row, Prompt, Row]]:

@@ -6,14 +6,16 @@ import reprlib
 from collections.abc import Iterator
 
 from iclbounds.backends.base import SURELY_GREEDY
-from iclbounds.core.errors import InputError
 from iclbounds.backends.requests import Request
+from iclbounds.core.errors import InputError
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import Measured, RowARequest, among_labels, at_each_size, comparisons, curve_rows, judged_rows, leader_sentence, main_format, rows_name
-from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.measurements.common import (
+    Measured,
+    main_format,
+)
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
+from iclbounds.studies.rows import Row, query_columns
 
 _PROMPTS, _TOKENS = 3, 24
 _NEARLY_NONE = 0.05
@@ -45,7 +47,9 @@ class WrittenAnswers(Measurement):
         )
         first = min(result.measurements[self.table], key=lambda row: row["prompt"])
         if first["written"] is not None:
-            query, answer, text = (quoted.repr(first[key]) for key in ("query", "answer", "written"))
+            query, answer, text = (
+                quoted.repr(first[key]) for key in ("query", "answer", "written")
+            )
             sentence += f" For {query} it wrote {text}, and the answer is {answer}."
             note = f"Greedy decoding on the first prompts, for at most {_TOKENS} tokens."
             yield Finding(table=self.table, heading="What the model wrote", note=note)

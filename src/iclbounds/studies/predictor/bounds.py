@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.bayes.theorems.asymptotic import eq117
-from iclbounds.bayes.theorems.convergence import sensitivity_bound
-from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
 from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.theorems.asymptotic import eq117
+from iclbounds.bayes.theorems.convergence import sensitivity_bound
 from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import NoConvergenceError
 from iclbounds.core.prompt import Prompt
-from iclbounds.studies.rows import query_columns
 from iclbounds.studies.predictor.results import PAIRS, PredictorComparison
+from iclbounds.studies.rows import query_columns
 
 
 class Scored(NamedTuple):
@@ -142,7 +142,6 @@ def comparison_of(
     metadata: dict[str, Any],
 ) -> PredictorComparison:
     """Return the result of `compare_to_predictor`, from formats whose prompts share their pairs."""
-
     theory = {f: _Format(task_model, true_task, f, n_demos) for f in scored}
     exact = {f: _exact(task_model, true_task, each.prompts) for f, each in scored.items()}
     bounds: list[tuple[str, int, Bound | None]] = []
@@ -172,7 +171,9 @@ def comparison_of(
         for index, prompts in enumerate(own.prompts)
         for i, prompt in enumerate(prompts)
     ]
-    rows = [{"name": n, "format": f, **bound.to_dict()} for n, f, bound in bounds if bound is not None]
+    rows = [
+        {"name": n, "format": f, **bound.to_dict()} for n, f, bound in bounds if bound is not None
+    ]
     return PredictorComparison(
         settings={"n_demos": list(n_demos), "true_task": str(true_task)},
         metadata=metadata,

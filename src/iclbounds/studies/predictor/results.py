@@ -121,7 +121,9 @@ class PredictorComparison(Result):
         for dependent demonstrations, such as the filter of a hidden Markov model, can be.
         """
         moved = self._samples("q_shuffled")
-        return {f: order_gap(q, moved[f], self.delta, self.sharp) for f, q in self._samples("q").items()}
+        return {
+            f: order_gap(q, moved[f], self.delta, self.sharp) for f, q in self._samples("q").items()
+        }
 
     @functools.cached_property
     def sensitivity(self) -> dict[tuple[int, int], Curve]:
@@ -202,7 +204,10 @@ class PredictorComparison(Result):
             f"from the exact predictor: at least {rounded_down(self.order_gap[format][-1])}, and "
             f"at most {rounded_up(float(distance.bounds[-1]))}.",
             "formats",
-            [row | {"eq117": None if row["eq117"] is None else float(row["eq117"])} for row in self._format_rows()],
+            [
+                row | {"eq117": None if row["eq117"] is None else float(row["eq117"])}
+                for row in self._format_rows()
+            ],
             heading="The exact predictor's error, and the model's distance from that predictor",
             note=" ".join(f"{self._quantile_note()} {_ORDER_GAP}".split()),
             draw=draw,

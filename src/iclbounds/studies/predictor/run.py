@@ -93,11 +93,15 @@ def compare_to_predictor(
     )
     task = TrueTask(task_model, true_task)
     n_sweeps = 2 * count * len(task.wordings)
-    task_checks.refuse_too_many(n_sweeps * len(sizes), n_sweeps * sum(sizes), "n_prompts or n_demos")
+    task_checks.refuse_too_many(
+        n_sweeps * len(sizes), n_sweeps * sum(sizes), "n_prompts or n_demos"
+    )
     root = root_seed(checks.generator(rng))
     seed = int(rng) if isinstance(rng, numbers.Integral) else None
     settings = {"n_demos": sizes, "n_prompts": count, "rng": root, "seed": seed}
-    with Runner(model, checkpoint, executor, model_options=model_options, progress=progress) as runner:
+    with Runner(
+        model, checkpoint, executor, model_options=model_options, progress=progress
+    ) as runner:
         identified = {"kind": "predictor", **settings, "task_digest": task.digest()}
         runner.resume(identified, ("n_demos", "n_prompts"), partial(migrate_predictor, task))
         sampler = Sampler(root, runner.store.draws)
@@ -107,13 +111,21 @@ def compare_to_predictor(
             for format, both in drawn.items()
         }
         everything = [request for own in requests.values() for request in own]
-        runner.start(Trial({"samples": everything}, examples=[everything[len(sizes) > 1].prompts[0]]))
+        runner.start(
+            Trial({"samples": everything}, examples=[everything[len(sizes) > 1].prompts[0]])
+        )
         scored = {
             format: Scored(drawn[format][0], *np.exp(runner.answers(own)).reshape(2, count, -1))
             for format, own in requests.items()
         }
     result = comparison_of(
-        scored, task_model, true_task, n_demos=sizes, delta=risk, sharp=sharp, metadata=runner.metadata
+        scored,
+        task_model,
+        true_task,
+        n_demos=sizes,
+        delta=risk,
+        sharp=sharp,
+        metadata=runner.metadata,
     )
     return replace(
         result,

@@ -6,8 +6,12 @@ from typing import Any
 from hypothesis import strategies as st
 from mpmath import mp
 
-from iclbounds.bayes.theorems.convergence import posterior_bound, prediction_bound, sensitivity_bound
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.theorems.convergence import (
+    posterior_bound,
+    prediction_bound,
+    sensitivity_bound,
+)
 from iclbounds.core.bound import Bound
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify.claim import REFUTED, Claim
