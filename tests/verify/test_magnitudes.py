@@ -74,3 +74,65 @@ def test_an_undecided_claim_is_a_surprise_and_says_what_to_do():
     report = verify.check(claim)
     assert not report.as_expected
     assert "mpmath, or in logs" in str(report)
+
+
+def verdict_on(low, high, left, right):
+    premises = {"x": verify.strategies.numbers(low, high)}
+    claim = verify.Claim("mine", source="", statement="", premises=premises, left=left, right=right)
+    return verify.check(claim)["mine"].verdict
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (lambda x: math.log(1 + x), lambda x: x),
+        (lambda x: np.log(1 + x), lambda x: x),
+        (lambda x: math.log(1 + x) / x, lambda x: 1),
+        (lambda x: 1, lambda x: (math.exp(x) - 1) / x),
+        (lambda x: x / 2, lambda x: x * math.log(1 + x) / x),
+    ],
+)
+def test_a_true_claim_is_not_refuted_by_a_step_in_float64(left, right):
+    assert verdict_on(1e-30, 1, left, right) == "undecided"
+
+
+def test_a_false_claim_is_not_upheld_by_a_step_in_float64():
+    assert verdict_on(1e-30, 1e-20, lambda x: math.log(1 + x) / x, lambda x: 0.5) == "undecided"
+
+
+def test_two_sides_that_float64_cancels_to_0_are_not_excused():
+    # It is false from n = 47 on, where both sides come out as 0.
+    sides = (
+        lambda n: (1 + math.exp(-n)) - 1,
+        lambda n: 1e20 * ((1 + math.exp(-n)) - 1) ** 2,
+    )
+    assert verdict(*sides, 1, 100) == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (lambda x: 1 / x, lambda x: 1 / x**2),
+        (lambda x: x**-2, lambda x: x**-3),
+        (lambda x: mp.log(1 + x**2) / x**2, lambda x: 1),
+        (lambda x: mp.exp(x) - 1, lambda x: 2 * x),
+        (lambda x: math.log1p(x), lambda x: x),
+    ],
+)
+def test_a_true_claim_holds_at_the_far_end_of_float64(left, right):
+    assert verdict_on(1e-300, 1, left, right) == "held"
+
+
+def test_a_bound_whose_argument_underflows_refutes_nothing():
+    def right(n):
+        return ib.lipschitz_bound(lipschitz=0, coverage=1, pretrain_loss=mp.exp(-n))
+
+    assert verdict(lambda n: mp.exp(-n), right, 730, 800) == "undecided"
+
+
+def test_a_check_leaves_rounding_as_it_was():
+    convert = mp.mpf.__float__
+    with pytest.raises(ZeroDivisionError):
+        verdict_on(0, 1, lambda x: math.exp(x) / x, lambda x: math.inf)
+    tiny = 1e-30
+    assert (1 + tiny, 1 - tiny, mp.mpf.__float__) == (1, 1, convert)

@@ -1,14 +1,17 @@
-"""Reads the processor's record of whether float arithmetic has rounded or underflowed.
+"""Watches float arithmetic: whether it has rounded or underflowed, and how much that matters.
 
-A float that is 0 may be a true zero or a lost number, and only this record tells which.
+A float that is 0 may be a true zero or a lost number, and only the processor's record tells which.
 """
 
+import contextlib
 import ctypes
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from mpmath import mp
 
 _C = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 _ALL = 0x3F
@@ -32,12 +35,66 @@ def _raised_by(a: float, b: float) -> int:
 _UNDERFLOW = _raised_by(1e-300, 1e-300) & ~_raised_by(0.1, 0.1)
 
 
+def _mode_that_rounds(direction: int) -> int:
+    """Return the code for rounding up (1) or down (−1): that of x86, ARM or Windows."""
+    earlier, tiny = _C.fegetround(), direction * 1e-30
+    for mode in (0x400, 0x800, 0x400000, 0x800000, 0x100, 0x200, 2, 3):
+        refused = _C.fesetround(mode)
+        moves = 1 + tiny != 1 and -1 + tiny != -1
+        _C.fesetround(earlier)
+        if moves and not refused:
+            return mode
+    return int(earlier)
+
+
+_MODES = {direction: _mode_that_rounds(direction) for direction in (1, -1)}
+
+
+@contextlib.contextmanager
+def _conversions(direction: int) -> Iterator[list[Any]]:
+    """List the mpmath numbers that lose digits as floats, and round them in a direction.
+
+    mpmath converts in whole numbers, so the processor neither records nor steers that rounding.
+    """
+    nearest, rounded = mp.mpf.__float__, []
+
+    def convert(number: Any) -> float:
+        value = float(nearest(number))
+        if value == number:
+            return value
+        rounded.append(number)
+        is_short = direction > 0 if value < number else direction < 0
+        return math.nextafter(value, direction * math.inf) if is_short else value
+
+    mp.mpf.__float__ = convert
+    try:
+        yield rounded
+    finally:
+        mp.mpf.__float__ = nearest
+
+
+@contextlib.contextmanager
+def rounding(direction: int, *, arithmetic: bool) -> Iterator[None]:
+    """Round up (1), down (−1) or as usual (0): conversions to float, and perhaps its arithmetic."""
+    earlier = _C.fegetround()
+    with np.errstate(all="ignore"), _conversions(direction):
+        _C.fesetround(_MODES[direction] if direction and arithmetic else earlier)
+        try:
+            yield
+        finally:
+            _C.fesetround(earlier)
+
+
 def watch(function: Callable[..., Any], arguments: dict[str, Any]) -> Watched:
     """Call a function with keywords."""
     underflows: list[str] = []
     # NumPy clears the flag of underflow, so it must report its own.
-    with np.errstate(under="call", call=lambda kind, _: underflows.append(kind)):
+    with (
+        np.errstate(all="ignore", under="call", call=lambda kind, _: underflows.append(kind)),
+        _conversions(0) as converted,
+    ):
         _C.feclearexcept(_ALL)
         value = function(**arguments)
         flags = _C.fetestexcept(_ALL)
-    return Watched(value, bool(flags or underflows), bool(flags & _UNDERFLOW or underflows))
+    rounded = bool(flags or underflows or converted)
+    return Watched(value, rounded, bool(flags & _UNDERFLOW or underflows))

@@ -1,11 +1,15 @@
 """What the strategies draw. Plain arithmetic keeps each as precise as the numbers in it."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from mpmath import mp
+from numpy.polynomial import chebyshev
+
+from iclbounds.core.bound import Bound
 
 Intervals = Sequence[tuple[Any, Any]]
 
@@ -25,7 +29,7 @@ class LipschitzFunction(NamedTuple):
     def __call__(self, t: Any) -> Number:
         """Return the value at one point."""
         (a, start), (b, end) = next(piece for piece in self._pieces() if t <= piece[1][0])
-        return (start * (b - t) + end * (t - a)) / (b - a)
+        return start * ((b - t) / (b - a)) + end * ((t - a) / (b - a))
 
     @property
     def lipschitz(self) -> Number:
@@ -49,21 +53,42 @@ class Polynomial(NamedTuple):
 
     def __call__(self, x: Any) -> Number:
         """Return the value at one point."""
-        return sum(c * x**k for k, c in enumerate(self.coefficients))
+        value: Any = 0
+        for coefficient in reversed(self.coefficients):
+            value = value * x + coefficient
+        return value
 
     def derivative(self) -> "Polynomial":
         """Return the derivative."""
         return Polynomial(tuple(k * c for k, c in enumerate(self.coefficients))[1:])
 
     def maximum(self, intervals: Intervals = ((-1, 1),)) -> Number:
-        """Return the largest absolute value on a union of intervals.
+        """Return the largest absolute value on a union of intervals."""
+        ends = [(mp.mpf(a), mp.mpf(b)) for a, b in intervals]
+        return max(abs(self(x)) for a, b in ends for x in (a, b, *self._turns(a, b)))
 
-        The turning points are found in float64, since the value is flat there.
+    def _turns(self, start: Any, end: Any) -> list[Any]:
+        """Return points of an interval among which are its turning points.
+
+        They are found in float64, since the value is flat there. Chebyshev's basis on the interval
+        itself keeps them accurate at any degree and scale.
         """
-        slope = np.array(self.derivative().coefficients[::-1], dtype=float)
-        turns = np.roots(np.where(abs(slope) > 1e-13 * abs(slope).max(initial=0), slope, 0)).real
-        points = (mp.mpf(x) for a, b in intervals for x in (a, b, *turns.tolist()) if a <= x <= b)
-        return max(abs(self(x)) for x in points)
+        if self.degree < 2:
+            return []
+        middle, half, slope = (start + end) / 2, (end - start) / 2, self.derivative()
+        nodes, transform = _interpolation(slope.degree)
+        slopes = [slope(middle + half * node) for node in nodes]
+        scale = max(map(abs, slopes)) or 1
+        series = transform @ [float(each / scale) for each in slopes]
+        roots = chebyshev.chebroots(chebyshev.chebtrim(series, 1e-13)).real
+        return [middle + half * root for root in roots.tolist() if abs(root) < 1]
+
+
+@functools.cache
+def _interpolation(degree: int) -> tuple[list[float], Any]:
+    """Return Chebyshev's nodes, and the matrix that turns values there into a series."""
+    nodes = chebyshev.chebpts1(degree + 1)
+    return nodes.tolist(), np.linalg.inv(chebyshev.chebvander(nodes, degree))
 
 
 class LinearRollout(NamedTuple):
@@ -93,6 +118,11 @@ class LinearRollout(NamedTuple):
             "carry": [abs(k + g * self.slope) for k, g in zip(self.keeps, self.gains, strict=True)],
             "injection": [abs(gain) for gain in self.gains],
         }
+
+
+def as_bound(value: Any) -> Bound:
+    """Return a number as a Bound, which carries it into a formula at any magnitude."""
+    return Bound.from_log(float(mp.log(value)))
 
 
 def softmax_mean(scores: Sequence[Any], values: Sequence[Any]) -> Any:

@@ -21,7 +21,6 @@ from iclbounds.verify.claim import (
     ProbabilityClaim,
     Result,
     SymbolicClaim,
-    as_data,
 )
 
 _SHRINK_BUDGET = 150
@@ -45,6 +44,10 @@ class _CounterexampleError(Exception):
     pass
 
 
+class _ShrunkEnough(BaseException):
+    """Ends a search. Hypothesis would take an `Exception` for one more failure to shrink."""
+
+
 class _Search:
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
@@ -52,7 +55,11 @@ class _Search:
         self.best: Trial | None = None
         self._undecided: Trial | None = None
         self._is_all_blank = True
-        self._refuting: dict[str, Trial] = {}
+
+    @property
+    def is_refuted(self) -> bool:
+        """Whether a counterexample is known."""
+        return self.best is not None and self.best.violates
 
     def offer(self, example: dict[str, Any]) -> Trial:
         """Evaluate one example before any counterexample is known."""
@@ -74,23 +81,23 @@ class _Search:
             return UNDECIDED, self._undecided or self.best
         return HELD, self.best
 
+    def count_draw(self) -> None:
+        """Count each attempt to shrink, since most never get as far as an example."""
+        self.shrinks += self.is_refuted
+        if self.shrinks > _SHRINK_BUDGET:
+            raise _ShrunkEnough
+
     def probe(self, example: dict[str, Any]) -> None:
         """Serve as Hypothesis's test. It replays the simplest failure last."""
         if not isinstance(example, Mapping):
             raise InputError(f"the premises of {self.claim.name!r} must draw dicts of keywords")
-        key = repr(as_data(example))
-        if not self._refuting:
+        if not self.is_refuted:
             trial = self.offer(example)
             hypothesis.target(_score(trial.ratio))
-        elif key in self._refuting:
-            trial = self._refuting[key]
-        elif self.shrinks < _SHRINK_BUDGET:
-            self.shrinks += 1
-            trial = run_trial(self.claim, example)
         else:
-            return
+            trial = run_trial(self.claim, example)
         if trial.violates:
-            self.best = self._refuting[key] = trial
+            self.best = trial
             raise _CounterexampleError
 
 
@@ -110,6 +117,7 @@ def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result
     """Return the shrunk counterexample, or the tightest example if there is none."""
     state, simulated = _Search(claim), isinstance(claim, ProbabilityClaim)
     premises = claim.premises
+    cases = st.fixed_dictionaries(dict(premises)) if isinstance(premises, Mapping) else premises
     settings = hypothesis.settings(
         max_examples=-(-examples // _SIMULATION_COST) if simulated else examples,
         phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
@@ -121,21 +129,26 @@ def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result
         verbosity=hypothesis.Verbosity.quiet,
     )
 
+    @st.composite
+    def counted(draw: st.DrawFn) -> Any:
+        try:
+            return draw(cases)
+        finally:  # to stop before the draw would look to Hypothesis like a flaky strategy
+            state.count_draw()
+
     @hypothesis.seed(seed)
     @settings
-    @hypothesis.given(
-        st.fixed_dictionaries(dict(premises)) if isinstance(premises, Mapping) else premises
-    )
+    @hypothesis.given(counted())
     def test(example: dict[str, Any]) -> None:
         state.probe(example)
 
     try:
-        with contextlib.suppress(_CounterexampleError):
+        with contextlib.suppress(_CounterexampleError, _ShrunkEnough):
             test()
     except hypothesis.errors.Unsatisfiable:
         raise InputError(f"no example meets the premises of {claim.name!r}") from None
     for example in claim.witnesses if witnesses else ():
-        if state.best is None or not state.best.violates:
+        if not state.is_refuted:
             state.offer(dict(example))
     verdict, best = state.outcome()
     return Result(

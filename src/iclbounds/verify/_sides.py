@@ -1,5 +1,6 @@
 """Evaluates one side of a claim, with as many digits as it needs, and says how far to trust it."""
 
+import contextlib
 import math
 import numbers
 import sys
@@ -11,12 +12,14 @@ from mpmath import mp
 
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
-from iclbounds.verify._flags import Watched, watch
+from iclbounds.verify._flags import Watched, rounding, watch
 
-DIGITS = (100, 400, 1600)
+# The last precision only confirms a value that first appears at the one before it.
+DIGITS = (100, 400, 1600, 1700)
+_MOST_DIGITS = DIGITS[-2]
 _SPARE_DIGITS = 40
 _AGREEMENT = 1e-12
-_VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - DIGITS[-1])
+_VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - _MOST_DIGITS)
 #: What is left in float64 when terms of about 1 cancel.
 _FLOAT_NOISE = 2.0**-50
 _LEAST_GRAIN = 2.0**-64
@@ -32,6 +35,14 @@ class Side(NamedTuple):
     doubt: Any = 0
     is_precise: bool = True
     underflowed: bool = False
+    #: Whether it came out otherwise when floats were rounded up or down.
+    wavers: bool = False
+    is_bound: bool = False
+
+    @property
+    def is_firm_zero(self) -> bool:
+        """Whether it is 0, and nothing shows that float64 made it so."""
+        return self.value == 0 and not (self.underflowed or self.wavers)
 
     @property
     def is_lost(self) -> bool:
@@ -66,29 +77,89 @@ def _is_float(value: Any) -> bool:
 
 
 def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -> Side:
-    """Raise the precision until two in a row agree on the value."""
-    plain = watch(function, example)
-    previous = as_number(name, plain.value)
+    """Raise the precision until two in a row agree, and add the error of any step in float64."""
+    try:
+        plain = watch(function, example)
+        previous = as_number(name, plain.value)
+    except (ArithmeticError, ValueError):
+        # At the far ends of a range, float64 may overflow or divide by 0 where mpmath does not.
+        plain, previous = None, mp.inf
+    precise = _precise(example)
     for digits in DIGITS:
         with mp.workdps(digits):
             try:
-                found = watch(function, _precise(example))
+                found = watch(function, precise)
             except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
-                return _in_floats(name, plain, plain.rounded)
-            value = as_number(name, found.value)
-        if _is_float(found.value):
-            return _in_floats(name, found, plain.rounded or value != previous)
-        if isinstance(found.value, numbers.Rational) and (value or not plain.rounded):
-            return Side(value)
-        change = 0 if value == previous else abs(value - previous)
-        # A term may be absorbed at both precisions, unless the value is far above the last digit.
-        has_room = digits == DIGITS[-1] or abs(value) > mp.mpf(10) ** (_SPARE_DIGITS - digits)
-        if value and has_room and change <= _AGREEMENT * abs(value):
-            return Side(value, doubt=_bounds_own_error(found.value, value))
-        previous = value
+                found = plain or watch(function, example)
+                side = _in_floats(name, found, found.rounded)
+                return _with_float_error(name, function, example, found, side)
+            side = _settled(name, found, plain, previous)
+            if side is not None and isinstance(found.value, Bound):
+                return side._replace(is_bound=True)
+            if side is not None:
+                return _with_float_error(name, function, precise, found, side)
+            previous = as_number(name, found.value)
+    raise AssertionError("the last precision settles every side")
+
+
+def with_argument_error(
+    name: str, function: Callable[..., Any], example: dict[str, Any], side: Side
+) -> Side:
+    """Add how far a Bound moves with the rounding of its arguments to float64."""
+    if not side.is_bound:
+        return side
+    with mp.workdps(DIGITS[0]):
+        spread = _spread(name, function, _precise(example), arithmetic=False)
+    return side._replace(doubt=side.doubt + spread)
+
+
+def _with_float_error(
+    name: str, function: Callable[..., Any], example: dict[str, Any], found: Watched, side: Side
+) -> Side:
+    """Add the error of the steps that a side takes in float64.
+
+    One that returns an mpmath number may have such steps too, as math.log(1 + x)/x does.
+    """
+    if not found.rounded or isinstance(found.value, Bound | numbers.Rational):
+        return side
+    spread = _spread(name, function, example, arithmetic=True)
+    return side._replace(error=max(side.error, spread), wavers=bool(spread))
+
+
+def _spread(
+    name: str, function: Callable[..., Any], example: dict[str, Any], *, arithmetic: bool
+) -> Any:
+    """Return how far a side moves when floats are rounded up, or down, and not to the nearest."""
+    values = []
+    for direction in (0, 1, -1):
+        # The last bit may take an argument out of a function's domain.
+        with (
+            contextlib.suppress(ArithmeticError, ValueError),
+            rounding(direction, arithmetic=arithmetic),
+        ):
+            values.append(as_number(name, function(**example)))
+    return max((abs(value - values[0]) for value in values if value != values[0]), default=0)
+
+
+def _settled(name: str, found: Watched, plain: Watched | None, previous: Any) -> Side | None:
+    """Return the side as it is at the current precision, or None if it needs more digits."""
+    value = as_number(name, found.value)
+    is_last = mp.dps == DIGITS[-1] or (mp.dps == _MOST_DIGITS and abs(value) < _VANISHED)
+    plain_rounded = plain is None or plain.rounded
+    if _is_float(found.value):
+        return _in_floats(name, found, plain_rounded or value != previous)
+    if isinstance(found.value, numbers.Rational) and (value or not plain_rounded):
+        return Side(value)
+    change = 0 if value == previous else abs(value - previous)
+    # A term may be absorbed at both precisions, unless the value is far above the last digit.
+    has_room = mp.dps >= _MOST_DIGITS or abs(value) > mp.mpf(10) ** (_SPARE_DIGITS - mp.dps)
+    if value and has_room and change <= _AGREEMENT * abs(value):
+        return Side(value, doubt=_bounds_own_error(found.value, value))
+    if not is_last:
+        return None
     if abs(value) >= _VANISHED or (value and change < _VANISHED):  # it has not shrunk away
         return Side(value, change)
-    if _is_float(plain.value) and plain.value == 0 and not plain.rounded:
+    if plain and _is_float(plain.value) and plain.value == 0 and not plain.rounded:
         return Side(mp.zero)
     error = sys.float_info.min if found.underflowed else _VANISHED
     return Side(mp.zero, error, underflowed=found.underflowed)

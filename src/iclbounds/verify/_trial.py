@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mpmath import mp
 
-from iclbounds.verify._sides import Side, as_number, evaluate
+from iclbounds.verify._sides import Side, as_number, evaluate, with_argument_error
 from iclbounds.verify.claim import Claim, ProbabilityClaim
 
 TEST_LEVEL = 1e-9
@@ -42,9 +42,10 @@ class Trial(NamedTuple):
 
     @property
     def is_undecided(self) -> bool:
-        """Whether rounding decides. Many true claims are 0 ≤ 0 somewhere, so that is excused."""
+        """Whether rounding decides. Many true claims are 0 ≤ 0 somewhere, so firm zeros pass."""
         left, right = self.left, self.right
-        if left.value == right.value == 0 and not (left.underflowed or right.underflowed):
+        # No Bound is negative, however it came to be 0.
+        if left.is_firm_zero and (right.is_firm_zero or (right.is_bound and right.value == 0)):
             return False
         _, high = _ends(left, left.error)
         low, _ = _ends(right, right.error)
@@ -79,6 +80,13 @@ def run_trial(claim: Claim, example: dict[str, Any]) -> Trial:
         least = mp.mpf(_least_probability(claim.left(**example)))
         allowed = as_number(right, claim.right(**example))
         return Trial(example, Side(least, is_precise=False), Side(allowed))
-    return Trial(
+    trial = Trial(
         example, evaluate(left, claim.left, example), evaluate(right, claim.right, example)
+    )
+    if not trial.violates:
+        return trial
+    return Trial(
+        example,
+        with_argument_error(left, claim.left, example, trial.left),
+        with_argument_error(right, claim.right, example, trial.right),
     )

@@ -1,6 +1,7 @@
 """Hypothesis strategies for the paper's objects.
 
-Numbers lie on binary grids, so that a counterexample is short and exact in float64.
+Each reaches the whole of its range: the ends, every decade between them, and every size up to its
+`max_` argument. A counterexample shrinks towards multiples of 1/16, which are short and exact.
 """
 
 import math
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
+from mpmath import mp
 
 from iclbounds.bayes.formats import as_format, mixture_for, prompt_in
 from iclbounds.bayes.latent import family_of
@@ -16,6 +18,7 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, Polynomial
+from iclbounds.verify._ranges import TINY, distinct_points, reals, sequences, whole_numbers
 
 __all__ = [
     "AttentionHead",
@@ -32,31 +35,36 @@ __all__ = [
     "task_models",
 ]
 
-_STEPS = 16
+_BELOW_ONE = math.nextafter(1, 0)
+# The product of a prior, an input's and an output's probability then stays inside float64.
+_LEAST_PROBABILITY = 1e-100
+# Tasks any closer could not be told apart (Assumption 4.1), nor could instructions (Eq. 18).
+_LEAST_GAP = 1e-9
+# Past it, float64 loses most digits of a polynomial's values in the basis of powers.
+_LAST_FLOAT_DEGREE = 16
 
 
 def numbers(low: float, high: float) -> SearchStrategy[float]:
-    """Draw multiples of 1/16 from [low, high], favouring the ends, where bounds are tight.
+    """Draw from [low, high]: both ends, numbers just inside them, and every decade between.
+
+    Next to 0 the decades go down to 1e-300. Other draws are spread evenly, or are multiples of
+    1/16.
 
     Examples
     --------
     >>> from hypothesis import find
     >>> from iclbounds.verify import strategies
-    >>> find(strategies.numbers(0, 1), lambda x: 0.7 < x < 0.8)
-    0.75
+    >>> find(strategies.numbers(0.001, 0.1), lambda x: x <= 0.001)
+    0.001
     """
-    first = math.ceil(checks.real("low", low) * _STEPS)
-    last = math.floor(checks.real("high", high, checks.Interval(first / _STEPS, math.inf)) * _STEPS)
-    return (st.integers(first, last) | st.sampled_from([first, last])).map(lambda k: k / _STEPS)
-
-
-def _tuples(item: SearchStrategy[Any], least: int, most: int) -> SearchStrategy[tuple[Any, ...]]:
-    return st.lists(item, min_size=least, max_size=most).map(tuple)
+    start = checks.real("low", low)
+    return reals(start, checks.real("high", high, checks.Interval(start, math.inf, "[)")))
 
 
 def lipschitz_functions(*, max_knots: int = 3) -> SearchStrategy[LipschitzFunction]:
     """Draw piecewise linear functions from [0, 1] to [0, 1], with up to `max_knots` corners.
 
+    Corners may lie next to each other or to an end, so slopes have any magnitude up to 1e300.
     Each is callable, and has ``.lipschitz`` and ``.maximum(intervals)``.
 
     Examples
@@ -66,17 +74,35 @@ def lipschitz_functions(*, max_knots: int = 3) -> SearchStrategy[LipschitzFuncti
     >>> find(strategies.lipschitz_functions(), lambda f: f(1) == 1 and f(0) == 0).lipschitz
     1.0
     """
-    height = numbers(0, 1) | st.just(0.0)  # a loss is often 0 over a whole stretch
-    corners = st.dictionaries(
-        numbers(1 / 16, 15 / 16), height, max_size=checks.count("max_knots", max_knots)
-    )
+    height = numbers(0, 1)
+    counts = whole_numbers(0, checks.count("max_knots", max_knots))
+    corners = distinct_points(numbers(TINY, _BELOW_ONE), counts)
 
-    def joined(start: float, end: float, inner: dict[float, float]) -> LipschitzFunction:
-        return LipschitzFunction(
-            *zip((0.0, start), *sorted(inner.items()), (1.0, end), strict=True)
-        )
+    @st.composite
+    def function(draw: st.DrawFn) -> LipschitzFunction:
+        knots = (0.0, *draw(corners), 1.0)
+        # A loss is often 0 over a whole stretch from the anchor.
+        flat = draw(st.integers(0, len(knots) - 1) | st.just(len(knots) - 1) | st.just(0))
+        rest = len(knots) - flat
+        return LipschitzFunction(knots, (0.0,) * flat + draw(sequences(height, rest, rest)))
 
-    return st.builds(joined, height, height, corners)
+    return function()
+
+
+def _through(values: tuple[float, ...]) -> Polynomial:
+    """Return the polynomial with these values at the extreme points of T_n, from 1 to −1."""
+    degree = len(values) - 1
+    with mp.workdps(60 + degree):
+        cosines = [mp.cospi(mp.mpf(k) / degree) for k in range(2 * degree)]
+        weighted = [mp.mpf(values[0]) / 2, *values[1:-1], mp.mpf(values[-1]) / 2]
+        noise = max(map(abs, values)) * mp.eps * 1e10
+        series = []
+        for k in range(degree + 1):  # the discrete cosine transform gives the weight of T_k
+            total = mp.fdot(weighted, [cosines[j * k % len(cosines)] for j in range(degree + 1)])
+            series.append(total * (abs(total) > noise) * (2 if 0 < k < degree else 1) / degree)
+        powers = list(np.polynomial.chebyshev.cheb2poly(series))
+    powers += [mp.zero] * (len(values) - len(powers))
+    return Polynomial(tuple(map(float, powers) if degree <= _LAST_FLOAT_DEGREE else powers))
 
 
 def polynomials(*, max_degree: int = 4) -> SearchStrategy[Polynomial]:
@@ -89,16 +115,17 @@ def polynomials(*, max_degree: int = 4) -> SearchStrategy[Polynomial]:
     --------
     >>> from hypothesis import find
     >>> from iclbounds.verify import strategies
-    >>> find(strategies.polynomials(), lambda p: p(1) == 1 and p(-1) == -1).coefficients
-    (0.0, 1.0)
+    >>> find(strategies.polynomials(), lambda p: p.coefficients[-1] == 8).coefficients
+    (1.0, 0.0, -8.0, 0.0, 8.0)
     """
-
-    def through(values: tuple[float, ...]) -> Polynomial:
-        nodes = np.cos(np.linspace(np.pi, 0, len(values)))
-        exact = np.linalg.solve(np.vander(nodes, increasing=True), values)
-        return Polynomial(tuple((np.round(exact * 2**30) / 2**30 + 0.0).tolist()))
-
-    return _tuples(numbers(-1, 1), 2, checks.count("max_degree", max_degree, 1) + 1).map(through)
+    most = checks.count("max_degree", max_degree, 1) + 1
+    # T_n is the extreme case of every inequality on polynomials, and too rare among all.
+    alternating = st.builds(
+        lambda length, sign: tuple(sign * (-1) ** k for k in range(length)),
+        whole_numbers(2, most),
+        st.sampled_from([1.0, -1.0]),
+    )
+    return (sequences(numbers(-1, 1), 2, most) | alternating).map(_through)
 
 
 def interval_unions(*, max_pieces: int = 3) -> SearchStrategy[tuple[tuple[float, float], ...]]:
@@ -111,50 +138,71 @@ def interval_unions(*, max_pieces: int = 3) -> SearchStrategy[tuple[tuple[float,
     >>> len(find(strategies.interval_unions(), lambda pieces: len(pieces) > 1))
     2
     """
-    most = 2 * checks.count("max_pieces", max_pieces, 1)
-    ends = st.lists(numbers(0, 1), min_size=2, max_size=most, unique=True).map(sorted)
-    return ends.map(lambda x: tuple(zip(x[::2], x[1::2], strict=False)))
+    pieces = whole_numbers(1, checks.count("max_pieces", max_pieces, 1))
+    ends = distinct_points(numbers(0, 1), pieces.map(lambda count: 2 * count))
+    return ends.map(lambda x: tuple(zip(x[::2], x[1::2], strict=True)))
+
+
+def _pair(rare: float, is_second: bool) -> tuple[float, float]:
+    """Return two probabilities. Drawing the smaller lets either be far below the rounding of 1."""
+    return (1 - rare, rare) if is_second else (rare, 1 - rare)
+
+
+def _are_apart(outputs: Any) -> bool:
+    """Return whether each task's outputs differ from those of every other."""
+    logs = np.log(np.maximum(outputs, TINY)).reshape(len(outputs), -1)
+    return len(np.unique(np.round(logs / _LEAST_GAP) + 0.0, axis=0)) == len(outputs)
 
 
 def task_models(*, max_tasks: int = 3, noise_free: bool = False) -> SearchStrategy[TaskModel]:
     """Draw task models with two inputs and two outputs.
 
-    Instruction t is the correct one for task t (Eq. 18). With `noise_free`, each task is a
-    function (Eq. 16), so there are at most four.
+    Every probability is positive, and may be as small as 1e-100. Instruction t is the correct one
+    for task t (Eq. 18). With `noise_free`, each task is a function (Eq. 16), so there are at most
+    four.
 
     Examples
     --------
     >>> from hypothesis import find
     >>> from iclbounds.verify import strategies
-    >>> find(strategies.task_models(), lambda model: True)
+    >>> find(strategies.task_models(max_tasks=2), lambda model: True)
     <TaskModel: 2 tasks, 2 inputs, 2 outputs>
     """
-    share = numbers(1 / 16, 15 / 16)
-    chance = st.sampled_from([0.0, 1.0]) if noise_free else share
-    tasks = st.lists(
-        st.tuples(share, share, chance, chance),
-        min_size=2,
-        max_size=checks.count("max_tasks", max_tasks, 2),
-        unique_by=lambda task: task[2:],
-    )
+    most = checks.count("max_tasks", max_tasks, 2)
+    checks.instance("noise_free", noise_free, bool)
+    sizes = whole_numbers(2, min(most, 4) if noise_free else most)
+    weight, confusion = numbers(_LEAST_PROBABILITY, 1), numbers(_LEAST_PROBABILITY, 1 - _LEAST_GAP)
+    pair = st.builds(_pair, numbers(_LEAST_PROBABILITY, 0.5), st.booleans())
+    functions = st.permutations([np.eye(2)[[a, b]] for a in (0, 1) for b in (0, 1)])
 
-    def build(rows: list[tuple[float, ...]], clarity: float) -> TaskModel:
-        table, size = np.array(rows), len(rows)
-        both = np.stack([1 - table, table], axis=-1)
+    @st.composite
+    def model(draw: st.DrawFn) -> TaskModel:
+        size = draw(sizes)
+        prior = np.array(draw(sequences(weight, size, size)))
+        inputs = draw(sequences(pair, size, size))
+        if noise_free:
+            outputs = np.array(draw(functions)[:size])
+        else:
+            outputs = np.array(draw(sequences(st.tuples(pair, pair), size, size)))
+            if not _are_apart(outputs):
+                outputs[:, 0] = [_pair(k / (size + 1), True) for k in range(1, size + 1)]
+        unclear = draw(confusion)
         return TaskModel(
-            prior=table[:, 0] / table[:, 0].sum(),
-            inputs=both[:, 1],
-            outputs=both[:, 2:],
-            instructions=clarity * np.eye(size) + (1 - clarity) / size,
+            prior=prior / prior.sum(),
+            inputs=inputs,
+            outputs=outputs,
+            instructions=(1 - unclear) * np.eye(size) + unclear / size,
         )
 
-    return st.builds(build, tasks, share)
+    return model()
 
 
 def prompts(
     model: TaskModel, format: int, *, true_task: Any = 0, max_demos: int = 6
 ) -> SearchStrategy[Prompt]:
-    """Draw prompts in one of the formats of Eqs. 19 to 24: any that the true task allows.
+    """Draw prompts in a format of Eqs. 19 to 24, with up to `max_demos` demonstrations.
+
+    Any pair that the true task allows may appear, however unlikely, and so may a run of one pair.
 
     Examples
     --------
@@ -162,26 +210,29 @@ def prompts(
     >>> from hypothesis import find
     >>> from iclbounds.verify import strategies
     >>> model = ib.TaskModel.arithmetic()
-    >>> find(strategies.prompts(model, 4, true_task="add"), lambda prompt: True).instruction
-    '-'
+    >>> find(strategies.prompts(model, 4, true_task="add"), lambda prompt: True).repeat
+    True
     """
     checks.instance("model", model, TaskModel)
     family, truth = family_of(model, true_task)
     kind = as_format(format)
     instruction = st.sampled_from(mixture_for(family, truth, kind, None).instructions)
-    possible = np.argwhere(model.inputs[truth, :, None] * model.outputs[truth])
-    pair = st.sampled_from([(model.input_labels[x], model.output_labels[y]) for x, y in possible])
+    possible = np.argwhere((model.inputs[truth, :, None] > 0) & (model.outputs[truth] > 0))
+    pair = whole_numbers(0, len(possible) - 1).map(
+        lambda k: (model.input_labels[possible[k, 0]], model.output_labels[possible[k, 1]])
+    )
 
     def build(items: tuple[Any, ...]) -> Prompt:
         return prompt_in(kind, *zip(*items, strict=True))
 
     most = checks.count("max_demos", max_demos) + 1
-    return _tuples(st.tuples(pair, instruction), 1, most).map(build)
+    return sequences(st.tuples(pair, instruction), 1, most).map(build)
 
 
 def rollouts(*, max_steps: int = 4) -> SearchStrategy[LinearRollout]:
-    """Draw linear rollouts (Eq. 69) of two steps or more.
+    """Draw linear rollouts (Eq. 69) of two to `max_steps` steps.
 
+    The factors lie within ±2 and the errors within ±1, and may be as small as 1e-300.
     Each has ``.run()``, which returns the real drift and end-to-end error, ``.slope`` (L* up to its
     sign), ``.errors``, and ``.recursion``, the arguments of `iclbounds.cot_drift`.
 
@@ -199,12 +250,14 @@ def rollouts(*, max_steps: int = 4) -> SearchStrategy[LinearRollout]:
         return LinearRollout(keeps, gains, slope, (*errors, last))
 
     most = checks.count("max_steps", max_steps, 2) - 1
-    return st.builds(build, _tuples(st.tuples(factor, factor, error), 1, most), factor, error)
+    return st.builds(build, sequences(st.tuples(factor, factor, error), 1, most), factor, error)
 
 
 def attention_heads(*, max_tokens: int = 3, dim: int = 2) -> SearchStrategy[AttentionHead]:
     """Draw the scores and `dim`-dimensional values of one query's tokens and pads (Eq. 56).
 
+    There are up to `max_tokens` of each. Scores lie within ±1,000, so that a token's share of the
+    attention can be below the range of float64, and the entries of values within ±1.
     Each has ``.scores``, ``.pad_scores``, ``.value_norm``, and ``.change()``, the real effect of
     the pads.
 
@@ -212,12 +265,12 @@ def attention_heads(*, max_tokens: int = 3, dim: int = 2) -> SearchStrategy[Atte
     --------
     >>> from hypothesis import find
     >>> from iclbounds.verify import strategies
-    >>> find(strategies.attention_heads(), lambda head: head.change() > 0).scores
-    (0.0,)
+    >>> len(find(strategies.attention_heads(), lambda head: head.change() > 0).values[0])
+    2
     """
     size = checks.count("dim", dim, 1)
-    token = st.tuples(numbers(-4, 4), _tuples(numbers(-1, 1), size, size))
-    tokens = _tuples(token, 1, checks.count("max_tokens", max_tokens, 1))
+    token = st.tuples(numbers(-4, 4) | numbers(-1000, 1000), sequences(numbers(-1, 1), size, size))
+    tokens = sequences(token, 1, checks.count("max_tokens", max_tokens, 1))
     return st.builds(
         lambda own, pads: AttentionHead(*zip(*own, strict=True), *zip(*pads, strict=True)),
         tokens,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import labels_of, like
 
@@ -54,8 +55,9 @@ _SEQUENCES = {
     "query_likelihood",
     "instruction_likelihood",
 }
+_FLAGS = ("sharp", "ball", "vary_query")
 #: Arguments that choose a form or do not enter the formula.
-OPTIONS = ("sharp", "ball", "vary_query", "true_task", "ceiling")
+OPTIONS = (*_FLAGS, "true_task", "ceiling")
 
 
 def _growth(degree: Any, x: Any, sharp: bool) -> Any:
@@ -187,6 +189,8 @@ def call_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
     except TypeError as error:
         raise InputError(f"{name}: {error}") from None
     call.apply_defaults()
+    for flag in _FLAGS:
+        checks.instance(flag, call.arguments.get(flag, False), bool)
     # Sequences pair up by their pandas labels, as they do in the function itself.
     labelled = [value for value in call.arguments.values() if labels_of(value) is not None]
     return {k: like(labelled[0], v) if labelled else v for k, v in call.arguments.items()}

@@ -10,8 +10,12 @@ from mpmath import mp
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.verify._objects import Intervals, LipschitzFunction, Polynomial
+from iclbounds.verify._ranges import sequences, whole_numbers
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import interval_unions, lipschitz_functions, numbers, polynomials
+
+_POLYNOMIALS = polynomials(max_degree=8)
+_LENGTH = numbers(0.25, 4) | numbers(1e-100, 1e100)
 
 
 def measure(intervals: Intervals) -> Any:
@@ -34,11 +38,7 @@ def _remez(name: str, source: str, factor: str, *, sharp: bool) -> Claim:
         name,
         source=source,
         statement=f"max |p| on [0, 1] ≤ {factor} times max |p| on a part of measure e",
-        premises={
-            "p": polynomials(),
-            # With nearly all covered, any polynomial would look tight.
-            "covered": interval_unions().filter(lambda pieces: measure(pieces) <= 0.75),
-        },
+        premises={"p": _POLYNOMIALS, "covered": interval_unions()},
         left=lambda p, covered: _on_hull(p, covered, [(0, 1)]),
         right=lambda p, covered: (
             remez_factor(coverage=measure(covered), degree=p.degree, sharp=sharp)
@@ -75,7 +75,7 @@ def _chebyshev(name: str, source: str, factor: str, *, sharp: bool) -> Claim:
         name,
         source=source,
         statement=f"max |p| on [−x, x] ≤ {factor} times max |p| on [−1, 1]",
-        premises={"p": polynomials(), "x": numbers(1.5, 4)},
+        premises={"p": _POLYNOMIALS, "x": numbers(1, 4) | numbers(1, 1e100)},
         left=lambda p, x: p.maximum([(-x, x)]),
         right=lambda p, x: chebyshev_factor(ratio=x, degree=p.degree, sharp=sharp) * p.maximum(),
     )
@@ -85,11 +85,11 @@ def _chebyshev(name: str, source: str, factor: str, *, sharp: bool) -> Claim:
 _AT_A_POINT = st.builds(
     lambda f, n, t, corner: {"f": f, "n": n, "t": f.knots[1] if corner else t},
     lipschitz_functions(),
-    st.integers(1, 12),
+    whole_numbers(1, 64),
     numbers(0, 1),
     st.booleans(),
 )
-_ON_A_BOX = {"p": polynomials(), "a": numbers(0.25, 4), "b": numbers(0.25, 4)}
+_ON_A_BOX = {"p": _POLYNOMIALS, "a": _LENGTH, "b": _LENGTH}
 
 CLAIMS = [
     _remez("remez", "Lemma 2.1, Eq. 2", "(4/e)^n", sharp=False),
@@ -116,7 +116,7 @@ CLAIMS = [
         source="Appendix G.1, Eq. 158",
         statement="in k dimensions the error is at most l·√(k/(4n)); tried on distances to a point",
         premises={
-            "axes": st.lists(st.tuples(numbers(0, 1), numbers(0, 1)), min_size=1, max_size=3),
+            "axes": sequences(st.tuples(numbers(0, 1), numbers(0, 1)), 1, 3),
             "n": st.integers(1, 3),
         },
         left=_cone_gap,
@@ -146,7 +146,7 @@ CLAIMS = [
         "markov-ball",
         source="Lemma G.2, on a ball",
         statement="max ‖∇q‖ ≤ (m²/R)·max |q| on a ball of radius R; q(x) = p(x₁/R)",
-        premises={"p": polynomials(), "radius": numbers(0.25, 4)},
+        premises={"p": _POLYNOMIALS, "radius": _LENGTH},
         left=lambda p, radius: p.derivative().maximum() / radius,
         right=lambda p, radius: (
             markov_factor(degree=p.degree, width=2 * radius, ball=True) * p.maximum()

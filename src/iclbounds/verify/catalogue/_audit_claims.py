@@ -5,13 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 from mpmath import mp
 
 from iclbounds.bayes.cube import cube_bounds
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.core.estimate import Estimate
 from iclbounds.cot.sampled_chain import chain_bound
+from iclbounds.verify._ranges import TINY, sequences, whole_numbers
 from iclbounds.verify.claim import Claim
 from iclbounds.verify.strategies import lipschitz_functions, numbers
 
@@ -39,12 +39,12 @@ def _cube_claim(key: str, name: str, source: str, formula: str) -> Claim:
             ceiling=np.inf,
         )[key]
 
-    sizes = {"dim": st.integers(1, 4), "degree": st.integers(1, 3)}
+    sizes = {"dim": whole_numbers(1, 100), "degree": whole_numbers(1, 100)}
     return Claim(
         name,
         source=source,
         statement=f"the largest loss on [0, 1]^k ≤ {formula}, from s on [0, r]^k",
-        premises={"f": lipschitz_functions(), **sizes, "inner": numbers(1 / 16, 1)},
+        premises={"f": lipschitz_functions(), **sizes, "inner": numbers(TINY, 1)},
         left=lambda f, **_: f.maximum([(0, 1)]),
         right=right,
     )
@@ -68,7 +68,7 @@ CLAIMS = [
         "chain-product",
         source="Product bound on a sampled chain",
         statement="P(some step is wrong) ≤ 1 − Π(1 − ℓ_k)",
-        premises={"losses": st.lists(numbers(0, 1), min_size=1, max_size=5)},
+        premises={"losses": sequences(numbers(0, 1), 1, 5)},
         left=_some_step_wrong,
         right=lambda losses: chain_bound(losses),
     ),
@@ -78,9 +78,9 @@ CLAIMS = [
     Claim(
         "order-gap",
         source="Order gap",
-        statement="E|q(z) − q(z′)|/2 ≤ E|q − q*| for any q* that ignores the order",
+        statement="E|q(z) − q(z′)|/2 ≤ E|q − q*| for any exchangeable predictor q*",
         premises={
-            "q": st.lists(numbers(0, 1), min_size=2, max_size=6),
+            "q": sequences(numbers(0, 1), 2, 6),
             "prediction": numbers(0, 1),
         },
         left=_order_gap,
@@ -91,8 +91,8 @@ CLAIMS = [
         source="Conformal bound",
         statement="a new exchangeable score exceeds conformal_bound with probability at most δ",
         premises={
-            "scores": st.lists(numbers(0, 4), min_size=2, max_size=16),
-            "delta": numbers(1 / 16, 0.5),
+            "scores": sequences(numbers(0, 4) | numbers(0, 1e300), 2, 24),
+            "delta": numbers(TINY, 1 - 1e-16),
         },
         left=_share_missed,
         right=lambda delta, **_: delta,

@@ -11,12 +11,13 @@ from iclbounds.core.bound import Bound
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, softmax_mean
+from iclbounds.verify._ranges import sequences
 from iclbounds.verify.catalogue._path_claims import PATH, RAMP, informal
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import attention_heads, numbers, rollouts
 
 # Without drift, both sides of Eq. 77 are one number and any rollout would look tight.
-_DRIFTING = {"rollout": rollouts().filter(lambda r: r.slope and r.run()[0])}
+_DRIFTING = {"rollout": rollouts(max_steps=8).filter(lambda r: r.slope and r.run()[0])}
 
 
 def _eq77(rollout: LinearRollout, final_loss: Any) -> Bound:
@@ -72,7 +73,7 @@ def _rotary_change(reach: Any, near: Any) -> Any:
     return abs(softmax_mean([reach * mp.cos(2), 0, near], [1, 0, -1]) - before)
 
 
-_PAIR = st.lists(numbers(-2, 2), min_size=2, max_size=2)
+_PAIR = sequences(numbers(-2, 2) | numbers(-1e6, 1e6), 2, 2)
 
 CLAIMS = [
     Claim(
@@ -137,7 +138,7 @@ CLAIMS = [
         "greedy-chain",
         source="Union bound over the steps",
         statement="P(a greedy chain is wrong) ≤ Σ_k P(step k is wrong on the correct prefix)",
-        premises={"table": st.lists(st.tuples(*[st.integers(0, 1)] * 2), min_size=1, max_size=4)},
+        premises={"table": sequences(st.tuples(*[st.integers(0, 1)] * 2), 1, 16)},
         left=_wrong_chains,
         right=lambda table: sum(Fraction(step[x] != x, 2) for step in table for x in (0, 1)),
     ),
@@ -162,7 +163,7 @@ CLAIMS = [
         "padding-count",
         source="Lemma D.1, Eq. 55",
         statement="‖y′ − y‖ ≤ ε with ⌊ε·exp(Δ)/(2·C_V − ε)⌋ pads, where ε is a share of 2·C_V",
-        premises={"head": attention_heads(dim=1), "share": numbers(1 / 16, 15 / 16)},
+        premises={"head": attention_heads(dim=1), "share": numbers(0, 1)},
         left=_change_at_the_limit,
         right=lambda head, share: 2 * share * head.value_norm,
     ),

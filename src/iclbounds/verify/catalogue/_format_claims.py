@@ -1,8 +1,11 @@
 """Claims about the Bayesian predictor on tables: Theorem 4.3 and Corollary 4.5."""
 
+import dataclasses
 import functools
+from collections import Counter
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 from mpmath import mp
 
@@ -10,10 +13,9 @@ from iclbounds.bayes.convergence import posterior_bound, prediction_bound, sensi
 from iclbounds.bayes.model import TaskModel
 from iclbounds.core.bound import Bound
 from iclbounds.core.prompt import Prompt
+from iclbounds.verify._objects import as_bound
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import numbers, prompts, task_models
-
-_LEAST_PREDICTION = 1 / 32  # the δ of Assumption F.5
 
 
 class _Bayes:
@@ -22,17 +24,18 @@ class _Bayes:
     def __init__(self, model: TaskModel, prompt: Prompt, *, count_repeats: bool = False) -> None:
         inputs, outputs = model.inputs.tolist(), model.outputs.tolist()
         table: Any = model.instructions
-        shown = prompt.instructions or [prompt.instruction] * (
-            len(prompt.demos) + 1 if count_repeats else 1
-        )
-        tasks = range(len(inputs))
+        repeats = len(prompt.demos) + 1 if count_repeats else 1
+        shown = Counter(prompt.instructions or [prompt.instruction] * repeats)
+        tasks, demos = range(len(inputs)), Counter(prompt.demos)
         #: The likelihood of the demonstrations alone, for each task.
         self.evidence = [
-            mp.fprod(mp.mpf(inputs[t][x]) * outputs[t][x][y] for x, y in prompt.demos)
+            mp.fprod((mp.mpf(inputs[t][x]) * outputs[t][x][y]) ** n for (x, y), n in demos.items())
             for t in tasks
         ]
         weights = [
-            mp.fprod([model.prior[t], inputs[t][prompt.query], *table[t, list(shown)]])
+            mp.fprod(mp.mpf(table[t, i]) ** n for i, n in shown.items())
+            * model.prior[t]
+            * inputs[t][prompt.query]
             * self.evidence[t]
             for t in tasks
         ]
@@ -42,13 +45,24 @@ class _Bayes:
         self.gap = mp.fdot(weights, [c - self.chances[0] for c in self.chances]) / mp.fsum(weights)
 
 
+def _telling(model: TaskModel, prompt: Prompt) -> Prompt:
+    """Return the prompt with each demonstration replaced by the one that favours the truth most."""
+    own, *rivals = model.inputs[..., None] * model.outputs
+    x, y = np.unravel_index(np.argmax(own / np.max(rivals, axis=0)), own.shape)
+    return dataclasses.replace(prompt, demos=[(int(x), int(y))] * len(prompt.demos))
+
+
 def _cases(*formats: int, **more: st.SearchStrategy[Any]) -> st.SearchStrategy[dict[str, Any]]:
     models, kinds, others = task_models(), st.sampled_from(formats), st.fixed_dictionaries(more)
 
     @st.composite
     def case(draw: st.DrawFn) -> dict[str, Any]:
         model = draw(models)
-        return {"model": model, "prompt": draw(prompts(model, draw(kinds))), **draw(others)}
+        prompt = draw(prompts(model, draw(kinds), max_demos=100))
+        # The theorems speak of prompts that point to the true task, which are too rare among all.
+        if draw(st.booleans()):
+            prompt = _telling(model, prompt)
+        return {"model": model, "prompt": prompt, **draw(others)}
 
     return case()
 
@@ -76,22 +90,23 @@ def _both(model: TaskModel, prompt: Prompt) -> list[_Bayes]:
 
 
 def _swap_effect(model: TaskModel, prompt: Prompt, errors: Any = (0, 0), **_: Any) -> Any:
-    """Return how far the swap moves a predictor that is off by `errors`, and stays positive."""
-    first, second = (
-        min(1, max(_LEAST_PREDICTION, each.chances[0] + each.gap + error))
-        for each, error in zip(_both(model, prompt), errors, strict=True)
-    )
+    """Return how far the swap moves a predictor that is off by `errors` at most.
+
+    It keeps half of the exact prediction or more, and so stays positive (Assumption F.5).
+    """
+    exact = [each.chances[0] + each.gap for each in _both(model, prompt)]
+    first, second = (min(1, max(p / 2, p + error)) for p, error in zip(exact, errors, strict=True))
     return abs(first - second)
 
 
 def _sensitivity(model: TaskModel, prompt: Prompt, error: Any = 0, *, sharp: bool) -> Bound:
     wrong_mass = max(each.wrong_mass for each in _both(model, prompt))
-    return sensitivity_bound(wrong_mass, model_error=error, sharp=sharp)
+    return sensitivity_bound(as_bound(wrong_mass), model_error=error, sharp=sharp)
 
 
 def _prediction(model: TaskModel, prompt: Prompt) -> Bound:
     exact = _Bayes(model, prompt)
-    return prediction_bound(exact.wrong_mass, true_probability=exact.chances[0])
+    return prediction_bound(as_bound(exact.wrong_mass), true_probability=exact.chances[0])
 
 
 _COINS = TaskModel(
@@ -110,7 +125,9 @@ _SURE = TaskModel(
     instructions=[[1 - 2**-10, 2**-10], [2**-10, 1 - 2**-10]],
 )
 _ATTAINING = [{"model": _SURE, "prompt": Prompt([(0, 1)] * 40, 0, 1, instruction=1)}]
-_ERRORS = st.tuples(numbers(-1, 1), numbers(-1, 1))
+_ERROR = numbers(-1, 1)
+_ERRORS = st.tuples(_ERROR, _ERROR)
+_RARE_ERROR = st.tuples(st.just(0.0), st.sampled_from([-1.0, 1.0]))
 
 CLAIMS = [
     Claim(
@@ -163,7 +180,7 @@ CLAIMS = [
         source="Corollary 4.5, Eq. 31",
         statement="the swap moves a learned predictor by at most 2w + 2·E|error|, where the mean "
         "gives the second instruction the weight `rarity`",
-        premises=_cases(1, errors=_ERRORS, rarity=numbers(1 / 16, 0.5)),
+        premises=_cases(1, errors=_ERRORS | _RARE_ERROR, rarity=numbers(1e-100, 0.5)),
         left=_swap_effect,
         right=lambda model, prompt, errors, rarity: _sensitivity(
             model, prompt, (1 - rarity) * abs(errors[0]) + rarity * abs(errors[1]), sharp=False

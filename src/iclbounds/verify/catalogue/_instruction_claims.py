@@ -1,6 +1,7 @@
 """Claims about instructions as vectors: Lemma F.2, Corollaries 4.4 and 4.8, and Theorem G.1."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
@@ -15,7 +16,8 @@ from iclbounds.bayes.mixed import (
     mixed_instruction_odds_bound,
 )
 from iclbounds.core.bound import Bound
-from iclbounds.verify._objects import softmax_mean
+from iclbounds.verify._objects import as_bound, softmax_mean
+from iclbounds.verify._ranges import sequences, whole_numbers
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import numbers
 
@@ -28,28 +30,34 @@ class _Task(NamedTuple):
     chance: Any  # of the answer
 
 
-def _log_weights(tasks: list[_Task], instructions: list[Any]) -> list[Any]:
-    return [task.log_weight + task.score * sum(instructions) for task in tasks]
+def _log_weights(tasks: list[_Task], total: Any) -> list[Any]:
+    """Return the log of each task's weight, under instructions that add up to `total`."""
+    return [task.log_weight + task.score * total for task in tasks]
 
 
-def _prediction(tasks: list[_Task], instructions: list[Any]) -> Any:
-    return softmax_mean(_log_weights(tasks, instructions), [task.chance for task in tasks])
-
-
-def _wrong_mass(tasks: list[_Task]) -> Any:
-    return softmax_mean(_log_weights(tasks, []), [0] + [1] * (len(tasks) - 1))
+def _wrong_mass(tasks: list[_Task]) -> Bound:
+    return as_bound(softmax_mean(_log_weights(tasks, 0), [0] + [1] * (len(tasks) - 1)))
 
 
 def _gradient(tasks: list[_Task], n: int = 1, at: Any = 0, **_: Any) -> Any:
-    """Differentiate numerically in n instructions, which enter alike and all equal `at`."""
-    partial = mp.diff(lambda i: _prediction(tasks, [i] + [at] * (n - 1)), at)
-    return mp.sqrt(n) * abs(partial)
+    """Return the gradient's norm in n instructions, which enter alike and all equal `at`.
+
+    Each partial derivative is the posterior's covariance of score and chance. Summing over pairs
+    of tasks keeps it from cancelling where one task has nearly all the weight.
+    """
+    weights = [mp.exp(each) for each in _log_weights(tasks, n * at)]
+    covariance = mp.fsum(
+        u * v * (s.score - t.score) * (s.chance - t.chance)
+        for (u, s), (v, t) in itertools.combinations(zip(weights, tasks, strict=True), 2)
+    )
+    return mp.sqrt(n) * abs(covariance) / mp.fsum(weights) ** 2
 
 
 def _ball_error(tasks: list[_Task], n: int, radius: Any) -> Any:
     """Return the largest error on a ball: with two tasks, at an end of its diagonal."""
-    ends = ([sign * radius / mp.sqrt(n)] * n for sign in (1, -1))
-    return max(abs(_prediction(tasks, end) - tasks[0].chance) for end in ends)
+    gaps = [task.chance - tasks[0].chance for task in tasks]
+    ends = (sign * radius * mp.sqrt(n) for sign in (1, -1))
+    return max(abs(softmax_mean(_log_weights(tasks, end), gaps)) for end in ends)
 
 
 def _outer_error(tasks: list[_Task], n: int, r: Any, shell: Any, **_: Any) -> Any:
@@ -58,7 +66,7 @@ def _outer_error(tasks: list[_Task], n: int, r: Any, shell: Any, **_: Any) -> An
 
 def _on_balls(bound: Any, tasks: list[_Task], n: int, r: Any, shell: Any, **more: Any) -> Bound:
     radii = {"inner_radius": r, "outer_radius": r + shell}
-    return bound(_ball_error(tasks, n, r), n_demos=n, score_norm=1, **radii, **more)
+    return bound(as_bound(_ball_error(tasks, n, r)), n_demos=n, score_norm=1, **radii, **more)
 
 
 def _ball_mass(tasks: list[_Task], n: int, radius: Any) -> Any:
@@ -70,7 +78,7 @@ def _ball_mass(tasks: list[_Task], n: int, radius: Any) -> Any:
 def _eq154(tasks: list[_Task], n: int, r: Any, rate: Any) -> Bound:
     odds = mp.exp(tasks[1].log_weight - tasks[0].log_weight + rate * n)  # so Eq. 148 is an equality
     return instruction_ball_bound(
-        n_demos=n, n_tasks=2, center_odds=odds, rate=rate, score_norm=1, radius=r
+        n_demos=n, n_tasks=2, center_odds=as_bound(odds), rate=rate, score_norm=1, radius=r
     )
 
 
@@ -98,27 +106,28 @@ def _odds(name: str, source: str, form: str, *, sharp: bool) -> Claim:
             sharp=sharp,
         )
 
-    task = st.tuples(*[numbers(1 / 16, 1)] * 3, numbers(-1, 1))
+    task = st.tuples(*[numbers(1e-100, 1)] * 3, numbers(-1, 1))
     return Claim(
         name,
         source=source,
         statement=f"A_t(i) ≤ exp(2GD) times {form}",
-        premises={"tasks": st.lists(task, min_size=2, max_size=3), "radius": numbers(0.25, 2)},
+        premises={"tasks": sequences(task, 2, 4), "radius": numbers(0, 100)},
         left=_largest_odds,
         right=right,
     )
 
 
-_TASK = st.builds(_Task, numbers(-3, 3), numbers(-1, 1), numbers(0, 1))
+_TASK = st.builds(_Task, numbers(-3, 3) | numbers(-300, 300), numbers(-1, 1), numbers(0, 1))
 _TWO = st.lists(_TASK, min_size=2, max_size=2)
 # Two tasks that pull opposite ways are the tight case, and are too rare among all.
 _OPPOSED = _TASK.map(lambda t: [t._replace(log_weight=0.0), _Task(t[0], -t.score, 1 - t.chance)])
 _TASKS = _OPPOSED | st.lists(_TASK, min_size=2, max_size=3)
 _DEEP = [_Task(0.0, 1.0, 1.0), _Task(-300.0, -1.0, 0.0)]  # w = 5e-131
-_VARYING = {"tasks": _TASKS, "n": st.integers(1, 32)}
-_INNER = {"tasks": _OPPOSED | _TWO, "n": st.integers(1, 6), "r": numbers(1 / 16, 1)}
-_BALLS = {**_INNER, "shell": numbers(1 / 16, 2)}
-_SURROGATE = {**_BALLS, "degree": st.integers(1, 4)}
+_RADIUS = numbers(1e-9, 1) | numbers(1e-9, 10)
+_VARYING = {"tasks": _TASKS, "n": whole_numbers(1, 1000)}
+_INNER = {"tasks": _OPPOSED | _TWO, "n": whole_numbers(1, 1000), "r": _RADIUS}
+_BALLS = {**_INNER, "shell": _RADIUS}
+_SURROGATE = {**_BALLS, "degree": whole_numbers(1, 100)}
 
 CLAIMS = [
     _odds("odds", "Lemma F.2, Eq. 109", "the product of the largest ratios", sharp=False),
@@ -182,7 +191,7 @@ CLAIMS = [
         "inner-ball",
         source="Theorem G.1, Eq. 154",
         statement="error ≤ (|T| − 1)·A₀·exp(2G√N·r − αN) on the inner ball, if Eq. 148 holds",
-        premises={**_INNER, "rate": numbers(0, 1)},
+        premises={**_INNER, "rate": numbers(0, 10)},
         left=lambda tasks, n, r, rate: _ball_error(tasks, n, r),
         right=_eq154,
         witnesses=[{"tasks": _DEEP, "n": 4, "r": 1.0, "rate": 1.0}],
@@ -218,7 +227,11 @@ CLAIMS = [
         premises={**_BALLS, "tasks": _TASKS},
         left=lambda tasks, n, r, shell: _ball_mass(tasks, n, r + shell),
         right=lambda tasks, n, r, shell: mixed_instruction_odds_bound(
-            _ball_mass(tasks, n, r), n_demos=n, score_norm=1, inner_radius=r, outer_radius=r + shell
+            as_bound(_ball_mass(tasks, n, r)),
+            n_demos=n,
+            score_norm=1,
+            inner_radius=r,
+            outer_radius=r + shell,
         ),
         witnesses=[{"tasks": _DEEP, "n": 4, "r": 0.5, "shell": 1.0}],
     ),

@@ -10,6 +10,7 @@ from mpmath import mp
 from iclbounds.core.bound import Bound
 from iclbounds.paths.theorem import generalization_bound, informal_bound, lipschitz_bound
 from iclbounds.verify._objects import LipschitzFunction
+from iclbounds.verify._ranges import whole_numbers
 from iclbounds.verify.catalogue._approximation import measure
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import interval_unions, lipschitz_functions, numbers
@@ -17,9 +18,9 @@ from iclbounds.verify.strategies import interval_unions, lipschitz_functions, nu
 #: Stands for the constant in O(·). The counterexamples have s = 0, where no constant helps.
 LARGE_CONSTANT = 1e6
 RAMP = LipschitzFunction((0.0, 0.5, 1.0), (0.0, 0.0, 0.5))
-PATH = {"f": lipschitz_functions(), "e": numbers(1 / 16, 0.75)}
+PATH = {"f": lipschitz_functions(), "e": numbers(1e-100, 1)}
 
-_DEGREE = {"n": st.integers(1, 16)}
+_DEGREE = {"n": whole_numbers(1, 16) | whole_numbers(1, 10**6)}
 
 
 def _constants(f: LipschitzFunction, covered: Any) -> dict[str, Any]:
@@ -94,7 +95,7 @@ CLAIMS = [
         "proof-sketch",
         source="Proof sketch, Eq. 10",
         statement="max f ≤ Aⁿ·s + C·l/√n at every n, even for C = 10⁶",
-        premises={**PATH, "n": st.integers(0, 30).map(lambda k: 4**k)},
+        premises={**PATH, "n": st.integers(0, 100).map(lambda k: 4**k)},
         left=lambda f, e, n: f.maximum(),
         right=lambda f, e, n: (
             mp.power(4 / e, n) * f.maximum([(0, e)]) + LARGE_CONSTANT * f.lipschitz / mp.sqrt(n)

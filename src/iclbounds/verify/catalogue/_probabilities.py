@@ -12,13 +12,14 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.regression import RegressionModel
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.checks import Floats
+from iclbounds.verify._ranges import whole_numbers
 from iclbounds.verify.claim import REFUTED, ProbabilityClaim
 from iclbounds.verify.strategies import numbers
 
 _TRIALS = 2000
 _HORIZON = 100  # how far past N a prompt is followed
 _TOLERANCE = 0.01
-_CHANCE = {"delta": numbers(1 / 16, 0.5), "seed": st.integers(0, 2**32)}
+_CHANCE = {"delta": numbers(1e-6, 0.99), "seed": st.integers(0, 2**32)}
 
 
 def _coins(p: float, q: float, clarity: float = 0.5) -> TaskModel:
@@ -148,8 +149,8 @@ def _rarely(
     )
 
 
-_COINS = {"p": numbers(11 / 16, 15 / 16), "q": numbers(1 / 16, 7 / 16)}
-_SAMPLES = {"p": numbers(1 / 16, 15 / 16), "n": st.integers(1, 60)}
+_COINS = {"p": numbers(11 / 16, 1 - 1e-9), "q": numbers(1e-9, 7 / 16)}
+_SAMPLES = {"p": numbers(1e-6, 1 - 1e-6), "n": whole_numbers(1, 200)}
 
 CLAIMS = [
     _rarely(
@@ -181,7 +182,7 @@ CLAIMS = [
         "finite-sample",
         "Theorem 4.3, finite-sample form",
         "w exceeds finite_sample_bound at N or later",
-        {**_COINS, "n": st.integers(0, 40)},
+        {**_COINS, "n": whole_numbers(0, 200)},
         _above_the_bound,
     ),
     _rarely(
@@ -195,7 +196,7 @@ CLAIMS = [
         "finite-sample-sharp",
         "Theorem 4.3, sharp finite-sample form",
         "w exceeds the sharp finite_sample_bound at N or later",
-        {**_COINS, "n": st.integers(0, 40)},
+        {**_COINS, "n": whole_numbers(0, 200)},
         functools.partial(_above_the_bound, sharp=True),
     ),
     ProbabilityClaim(
@@ -217,28 +218,28 @@ CLAIMS = [
         "regression",
         "Demonstrations needed, in linear regression",
         "w > 0.01 at some N from demos_needed on",
-        {"gap": numbers(1, 4)},
+        {"gap": numbers(0.5, 100)},
         _line_fails,
     ),
     _rarely(
         "drift-criterion",
         "Drift criterion for format 6",
         "the task that the drift's sign picks is behind after many demonstrations",
-        {**_COINS, "clarity": numbers(9 / 16, 15 / 16), "wrong": numbers(0, 1)},
+        {**_COINS, "clarity": numbers(0.5 + 1e-9, 1 - 1e-9), "wrong": numbers(0, 1)},
         _against_the_drift,
     ),
     _rarely(
         "mean",
         "Mean bound",
         "the mean exceeds mean_bound",
-        {**_SAMPLES, "low": numbers(0, 0.5), "binary": st.booleans()},
+        {**_SAMPLES, "low": numbers(0, 1), "binary": st.booleans()},
         _mean_missed,
     ),
     _rarely(
         "mean-sharp",
         "Mean bound, Gaffke",
         "the mean exceeds the sharp mean_bound",
-        {**_SAMPLES, "low": numbers(0, 0.5)},
+        {**_SAMPLES, "low": numbers(0, 1)},
         functools.partial(_mean_missed, sharp=True),
     ),
     _rarely(
