@@ -136,3 +136,15 @@ def test_a_check_leaves_rounding_as_it_was():
         verdict_on(0, 1, lambda x: math.exp(x) / x, lambda x: math.inf)
     tiny = 1e-30
     assert (1 + tiny, 1 - tiny, mp.mpf.__float__) == (1, 1, convert)
+
+
+def test_what_rounding_leaves_of_a_true_zero_is_no_value():
+    def left(n):  # 0, which comes out as 0 at some precisions and as noise at others
+        return abs(mp.fsum(mp.mpf(k) / n for k in range(n)) * 2 / (n - 1) - 1) + (n == 3)
+
+    assert verdict(left, lambda n: int(n == 3), 3, 30) == "held"
+
+
+@pytest.mark.parametrize("x", [4.6e-16, 6.7e-16, 4e-15, 8.5e-13, 2.5e-9])
+def test_a_function_that_ignores_the_direction_of_rounding_refutes_nothing(x):
+    assert verdict_on(x, x, lambda x: 1, lambda x: (math.exp(x) - 1) / x) != "refuted"

@@ -75,10 +75,10 @@ def _conversions(direction: int) -> Iterator[list[Any]]:
 
 @contextlib.contextmanager
 def rounding(direction: int, *, arithmetic: bool) -> Iterator[None]:
-    """Round up (1), down (−1) or as usual (0): conversions to float, and perhaps its arithmetic."""
+    """Round up (1) or down (−1) in conversions to float, and perhaps in float arithmetic."""
     earlier = _C.fegetround()
     with np.errstate(all="ignore"), _conversions(direction):
-        _C.fesetround(_MODES[direction] if direction and arithmetic else earlier)
+        _C.fesetround(_MODES[direction] if arithmetic else earlier)
         try:
             yield
         finally:

@@ -62,7 +62,8 @@ def _decades(least: float, most: float) -> SearchStrategy[float]:
         exponents = _evenly(start, min(last, start + _FLOAT_DIGITS)) | exponents
 
     def place(exponent: int, digits: Fraction) -> float:
-        return float(min(max(digits * Fraction(10) ** exponent, least), most))
+        number = digits * Fraction(10) ** exponent
+        return most if number > most else max(least, float(number))
 
     return st.builds(place, exponents, _LEADING_DIGITS)
 
@@ -82,6 +83,12 @@ def _as_one_choice(options: SearchStrategy[Any]) -> SearchStrategy[Any]:
     return st.builds(lambda drawn: drawn, options)
 
 
+def sixteenths(low: float, high: float) -> SearchStrategy[float]:
+    """Draw multiples of 1/16, whose exact sums give the ties at which a bound is attained."""
+    first, last = math.ceil(Fraction(low) * _GRID), math.floor(Fraction(high) * _GRID)
+    return _evenly(first, last).map(lambda k: k / _GRID) if first <= last else st.nothing()
+
+
 def reals(low: float, high: float) -> SearchStrategy[float]:
     """Draw from [low, high]: sixteenths, the ends, evenly, by decade, and just inside an end."""
     if low == high:
@@ -92,10 +99,8 @@ def reals(low: float, high: float) -> SearchStrategy[float]:
         gap = (end - start) * digits / 10**depth
         return float(start + gap if from_low else end - gap)
 
-    first, last = math.ceil(start * _GRID), math.floor(end * _GRID)
-    # Sixteenths add and subtract exactly, and so give the ties at which a bound is attained.
-    ways = [_evenly(first, last).map(lambda k: k / _GRID)] if first <= last else []
-    ways += [
+    ways = [
+        sixteenths(low, high),
         st.sampled_from([low, high, 0.0] if low < 0 < high else [low, high]),
         _SHARES.map(lambda share: float(start + share * (end - start))),
         _magnitudes(low, high),

@@ -23,6 +23,7 @@ _VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - _MOST_DIGITS)
 #: What is left in float64 when terms of about 1 cancel.
 _FLOAT_NOISE = 2.0**-50
 _LEAST_GRAIN = 2.0**-64
+_NEARBY = (0.99, 0.93, 0.8)
 
 
 class Side(NamedTuple):
@@ -37,6 +38,7 @@ class Side(NamedTuple):
     underflowed: bool = False
     #: Whether it came out otherwise when floats were rounded up or down.
     wavers: bool = False
+    has_float_steps: bool = False
     is_bound: bool = False
 
     @property
@@ -91,8 +93,8 @@ def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -
                 found = watch(function, precise)
             except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
                 found = plain or watch(function, example)
-                side = _in_floats(name, found, found.rounded)
-                return _with_float_error(name, function, example, found, side)
+                rough = _in_floats(name, found, found.rounded)
+                return _with_float_error(name, function, example, found, rough)
             side = _settled(name, found, plain, previous)
             if side is not None and isinstance(found.value, Bound):
                 return side._replace(is_bound=True)
@@ -102,15 +104,25 @@ def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -
     raise AssertionError("the last precision settles every side")
 
 
-def with_argument_error(
+def with_every_doubt(
     name: str, function: Callable[..., Any], example: dict[str, Any], side: Side
 ) -> Side:
-    """Add how far a Bound moves with the rounding of its arguments to float64."""
-    if not side.is_bound:
-        return side
-    with mp.workdps(DIGITS[0]):
-        spread = _spread(name, function, _precise(example), arithmetic=False)
-    return side._replace(doubt=side.doubt + spread)
+    """Add the errors that are too costly to measure on any example but a counterexample."""
+    spreads = [0]
+    if side.is_bound:  # its arguments were rounded to float64
+        with mp.workdps(DIGITS[1]):
+            spreads.append(_spread(name, function, _precise(example), side.value, arithmetic=False))
+    elif side.has_float_steps:
+        # The C library may give one result in every direction, but seldom at nearby points too.
+        for factor in _NEARBY:
+            moved = {k: v * factor if isinstance(v, float) else v for k, v in example.items()}
+            # A nearby point may not meet the premises, and then anything can be raised.
+            with mp.workdps(DIGITS[0]), contextlib.suppress(Exception), np.errstate(all="ignore"):
+                nearby = _precise(moved)
+                value = as_number(name, function(**nearby))
+                spread = _spread(name, function, nearby, value, arithmetic=True)
+                spreads.append(spread / abs(value) * abs(side.value))
+    return side._replace(doubt=side.doubt + max(spreads))
 
 
 def _with_float_error(
@@ -122,29 +134,34 @@ def _with_float_error(
     """
     if not found.rounded or isinstance(found.value, Bound | numbers.Rational):
         return side
-    spread = _spread(name, function, example, arithmetic=True)
-    return side._replace(error=max(side.error, spread), wavers=bool(spread))
+    spread = _spread(name, function, example, as_number(name, found.value), arithmetic=True)
+    return side._replace(error=max(side.error, spread), wavers=bool(spread), has_float_steps=True)
 
 
 def _spread(
-    name: str, function: Callable[..., Any], example: dict[str, Any], *, arithmetic: bool
+    name: str,
+    function: Callable[..., Any],
+    example: dict[str, Any],
+    nearest: Any,
+    *,
+    arithmetic: bool,
 ) -> Any:
     """Return how far a side moves when floats are rounded up, or down, and not to the nearest."""
     values = []
-    for direction in (0, 1, -1):
+    for direction in (1, -1):
         # The last bit may take an argument out of a function's domain.
         with (
             contextlib.suppress(ArithmeticError, ValueError),
             rounding(direction, arithmetic=arithmetic),
         ):
             values.append(as_number(name, function(**example)))
-    return max((abs(value - values[0]) for value in values if value != values[0]), default=0)
+    return max((abs(value - nearest) for value in values if value != nearest), default=0)
 
 
 def _settled(name: str, found: Watched, plain: Watched | None, previous: Any) -> Side | None:
     """Return the side as it is at the current precision, or None if it needs more digits."""
     value = as_number(name, found.value)
-    is_last = mp.dps == DIGITS[-1] or (mp.dps == _MOST_DIGITS and abs(value) < _VANISHED)
+    is_last = mp.dps == DIGITS[-1] or (mp.dps == _MOST_DIGITS and not value)
     plain_rounded = plain is None or plain.rounded
     if _is_float(found.value):
         return _in_floats(name, found, plain_rounded or value != previous)
@@ -157,7 +174,7 @@ def _settled(name: str, found: Watched, plain: Watched | None, previous: Any) ->
         return Side(value, doubt=_bounds_own_error(found.value, value))
     if not is_last:
         return None
-    if abs(value) >= _VANISHED or (value and change < _VANISHED):  # it has not shrunk away
+    if abs(value) >= _VANISHED:  # it has not shrunk away
         return Side(value, change)
     if plain and _is_float(plain.value) and plain.value == 0 and not plain.rounded:
         return Side(mp.zero)

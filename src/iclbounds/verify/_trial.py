@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mpmath import mp
 
-from iclbounds.verify._sides import Side, as_number, evaluate, with_argument_error
+from iclbounds.verify._sides import Side, as_number, evaluate, with_every_doubt
 from iclbounds.verify.claim import Claim, ProbabilityClaim
 
 TEST_LEVEL = 1e-9
@@ -87,6 +87,6 @@ def run_trial(claim: Claim, example: dict[str, Any]) -> Trial:
         return trial
     return Trial(
         example,
-        with_argument_error(left, claim.left, example, trial.left),
-        with_argument_error(right, claim.right, example, trial.right),
+        with_every_doubt(left, claim.left, example, trial.left),
+        with_every_doubt(right, claim.right, example, trial.right),
     )

@@ -4,6 +4,7 @@ Each reaches the whole of its range: the ends, every decade between them, and ev
 `max_` argument. A counterexample shrinks towards multiples of 1/16, which are short and exact.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -18,7 +19,15 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, Polynomial
-from iclbounds.verify._ranges import TINY, distinct_points, reals, sequences, whole_numbers
+from iclbounds.verify._ranges import (
+    MOST_DRAWN,
+    TINY,
+    distinct_points,
+    reals,
+    sequences,
+    sixteenths,
+    whole_numbers,
+)
 
 __all__ = [
     "AttentionHead",
@@ -74,19 +83,26 @@ def lipschitz_functions(*, max_knots: int = 3) -> SearchStrategy[LipschitzFuncti
     >>> find(strategies.lipschitz_functions(), lambda f: f(1) == 1 and f(0) == 0).lipschitz
     1.0
     """
-    height = numbers(0, 1)
     counts = whole_numbers(0, checks.count("max_knots", max_knots))
-    corners = distinct_points(numbers(TINY, _BELOW_ONE), counts)
 
     @st.composite
-    def function(draw: st.DrawFn) -> LipschitzFunction:
+    def function(draw: st.DrawFn, corners: Any, height: Any) -> LipschitzFunction:
         knots = (0.0, *draw(corners), 1.0)
         # A loss is often 0 over a whole stretch from the anchor.
-        flat = draw(st.integers(0, len(knots) - 1) | st.just(len(knots) - 1) | st.just(0))
-        rest = len(knots) - flat
-        return LipschitzFunction(knots, (0.0,) * flat + draw(sequences(height, rest, rest)))
+        flat = draw(st.integers(1, len(knots) - 1)) if draw(st.booleans()) else 0
+        pattern = [draw(height) for _ in range(min(len(knots) - flat, MOST_DRAWN))]
+        values = itertools.islice(itertools.cycle(pattern), len(knots) - flat)
+        return LipschitzFunction(knots, (0.0,) * flat + tuple(values))
 
-    return function()
+    # One steep piece would set the constant of nearly every function, so it is drawn apart.
+    gentle = function(distinct_points(sixteenths(1 / 16, 15 / 16), counts), sixteenths(0, 1))
+    steep = function(distinct_points(numbers(TINY, _BELOW_ONE), counts), numbers(0, 1))
+    faint = st.builds(_scaled, gentle, numbers(1e-100, 1e-2))
+    return st.one_of(gentle, steep, faint)
+
+
+def _scaled(f: LipschitzFunction, factor: float) -> LipschitzFunction:
+    return f._replace(values=tuple(factor * value for value in f.values))
 
 
 def _through(values: tuple[float, ...]) -> Polynomial:

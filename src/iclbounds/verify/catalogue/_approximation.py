@@ -10,7 +10,7 @@ from mpmath import mp
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.verify._objects import Intervals, LipschitzFunction, Polynomial
-from iclbounds.verify._ranges import sequences, whole_numbers
+from iclbounds.verify._ranges import TINY, sequences, whole_numbers
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import interval_unions, lipschitz_functions, numbers, polynomials
 
@@ -81,14 +81,18 @@ def _chebyshev(name: str, source: str, factor: str, *, sharp: bool) -> Claim:
     )
 
 
-# A function, and one of its own corners or any other point.
+def _cone(t: float) -> LipschitzFunction:
+    return LipschitzFunction((0.0, t, 1.0), (t, 0.0, 1 - t))
+
+
+# The distance to the point itself is the tight case, and is too rare among all functions.
 _AT_A_POINT = st.builds(
-    lambda f, n, t, corner: {"f": f, "n": n, "t": f.knots[1] if corner else t},
-    lipschitz_functions(),
-    whole_numbers(1, 64),
-    numbers(0, 1),
-    st.booleans(),
+    lambda place, n: {"f": place[0], "n": n, "t": place[1]},
+    st.tuples(lipschitz_functions(), numbers(0, 1))
+    | numbers(TINY, 1 - 1e-16).map(lambda t: (_cone(t), t)),
+    whole_numbers(1, 32),
 )
+_AXIS = st.tuples(numbers(0, 1), numbers(0, 1)) | numbers(0, 1).map(lambda x: (x, x))
 _ON_A_BOX = {"p": _POLYNOMIALS, "a": _LENGTH, "b": _LENGTH}
 
 CLAIMS = [
@@ -116,7 +120,7 @@ CLAIMS = [
         source="Appendix G.1, Eq. 158",
         statement="in k dimensions the error is at most l·√(k/(4n)); tried on distances to a point",
         premises={
-            "axes": sequences(st.tuples(numbers(0, 1), numbers(0, 1)), 1, 3),
+            "axes": sequences(_AXIS, 1, 3),
             "n": st.integers(1, 3),
         },
         left=_cone_gap,

@@ -55,12 +55,15 @@ def _padding(head: AttentionHead, *, sharp: bool) -> Bound:
     )
 
 
-def _change_at_the_limit(head: AttentionHead, share: Any) -> Any:
+def _with_tolerance(head: AttentionHead, share: float) -> dict[str, Any]:
+    return {"head": head, "tolerance": float(2 * share * head.value_norm)}
+
+
+def _change_at_the_limit(head: AttentionHead, tolerance: Any) -> Any:
     """Return the change under as many copies of the first pad as Eq. 55 allows."""
-    norm = head.value_norm
-    count = max_padding(
-        tolerance=2 * share * norm, value_norm=norm, logit_gap=max(head.scores) - head.pad_scores[0]
-    )
+    # Rounded up to a float, the gap could allow a pad too many.
+    gap = mp.fsub(max(head.scores), head.pad_scores[0], prec=53, rounding="f")
+    count = max_padding(tolerance=tolerance, value_norm=head.value_norm, logit_gap=gap)
     if not 0 < count < math.inf:
         return 0
     merged = (head.pad_scores[0] + mp.log(count),)
@@ -73,6 +76,8 @@ def _rotary_change(reach: Any, near: Any) -> Any:
     return abs(softmax_mean([reach * mp.cos(2), 0, near], [1, 0, -1]) - before)
 
 
+# Two errors that cancel leave R = 0, which is the tight case, and too rare among all.
+_CANCELLING = st.builds(lambda f, e: {"f": f, "e": e, "last_error": -f(1)}, **PATH)
 _PAIR = sequences(numbers(-2, 2) | numbers(-1e6, 1e6), 2, 2)
 
 CLAIMS = [
@@ -104,7 +109,7 @@ CLAIMS = [
         "chain-substituted",
         source="Theorem E.5, Eq. 78",
         statement="Eq. 77 with C·exp(L²)·s for the first of two steps, whose loss is f(1)",
-        premises={**PATH, "last_error": numbers(-1, 1)},
+        premises=st.fixed_dictionaries({**PATH, "last_error": numbers(-1, 1)}) | _CANCELLING,
         left=lambda f, e, last_error: abs(last_error),
         right=lambda f, e, last_error: cot_bound(
             [informal(f, e)],
@@ -162,10 +167,10 @@ CLAIMS = [
     Claim(
         "padding-count",
         source="Lemma D.1, Eq. 55",
-        statement="‖y′ − y‖ ≤ ε with ⌊ε·exp(Δ)/(2·C_V − ε)⌋ pads, where ε is a share of 2·C_V",
-        premises={"head": attention_heads(dim=1), "share": numbers(0, 1)},
+        statement="‖y′ − y‖ ≤ ε with ⌊ε·exp(Δ)/(2·C_V − ε)⌋ pads",
+        premises=st.builds(_with_tolerance, attention_heads(dim=1), numbers(0, 1)),
         left=_change_at_the_limit,
-        right=lambda head, share: 2 * share * head.value_norm,
+        right=lambda head, tolerance: tolerance,
     ),
     Claim(
         "padding-with-positions",

@@ -49,7 +49,7 @@ def _telling(model: TaskModel, prompt: Prompt) -> Prompt:
     """Return the prompt with each demonstration replaced by the one that favours the truth most."""
     own, *rivals = model.inputs[..., None] * model.outputs
     x, y = np.unravel_index(np.argmax(own / np.max(rivals, axis=0)), own.shape)
-    return dataclasses.replace(prompt, demos=[(int(x), int(y))] * len(prompt.demos))
+    return dataclasses.replace(prompt, demos=((int(x), int(y)),) * len(prompt.demos))
 
 
 def _cases(*formats: int, **more: st.SearchStrategy[Any]) -> st.SearchStrategy[dict[str, Any]]:
@@ -94,8 +94,13 @@ def _swap_effect(model: TaskModel, prompt: Prompt, errors: Any = (0, 0), **_: An
 
     It keeps half of the exact prediction or more, and so stays positive (Assumption F.5).
     """
-    exact = [each.chances[0] + each.gap for each in _both(model, prompt)]
-    first, second = (min(1, max(p / 2, p + error)) for p, error in zip(exact, errors, strict=True))
+
+    def offset(exact: _Bayes, error: Any) -> Any:
+        """Return the prediction minus the true task's, which would absorb a tiny gap."""
+        p = exact.chances[0] + exact.gap
+        return exact.gap + min(max(0, 1 - p), max(-p / 2, error))
+
+    first, second = map(offset, _both(model, prompt), errors)
     return abs(first - second)
 
 

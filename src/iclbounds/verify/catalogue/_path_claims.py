@@ -18,7 +18,9 @@ from iclbounds.verify.strategies import interval_unions, lipschitz_functions, nu
 #: Stands for the constant in O(·). The counterexamples have s = 0, where no constant helps.
 LARGE_CONSTANT = 1e6
 RAMP = LipschitzFunction((0.0, 0.5, 1.0), (0.0, 0.0, 0.5))
-PATH = {"f": lipschitz_functions(), "e": numbers(1e-100, 1)}
+# A loss that is 0 as far as pretraining covers is the tight case, and too rare among all.
+_RAMPS = numbers(0.5, 1 - 1e-16).map(lambda t: LipschitzFunction((0.0, t, 1.0), (0.0, 0.0, 1 - t)))
+PATH = {"f": lipschitz_functions() | _RAMPS, "e": numbers(1e-100, 1)}
 
 _DEGREE = {"n": whole_numbers(1, 16) | whole_numbers(1, 10**6)}
 
