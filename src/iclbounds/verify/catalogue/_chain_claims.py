@@ -11,12 +11,13 @@ from iclbounds.core.bound import Bound
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.verify._objects import AttentionHead, LinearRollout, LipschitzFunction, softmax_mean
+from iclbounds.verify._ranges import sequences
 from iclbounds.verify.catalogue._path_claims import PATH, RAMP, informal
 from iclbounds.verify.claim import REFUTED, Claim
 from iclbounds.verify.strategies import attention_heads, numbers, rollouts
 
 # Without drift, both sides of Eq. 77 are one number and any rollout would look tight.
-_DRIFTING = {"rollout": rollouts().filter(lambda r: r.slope and r.run()[0])}
+_DRIFTING = {"rollout": rollouts(max_steps=8).filter(lambda r: r.slope and r.run()[0])}
 
 
 def _eq77(rollout: LinearRollout, final_loss: Any) -> Bound:
@@ -54,12 +55,15 @@ def _padding(head: AttentionHead, *, sharp: bool) -> Bound:
     )
 
 
-def _change_at_the_limit(head: AttentionHead, share: Any) -> Any:
+def _with_tolerance(head: AttentionHead, share: float) -> dict[str, Any]:
+    return {"head": head, "tolerance": float(2 * share * head.value_norm)}
+
+
+def _change_at_the_limit(head: AttentionHead, tolerance: Any) -> Any:
     """Return the change under as many copies of the first pad as Eq. 55 allows."""
-    norm = head.value_norm
-    count = max_padding(
-        tolerance=2 * share * norm, value_norm=norm, logit_gap=max(head.scores) - head.pad_scores[0]
-    )
+    # Rounded up to a float, the gap could allow a pad too many.
+    gap = mp.fsub(max(head.scores), head.pad_scores[0], prec=53, rounding="f")
+    count = max_padding(tolerance=tolerance, value_norm=head.value_norm, logit_gap=gap)
     if not 0 < count < math.inf:
         return 0
     merged = (head.pad_scores[0] + mp.log(count),)
@@ -72,7 +76,9 @@ def _rotary_change(reach: Any, near: Any) -> Any:
     return abs(softmax_mean([reach * mp.cos(2), 0, near], [1, 0, -1]) - before)
 
 
-_PAIR = st.lists(numbers(-2, 2), min_size=2, max_size=2)
+# Two errors that cancel leave R = 0, which is the tight case, and too rare among all.
+_CANCELLING = st.builds(lambda f, e: {"f": f, "e": e, "last_error": -f(1)}, **PATH)
+_PAIR = sequences(numbers(-2, 2) | numbers(-1e6, 1e6), 2, 2)
 
 CLAIMS = [
     Claim(
@@ -103,7 +109,7 @@ CLAIMS = [
         "chain-substituted",
         source="Theorem E.5, Eq. 78",
         statement="Eq. 77 with C·exp(L²)·s for the first of two steps, whose loss is f(1)",
-        premises={**PATH, "last_error": numbers(-1, 1)},
+        premises=st.fixed_dictionaries({**PATH, "last_error": numbers(-1, 1)}) | _CANCELLING,
         left=lambda f, e, last_error: abs(last_error),
         right=lambda f, e, last_error: cot_bound(
             [informal(f, e)],
@@ -137,7 +143,7 @@ CLAIMS = [
         "greedy-chain",
         source="Union bound over the steps",
         statement="P(a greedy chain is wrong) ≤ Σ_k P(step k is wrong on the correct prefix)",
-        premises={"table": st.lists(st.tuples(*[st.integers(0, 1)] * 2), min_size=1, max_size=4)},
+        premises={"table": sequences(st.tuples(*[st.integers(0, 1)] * 2), 1, 16)},
         left=_wrong_chains,
         right=lambda table: sum(Fraction(step[x] != x, 2) for step in table for x in (0, 1)),
     ),
@@ -161,10 +167,10 @@ CLAIMS = [
     Claim(
         "padding-count",
         source="Lemma D.1, Eq. 55",
-        statement="‖y′ − y‖ ≤ ε with ⌊ε·exp(Δ)/(2·C_V − ε)⌋ pads, where ε is a share of 2·C_V",
-        premises={"head": attention_heads(dim=1), "share": numbers(1 / 16, 15 / 16)},
+        statement="‖y′ − y‖ ≤ ε with ⌊ε·exp(Δ)/(2·C_V − ε)⌋ pads",
+        premises=st.builds(_with_tolerance, attention_heads(dim=1), numbers(0, 1)),
         left=_change_at_the_limit,
-        right=lambda head, share: 2 * share * head.value_norm,
+        right=lambda head, tolerance: tolerance,
     ),
     Claim(
         "padding-with-positions",
