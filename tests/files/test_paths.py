@@ -114,7 +114,7 @@ STORED = (
         ("t,loss\n0,0.1\n1.5,0\n", r"line 3: t must be in \[0, 1\]"),
         ("t,loss\n0,0.1\n1,0.2\n1,0.7\n", "line 4: t = 1.0 is repeated from line 3"),
         ("t,loss\n0,0.1\n0.5,0.2\n", "missing"),
-        ("0.5,0.3\nt,loss\n0,0.1\n1,0.2\n", "line 1 looks like data"),
+        ("0.5,0.3\nt,loss\n0,0.1\n1,0.2\n", "could be data or the header: line 1.*header=2"),
         ("t;loss\n0;1,234\n1;2,345\n", "line 2.*thousands"),
         ('t,loss\n0,"0.1\n1,0.7\n', "line 2.*quotes"),
         ("t,loss\n0,0.1\n1,\xe9\n", "line 3 is not UTF-8"),

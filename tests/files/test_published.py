@@ -1,7 +1,6 @@
 """Tables as their authors publish them: read whole, or refused with advice that works."""
 
 import csv
-import datetime
 import gzip
 import io
 import json
@@ -16,48 +15,16 @@ from hypothesis import strategies as st
 import iclbounds as ib
 from iclbounds.cli import main
 from iclbounds.files.decoding import MAX_BYTES
+from tests.files.writers import VERBS, parquet, workbook, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
-VERBS = [("go", "went"), ("eat", "ate")]
 FRAME = pd.DataFrame(VERBS, columns=["input", "output"])
 PATH = ib.PathSamples([0, 0.5, 1], [0.1, 0.9, 0.2])
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content):
-        file = tmp_path / "table"
-        file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return file
-
-    return save
-
-
 def packed(data):
     return gzip.compress(data, 1, mtime=0)
-
-
-def written(write):
-    stream = io.BytesIO()
-    write(stream)
-    return stream.getvalue()
-
-
-def workbook(*sheets, formats=()):
-    book = pytest.importorskip("openpyxl").Workbook()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-    for cell, shown in formats:
-        sheet[cell].number_format = shown
-    return written(book.save)
-
-
-def parquet(frame):
-    pytest.importorskip("pyarrow")
-    return frame.to_parquet(compression="zstd")
 
 
 def test_a_tsv_that_fits_both_readings_is_refused_until_one_is_chosen(saved):
@@ -74,7 +41,7 @@ def test_a_tsv_that_fits_both_readings_is_refused_until_one_is_chosen(saved):
     [
         ('x\ty\n"No," she said.\ta\n"b"\tc\n', [('"No," she said.', "a"), ('"b"', "c")]),
         ('id\tsentence\tlabel\n0\t"a" b\tc\n', [('"a" b', "c")]),
-        ("sentence,text,label\na,b,c\n", [("b", "c")]),
+        ("sentence,text,label\n1,b,c\n", [("b", "c")]),
         ('x\ty\n"never closed\ta\nb\tc\n', [('"never closed', "a"), ("b", "c")]),
         ('"Verbs" by me\nx\ty\na\tb\n', [("a", "b")]),
         ('x\ty\n"two\nlines"\t"a ""b"""\n', [("two\nlines", 'a "b"')]),
@@ -121,16 +88,11 @@ def test_a_label_that_starts_with_a_hash_is_no_comment(saved, delimiter):
 
 def test_a_row_that_may_be_commented_out_is_not_dropped_silently(saved):
     file = saved("run,t,loss\nA,0,0.1\n# B,0.5,0.9\nC,1,0.2\n")
-    with pytest.warns(UserWarning, match="line 3.*taken as a comment"):
-        assert ib.read_path(file).t.tolist() == [0, 1]
+    with pytest.raises(ib.InputError, match=r"line 3.*could be a comment or a row"):
+        ib.read_path(file)
     assert ib.read_path(file, quoted=True) == PATH
     with pytest.raises(ib.InputError, match=r"line 3.*quote in this comment"):
         ib.read_path(saved('t,loss\n0,0.1\n# a,"b\n0.5,0.9\n# c"\n1,0.2\n'))
-
-
-def test_a_short_row_is_named(saved):
-    with pytest.warns(UserWarning, match="line 3 has 3 cells where 4.*shifted"):
-        ib.read_task(saved("id,x,y,note\n1,a,b,c\nd,e,f\n"))
 
 
 @pytest.mark.parametrize(
@@ -186,8 +148,7 @@ def test_a_number_beside_a_name_and_digits_as_names(saved):
     assert ib.read_task(saved("verb,label\ngo,went\neat,ate"), input_column=0) == VERBS
     file = saved(pd.DataFrame(VERBS).to_csv())
     assert ib.read_task(file, input_column="0", output_column="1") == VERBS
-    with pytest.warns(UserWarning, match="line 1.*taken as a header"):
-        assert ib.read_task(file, input_column=1, output_column=2) == VERBS
+    assert ib.read_task(file, input_column=1, output_column=2) == VERBS
     file = saved("5,6\n0,1\n")
     assert ib.read_task(file, input_column="0", output_column="1") == [("5", "6"), ("0", "1")]
     file = saved("a b c\n0.1 9 0\n0.9 9 0.5\n0.2 9 1\n")
@@ -197,13 +158,13 @@ def test_a_number_beside_a_name_and_digits_as_names(saved):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("go,went\neat,ate\n", {}, "with no header, both columns' numbers"),
+        ("go,went\neat,ate\n", {}, "with no header, the columns' numbers"),
         ("go,went\n", {"input_column": 0, "output_column": 2}, "no column 2"),
         ("go,went\n", {"input_column": 0, "output_column": 0}, "cannot serve twice"),
         ("go,went\n", {"input_column": -1}, "a number from 0"),
         ("go,went\n", {"input_column": 1.5}, "a number from 0"),
         ('[{"a": 1, "b": 2}]', {"input_column": 0, "output_column": 1}, "not as a number"),
-        ('[["x", "y"], ["a", "b", "c"]]', {}, "record 2 has 3 entries"),
+        ('[["x", "y"], ["a", "b", "c"]]', {}, "record 2 has 3 cells"),
         ('[{"x": "a", "y": ["b", "c"]}]', {}, "record 1.*a list of 2.*Keep one"),
         ('[{"x": "a", "y": []}]', {}, "record 1: the output must be text"),
         ("x,y\na,b\n", {"encoding": "excel"}, "must name a text encoding"),
@@ -252,21 +213,11 @@ def test_excel(saved):
         ib.read_task(saved(workbook([["x", "y"], ["a", None]])))
 
 
-@pytest.mark.parametrize(
-    ("value", "shown", "read"),
-    [(7, "000", "7"), (datetime.date(2020, 3, 1), "d-mmm", "2020-03-01")],
-)
-def test_a_cell_that_excel_shows_in_another_way_gets_a_warning(saved, value, shown, read):
-    file = saved(workbook([["x", "y"], ["a", value]], formats=[("B2", shown)]))
-    with pytest.warns(UserWarning, match="row 2 holds a number or a date"):
-        assert ib.read_task(file) == [("a", read)]
-
-
 def test_parquet(saved):
     frame = pd.DataFrame({"x": pd.Categorical(["a", "b"]), "y": np.float32([0.1, 2]), "n": [1, 0]})
     file = saved(parquet(frame.assign(steps=[["p", "q"], ["r"]])))
-    assert ib.read_task(file) == [("a", "0.1"), ("b", "2.0")]
-    assert ib.read_task(file, output_column="n") == [("a", "1"), ("b", "0")]
+    assert ib.read_task(file, input_column="x") == [("a", "0.1"), ("b", "2.0")]
+    assert ib.read_task(file, input_column="x", output_column="n") == [("a", "1"), ("b", "0")]
     assert ib.read_chains(file, steps_column="steps") == [("a", ("p", "q")), ("b", ("r",))]
     assert ib.read_path(saved(parquet(pd.DataFrame({"t": PATH.t, "loss": PATH.loss})))) == PATH
     with pytest.raises(ib.InputError, match="row 2: the output"):

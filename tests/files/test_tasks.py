@@ -53,7 +53,7 @@ def test_json_numbers_stay_as_written_and_other_columns_can_be_named(tmp_path):
         ("input,output\na,b,c\n", "line 2 has 3 cells"),
         ("go,went\nsee,saw\n", "line 1: no column is named input.*--input-column"),
         ("question,answer,label\na,b,c\n", "'answer' and 'label' could each be the output"),
-        ("a,b\nc,d\ninput,output\ne,f\n", "line 1 looks like data"),
+        ("a,b\nc,d\ninput,output\ne,f\n", "could be data or the header: line 1.*line 2.*header=3"),
         ('{"x": "a", "y": "b"}\n{"x": "c", "y": null}\n', "line 2: the output must be text"),
         ('[{"x": "a", "y": NaN}]', "record 1: the output must be text"),
         (r'[{"x": "\ud800", "y": "b"}]', "surrogate"),
@@ -68,8 +68,9 @@ def test_an_ambiguous_file_is_refused_with_its_name_and_line(tmp_path, content, 
 
 
 def test_a_title_that_could_be_a_row_is_not_dropped_silently(tmp_path):
-    with pytest.warns(UserWarning, match="line 1.*taken as a title"):
-        assert read(tmp_path, "Verbs, 2026\n" + CSV) == PAIRS
+    with pytest.raises(ib.InputError, match=r"line 1, \['Verbs', '2026'\].*header=2"):
+        read(tmp_path, "Verbs, 2026\n" + CSV)
+    assert read(tmp_path, "Verbs, 2026\n" + CSV, header=2) == PAIRS
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path):

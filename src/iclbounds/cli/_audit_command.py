@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--loss-column", metavar="NAME", help="the column of losses, if not loss or y"
     )
-    _common.add_text_options(parser)
+    _common.add_table_options(parser)
     _common.add_plot_option(parser)
     _common.add_overwrite_option(parser)
 
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(arguments.files) > 1 and arguments.plot and arguments.coverage is None:
         raise InputError("a figure of several anchors needs one --coverage")
     columns = {"t_column": arguments.t_column, "loss_column": arguments.loss_column}
-    reading = columns | _common.text_options(arguments)
+    reading = columns | _common.table_options(arguments)
     paths = {file: read_path(file, **reading) for file in arguments.files}
     if len(arguments.files) > 1:
         return _audit_anchors(paths, arguments)

@@ -9,7 +9,6 @@ from typing import Any
 from iclbounds.bayes.model import TaskModel
 from iclbounds.cli import _common, _model_options
 from iclbounds.core.errors import InputError
-from iclbounds.files.tasks import read_task
 
 NAME = "bayes"
 SUMMARY = "measure how far a model is from the exact Bayesian predictor, in the six formats"
@@ -24,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TASK_FILE",
         help="the true task, then its rivals on the same inputs; with none, the paper's arithmetic",
     )
-    _common.add_column_options(parser)
-    _common.add_text_options(parser)
+    _common.add_column_options(parser, several=False)
+    _common.add_table_options(parser)
     add(
         "--instruction",
         action="append",
@@ -75,8 +74,15 @@ def _task_model(arguments: argparse.Namespace) -> TaskModel:
         if arguments.instruction:
             raise InputError("--instruction needs task files; the arithmetic has its own wordings")
         return TaskModel.arithmetic(noise=arguments.noise)
-    reading = _common.column_options(arguments) | _common.text_options(arguments)
-    tasks = {Path(f).stem: _as_function(f, read_task(f, **reading)) for f in arguments.tasks}
+    if len(arguments.input_column or []) > 1:
+        raise InputError(
+            "bayes takes one --input-column, since its tasks are tables over single inputs; join "
+            "the columns into one"
+        )
+    tasks = {
+        Path(file).stem: _as_function(file, _common.read_and_show_task(file, arguments))
+        for file in arguments.tasks
+    }
     if len(tasks) < max(2, len(arguments.tasks)):
         raise InputError("give the true task and at least one rival, in files with different names")
     truth = next(iter(tasks.values()))

@@ -15,16 +15,22 @@ from iclbounds.files.tasks import read_chains
 NAME = "chain"
 SUMMARY = "bound a model's error on the chains of thought in a file, beside the direct answer"
 
-_Problem = tuple[str, tuple[str, ...], str]
+_Input = str | dict[str, str]
+_Problem = tuple[_Input, tuple[str, ...], str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("file", metavar="FILE", help="questions, each with its steps in a list or on lines")
-    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, question, ...)")
-    add("--steps-column", metavar="NAME", help="or a number (default: steps, answer, ...)")
-    _common.add_text_options(parser)
+    _common.add_input_option(parser)
+    add(
+        "--steps-column",
+        action="append",
+        metavar="NAME",
+        help="or a number; may be repeated (default: steps, answer, ...)",
+    )
+    _common.add_table_options(parser)
     add(
         "--step-separator",
         default=r"\n",
@@ -48,7 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _model_options.add_options(parser, servers=True, template=r"Q: {x}\nA: {y}", separator=r"\n\n")
 
 
-def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | None) -> _Problem:
+def _with_final_answer(
+    row: int, x: _Input, steps: tuple[str, ...], pattern: str | None
+) -> _Problem:
     """Return a question, its steps and its answer. The last step holds nothing but the answer."""
     from iclbounds.studies.final_answers import compiled, last_match
 
@@ -64,11 +72,17 @@ def _with_final_answer(row: int, x: str, steps: tuple[str, ...], pattern: str | 
     return x, steps if ends_in_it else (*steps, answer), answer
 
 
+def _sort_key(problem: _Problem) -> tuple[object, ...]:
+    x, steps, answer = problem
+    return tuple(x.values()) if isinstance(x, dict) else x, steps, answer
+
+
 def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
     """Return the demonstrations and the problems to ask, none of which is a demonstration's."""
     from iclbounds.studies.task_checks import identity
 
-    n_demos, ordered = checks.count("--n-demos", arguments.n_demos), sorted(problems)
+    n_demos = checks.count("--n-demos", arguments.n_demos)
+    ordered = sorted(problems, key=_sort_key)
     rows = [ordered[i] for i in checks.generator(arguments.seed).permutation(len(ordered))]
     shown = {identity(x) for x, _, _ in rows[:n_demos]}
     rest = [row for row in rows[n_demos:] if identity(row[0]) not in shown]
@@ -90,11 +104,12 @@ def run(arguments: argparse.Namespace) -> int:
     _common.refuse_to_replace(arguments, report)
     rows = read_chains(
         arguments.file,
-        input_column=arguments.input_column,
-        steps_column=arguments.steps_column,
+        input_column=_common.one_or_several(arguments.input_column),
+        steps_column=_common.one_or_several(arguments.steps_column),
         step_separator=_model_options.unescaped(arguments.step_separator),
-        **_common.text_options(arguments),
+        **_common.table_options(arguments),
     )
+    _common.show_first_row(arguments.file, rows)
     pattern = arguments.final_answer
     problems = [_with_final_answer(row, *each, pattern) for row, each in enumerate(rows, 1)]
     shown, asked = _split(problems, arguments)

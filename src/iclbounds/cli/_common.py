@@ -2,14 +2,17 @@
 
 import argparse
 import json
+import reprlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import printable
+from iclbounds.core.printing import counted, printable
 from iclbounds.core.strict_json import strict
 from iclbounds.files.atomic import FileName, as_path
+from iclbounds.files.tasks import read_task
 from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.samples import PathSamples
 
@@ -53,31 +56,76 @@ def add_sharp_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_text_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options on how a table's text was written."""
-    parser.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: Unicode)")
-    parser.add_argument(
+def _header(text: str) -> int:
+    if text.lower() in ("none", "false"):
+        return False
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a line from 1, or none; got {text!r}")
+    return int(text)
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options on where a table is in its file, and how its text was written."""
+    add = parser.add_argument
+    add("--header", type=_header, metavar="LINE", help="from 1, or none (default: by its names)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one with the columns)")
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: Unicode)")
+    add(
         "--quoted",
         action=argparse.BooleanOptionalAction,
         help="whether quotes enclose a cell, or are part of it",
     )
 
 
-def add_column_options(parser: argparse.ArgumentParser) -> None:
+def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return those options as a reader's keywords."""
+    return {name: getattr(arguments, name) for name in ("header", "sheet", "encoding", "quoted")}
+
+
+def add_input_option(parser: argparse.ArgumentParser, *, several: bool = True) -> None:
+    """Add --input-column."""
+    parser.add_argument(
+        "--input-column",
+        action="append",
+        metavar="NAME",
+        help=f"or a number from 0{'; may be repeated' * several} (default: input, question, ...)",
+    )
+
+
+def add_column_options(parser: argparse.ArgumentParser, *, several: bool = True) -> None:
     """Add the options that name a task's columns."""
-    add = parser.add_argument
-    add("--input-column", metavar="NAME", help="or a number from 0 (default: input, text, ...)")
-    add("--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)")
+    add_input_option(parser, several=several)
+    parser.add_argument(
+        "--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)"
+    )
 
 
-def column_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return those options as a reader's keywords."""
-    return {"input_column": arguments.input_column, "output_column": arguments.output_column}
+def one_or_several(columns: list[str] | None) -> str | list[str] | None:
+    """Return a repeated option as a reader takes it: a column that is given alone is no list."""
+    return columns[0] if columns and len(columns) == 1 else columns
 
 
-def text_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return those options as a reader's keywords."""
-    return {"encoding": arguments.encoding, "quoted": arguments.quoted}
+def read_and_show_task(file: str, arguments: argparse.Namespace) -> list[tuple[Any, str]]:
+    """Read a task by the command's options, and show what was read."""
+    rows = read_task(
+        file,
+        input_column=one_or_several(arguments.input_column),
+        output_column=arguments.output_column,
+        **table_options(arguments),
+    )
+    show_first_row(file, rows)
+    return rows
+
+
+def show_first_row(file: str, rows: Sequence[tuple[Any, Any]]) -> None:
+    """Show how a file was read, since nothing else tells some headers from data."""
+    short = reprlib.Repr()
+    short.maxstring = 60
+    x, y = rows[0]
+    shown = short.repr(x)
+    if isinstance(x, dict):  # reprlib would sort the fields
+        shown = "{" + ", ".join(f"{key!r}: {short.repr(text)}" for key, text in x.items()) + "}"
+    notify(f"Read {counted(len(rows), 'row')} from {file}. The first: {shown} -> {short.repr(y)}")
 
 
 def refuse_same_file(**files: FileName | None) -> None:

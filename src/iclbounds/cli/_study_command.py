@@ -11,7 +11,6 @@ from iclbounds.cli import _common, _model_options
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.printing import printable
 from iclbounds.files.atomic import as_path, check_writable, make_folder, write_together
-from iclbounds.files.tasks import read_task
 from iclbounds.files.versioned import as_json
 
 NAME = "study"
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK_FILE", help="inputs and outputs: CSV, TSV, JSON, Excel, Parquet")
     _common.add_column_options(parser)
-    _common.add_text_options(parser)
+    _common.add_table_options(parser)
     for kind in ("correct", "incorrect"):
         add(
             f"--{kind}",
@@ -105,12 +104,11 @@ def run(arguments: argparse.Namespace) -> int:
     from iclbounds.studies.export import earlier_tables
     from iclbounds.studies.report.page import report_page
 
-    reading = _common.column_options(arguments) | _common.text_options(arguments)
-    task = read_task(arguments.task, **reading)
+    task = _common.read_and_show_task(arguments.task, arguments)
     stems = [Path(file).stem for file in arguments.candidate]
     names = stems if len(set(stems)) == len(stems) else arguments.candidate
     candidates = {
-        name: read_task(file, **reading)
+        name: _common.read_and_show_task(file, arguments)
         for name, file in zip(names, arguments.candidate, strict=True)
     }
     report = _common.html_path(arguments.output)

@@ -1,63 +1,102 @@
 """Reads the sheet of an .xlsx workbook that holds the table."""
 
-import datetime
-import io
+import bisect
 from collections.abc import Iterator
 from typing import Any
 
-from iclbounds.core.errors import InputError, needs_extra
-from iclbounds.files import _grids, decoding
-from iclbounds.files._grids import Grid, Row
-from iclbounds.files._request import Record, Request
+from iclbounds.core.errors import InputError, MissingExtraError
+from iclbounds.files import _grids, _headers, decoding
+from iclbounds.files._excel_cells import cell_text
+from iclbounds.files._excel_workbook import Workbook
+from iclbounds.files._grids import Grid, Row, Table
+from iclbounds.files._records import Record, Unreadable
+from iclbounds.files._request import Request, listed
 
 
 class _Sheet:
-    """A sheet's cells as text, and which of them Excel shows in some other way."""
+    """A sheet's cells as text."""
 
-    def __init__(self, sheet: Any, budget: int) -> None:
+    def __init__(self, book: Workbook, sheet: Any, request: Request, budget: int) -> None:
         self.title, self.size = sheet.title, 0
-        self.formatted: set[tuple[int, int]] = set()
-        self.rows: list[Row] = []
+        self._merges, formulas = book.merges_and_formulas(sheet)
+        self._rows: list[Row] = []
         sheet.reset_dimensions()  # some programs store wrong ones, which would cut rows off
         for line, cells in enumerate(sheet.iter_rows(), 1):
-            texts = [_as_text(cell.value) for cell in cells]
+            texts = [
+                _uncomputed(cell)
+                if (line, column) in formulas
+                else cell_text(cell, by_value=request.numeric)
+                for column, cell in enumerate(cells, 1)
+            ]
             self.size += len(texts) + sum(map(len, texts))
             decoding.refuse_large(budget + self.size, unpacked=True)
-            self.formatted.update((line, i) for i, cell in enumerate(cells) if _is_formatted(cell))
             while texts and not texts[-1].strip():
                 texts.pop()
             if texts:
-                self.rows.append(Row(line, texts))
-        self._width = max((len(row.cells) for row in self.rows), default=0)
-        decoding.refuse_large(self._width * len(self.rows), unpacked=True)
-        self.grid = Grid(self._padded, unit=f"sheet {self.title!r}, row")
+                self._rows.append(Row(line, texts))
+        self._width = max((len(row.cells) for row in self._rows), default=0)
+        decoding.refuse_large(self._width * len(self._rows), unpacked=True)
+        advice = "Give each column a name, or leave an empty column before a note"
+        self.grid = Grid(self._padded, request, unit=f"sheet {self.title!r}, row", advice=advice)
 
     def _padded(self) -> Iterator[Row]:
-        for line, cells, _ in self.rows:
-            yield Row(line, cells + [""] * (self._width - len(cells)))
+        for row in self._rows:
+            yield Row(row.line, row.cells + [""] * (self._width - len(row.cells)))
+
+    def crop(self, table: Table) -> None:
+        """Keep the rows of data, without the notes beside them."""
+        width = table.width
+        rows = [row for row in self._rows if row.line > table.header_line]
+        rows = [row for row in rows if "".join(row.cells[:width]).strip()]
+        # What fills most of the next column is no note, and stays to be refused.
+        end = width + (2 * sum(_is_filled(row, width) for row in rows) > len(rows))
+        self._rows = [Row(row.line, row.cells[:end]) for row in rows]
+
+    def unmerge(self) -> None:
+        """Give each row the cells that are merged down over it."""
+        lines = [row.line for row in self._rows]
+        for merge in self._merges:
+            top, place = bisect.bisect_left(lines, merge.min_row), merge.min_col - 1
+            if lines[top : top + 1] == [merge.min_row] and _is_filled(self._rows[top], place):
+                for row in self._rows[top + 1 : bisect.bisect_right(lines, merge.max_row)]:
+                    row.cells.extend([""] * (place + 1 - len(row.cells)))
+                    row.cells[place] = self._rows[top].cells[place]
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    if isinstance(value, bool):
-        return str(value).upper()
-    return "" if value is None else str(value)
+def _is_filled(row: Row, place: int) -> bool:
+    return place < len(row.cells) and bool(row.cells[place].strip())
 
 
-def _is_formatted(cell: Any) -> bool:
-    return not isinstance(cell.value, str | None) and cell.number_format not in ("General", "@")
+def _uncomputed(cell: Any) -> Unreadable:
+    return Unreadable(
+        "=",
+        f"cell {cell.coordinate} holds a formula that was never computed; open the workbook in "
+        "a spreadsheet program, and save it",
+    )
 
 
-def _sheets(data: bytes) -> list[_Sheet]:
-    with needs_extra("tables"):
-        import openpyxl
+def _chosen(sheets: list[Any], chosen: str | int | None) -> list[Any]:
+    if chosen is None:
+        return sheets
+    titles = [sheet.title for sheet in sheets]
+    named = [sheet for sheet in sheets if isinstance(chosen, str) and _is_named(sheet, chosen)]
+    found = named or [sheet for i, sheet in enumerate(sheets) if str(i) == str(chosen)]
+    if not found:
+        raise InputError(f"there is no sheet {chosen!r} among {listed(titles)}")
+    return found
+
+
+def _is_named(sheet: Any, name: str) -> bool:
+    return sheet.title.casefold() == name.casefold()  # as Excel compares them
+
+
+def _sheets(data: bytes, request: Request) -> list[_Sheet]:
     sheets: list[_Sheet] = []
     try:
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheets.append(_Sheet(sheet, sum(each.size for each in sheets)))
-    except InputError:
+        book = Workbook(data)
+        for sheet in _chosen(book.sheets, request.sheet):
+            sheets.append(_Sheet(book, sheet, request, sum(each.size for each in sheets)))
+    except (InputError, MissingExtraError, MemoryError):
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl each have their own
         raise InputError(f"the workbook is damaged ({type(error).__name__}: {error})") from None
@@ -65,23 +104,18 @@ def _sheets(data: bytes) -> list[_Sheet]:
 
 
 def excel_records(data: bytes, request: Request) -> Iterator[Record]:
-    """Yield the wanted cells of each row. A formula gives the value that was saved with it."""
-    sheets = _sheets(data)
-    tables = {sheet: _grids.find_table([sheet.grid], request) for sheet in sheets}
+    """Return the rows of data. A formula gives the value that was saved with it."""
+    sheets = _sheets(data, request)
+    tables = {sheet: _headers.find_table([sheet.grid], request) for sheet in sheets}
     found = [(sheet, table) for sheet, table in tables.items() if table is not None]
     if not found:
-        raise _grids.no_header([sheet.grid for sheet in sheets], request)
+        raise _headers.no_header([sheet.grid for sheet in sheets], request)
     if len(found) > 1:
         titles = " and ".join(repr(sheet.title) for sheet, _ in found)
-        raise InputError(f"the sheets {titles} could each be the table; keep one")
+        raise InputError(
+            f"the sheets {titles} could each be the table; choose one with sheet= or --sheet"
+        )
     ((sheet, table),) = found
-    is_due = not request.numeric
-    for record in _grids.body(table, request):
-        for place, cell in zip(table.places, record.cells, strict=True):
-            if is_due and (record.number, place) in sheet.formatted:
-                is_due = False
-                request.warn(
-                    f"{record.where} holds a number or a date that Excel formats, and it is read "
-                    f"as {cell!r}. To keep such cells as they are shown, save the sheet as CSV"
-                )
-        yield record
+    sheet.crop(table)
+    sheet.unmerge()
+    return _grids.body(table, request)

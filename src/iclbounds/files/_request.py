@@ -1,27 +1,37 @@
-"""What a reader asks of a table: which columns, and how its text was written."""
+"""What a reader asks of a table: which columns, and how the file was written."""
 
 import numbers
 import re
 import reprlib
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.files.atomic import FileName
 
 _NUMBER = re.compile(r"[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?")
+_NAMES = reprlib.Repr()
+_NAMES.maxlist, _NAMES.maxstring = 30, 80
 
 
-def is_number(cell: str) -> bool:
+def is_number(cell: Any) -> bool:
     """Return whether a cell is a decimal number, with a point or a comma."""
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    return isinstance(cell, str) and _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Return what two spellings of a column's name share."""
     return name.strip().casefold()
+
+
+def listed(names: Sequence[Any]) -> str:
+    """Return names for a message, whole unless they are very many or very long."""
+    return _NAMES.repr(list(names))
+
+
+def _is_count(value: Any, least: int) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and value >= least
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,7 @@ class Column:
     spare_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        is_index = isinstance(self.chosen, numbers.Integral) and not isinstance(self.chosen, bool)
-        if not isinstance(self.chosen, str | None) and not (is_index and self.chosen >= 0):
+        if not isinstance(self.chosen, str | None) and not _is_count(self.chosen, 0):
             raise InputError(
                 f"{self.role}_column must be a name, or a number from 0; "
                 f"got {reprlib.repr(self.chosen)}"
@@ -47,19 +56,16 @@ class Column:
         """The place that was asked for. A command line gives it as text."""
         return int(str(self.chosen)) if re.fullmatch("[0-9]{1,9}", str(self.chosen)) else None
 
-    def is_usual(self, name: Any) -> bool:
+    def is_usual(self, name: str) -> bool:
         """Return whether a column of this kind often has that name."""
-        return isinstance(name, str) and _folded(name) in self.usual_names
+        return folded(name) in self.usual_names
 
     def named_in(self, names: Sequence[str]) -> list[int]:
-        """Return the places in `names` that have this column's name."""
+        """Return the places in `names` of this column, or of the one that it is nested in."""
         if self.chosen is None:
             usual = [i for i, name in enumerate(names) if self.is_usual(name)]
-            return usual or [i for i, name in enumerate(names) if _folded(name) in self.spare_names]
-        if not isinstance(self.chosen, str):
-            return []
-        exact = [i for i, name in enumerate(names) if name == self.chosen]
-        return exact or [i for i, name in enumerate(names) if _folded(name) == _folded(self.chosen)]
+            return usual or [i for i, name in enumerate(names) if folded(name) in self.spare_names]
+        return leading_names(self.chosen, names) if isinstance(self.chosen, str) else []
 
     def matches(self, names: Sequence[str]) -> list[int]:
         """Return the places in `names` that could be this column, by name or else by number."""
@@ -71,41 +77,38 @@ class Column:
         places = self.matches(names)
         if len(places) == 1:
             return places[0]
-        found = reprlib.repr(list(names))
         if places:
             rivals = " and ".join(reprlib.repr(names[i]) for i in places[:5])
-            problem = f"{rivals} could each be the {self.role}"
+            problem = f"{rivals} could each be the {self.role}; found {listed(names)}"
         elif self.number is not None:
-            problem = f"there is no column {self.number} among the {len(names)} of {found}"
+            problem = f"there is no column {self.number} among the {len(names)} of {listed(names)}"
         else:
             wanted = repr(self.chosen) if self.chosen else " or ".join(self.usual_names)
-            problem = f"no column is named {wanted}; found {found}"
+            problem = f"no column is named {wanted}; found {listed(names)}"
         raise InputError(
             f"{where}: {problem}. Give its name with {self.role}_column= or --{self.role}-column, "
-            "or with no header, both columns' numbers from 0"
+            "or with no header, the columns' numbers from 0"
         )
 
 
-class Record(NamedTuple):
-    """The wanted cells of one row, and the row's place for messages."""
-
-    unit: str
-    number: int
-    cells: Sequence[Any]
-
-    @property
-    def where(self) -> str:
-        """The place in words, such as "line 3"."""
-        return f"{self.unit} {self.number}"
+def leading_names(path: str, names: Sequence[str]) -> list[int]:
+    """Return the places of the longest name that a path such as "question.stem" starts with."""
+    while True:
+        exact = [i for i, name in enumerate(names) if name == path]
+        places = exact or [i for i, name in enumerate(names) if folded(name) == folded(path)]
+        path = path.rpartition(".")[0]
+        if places or not path:
+            return places
 
 
 @dataclass(frozen=True)
 class Request:
     """One call of a reader. A `numeric` table may be split by spaces, and hold # comments."""
 
-    file: FileName
-    columns: tuple[Column, Column]
+    columns: tuple[Column, ...]
     numeric: bool
+    header: int | None
+    sheet: str | int | None
     encoding: str | None
     quoted: bool | None
 
@@ -114,6 +117,15 @@ class Request:
             checks.flag("quoted", self.quoted)
         if not isinstance(self.encoding, str | None):
             raise InputError(f"encoding must be a name or None, got {reprlib.repr(self.encoding)}")
+        if not (self.header is None or self.header is False or _is_count(self.header, 1)):
+            raise InputError(
+                "header must be its line, from 1, or False (--header none) if there is none; "
+                f"got {reprlib.repr(self.header)}"
+            )
+        if not isinstance(self.sheet, str | None) and not _is_count(self.sheet, 0):
+            raise InputError(
+                f"sheet must be a name, or a number from 0; got {reprlib.repr(self.sheet)}"
+            )
 
     @property
     def numbers(self) -> list[int] | None:
@@ -121,36 +133,22 @@ class Request:
         places = [column.number for column in self.columns if column.number is not None]
         return places if len(places) == len(self.columns) else None
 
-    def is_header(self, names: Sequence[str]) -> bool:
-        """Return whether a row holds every column that was asked for by name."""
-        if self.numbers is not None:
-            return all(column.named_in(names) for column in self.columns)
-        return all(column.matches(names) for column in self.columns)
+    @property
+    def chooses_nothing(self) -> bool:
+        """Whether every column is left to its usual names."""
+        return all(column.chosen is None for column in self.columns)
 
-    def places(self, names: Sequence[str], where: str) -> list[int]:
-        """Return the place of each column in `names`."""
-        places = [column.find(names, where) for column in self.columns]
-        if len(set(places)) < len(places):
-            raise InputError(f"{where}: the column {names[places[0]]!r} cannot serve twice")
-        return places
+    @property
+    def needs_further_columns(self) -> bool:
+        """Whether the other columns must be seen, since they could belong to the task."""
+        return any(c.chosen is None and c.role in ("input", "steps") for c in self.columns)
 
-    def opens_with_header(self, first: Sequence[Any], where: str) -> bool:
-        """Return whether the first row is a header, where columns are taken by number."""
-        places = self.places(list(map(str, first)), where)
-        if self.numeric:
-            return not any(is_number(str(first[place])) for place in places)
-        usual = [c.is_usual(first[place]) for c, place in zip(self.columns, places, strict=True)]
-        if all(usual):
-            return True
-        counted = [cell for cell in first if cell != ""]
-        if any(usual) or counted == list(map(str, range(len(counted)))):  # as pandas names them
-            self.warn(
-                f"{where}, {reprlib.repr(list(first))}, is taken as a header. If it is data, "
-                "add a header above it"
-            )
-            return True
-        return False
+    def refuse_header(self, kind: str) -> None:
+        """Refuse `header` for a format that has no row of names."""
+        if self.header is not None:
+            raise InputError(f"{kind} has no header row; leave out header= or --header")
 
-    def warn(self, message: str) -> None:
-        """Warn of something in the file."""
-        warnings.warn(f"{self.file}: {message}", stacklevel=1)
+    def refuse_sheet(self) -> None:
+        """Refuse `sheet` for a file that is no workbook."""
+        if self.sheet is not None:
+            raise InputError("it is no Excel workbook; leave out sheet= or --sheet")

@@ -14,7 +14,8 @@ from iclbounds.files import _delimited, decoding
 from iclbounds.files._excel import excel_records
 from iclbounds.files._json_tables import json_records
 from iclbounds.files._parquet import parquet_records
-from iclbounds.files._request import Record, Request
+from iclbounds.files._records import Record
+from iclbounds.files._request import Request
 from iclbounds.files.atomic import FileName
 
 _ZIP, _GZIP, _PARQUET, _NUMPY = b"PK\x03\x04", b"\x1f\x8b", b"PAR1\x15", b"\x93NUMPY"
@@ -76,8 +77,10 @@ def json_object(data: bytes, request: Request) -> dict[str, Any]:
     if data.startswith((_ZIP, _PARQUET)):
         return {}
     text = _as_text(data, request)
-    values = decoding.json_values(text) if decoding.looks_like_json(text) else []
-    return values[0][1] if len(values) == 1 and isinstance(values[0][1], dict) else {}
+    if not (decoding.looks_like_json(text) and text.lstrip().startswith("{")):
+        return {}
+    values = list(itertools.islice(decoding.each_json_value(text), 2))
+    return values[0][1] if len(values) == 1 else {}
 
 
 @contextmanager
@@ -96,6 +99,7 @@ def _records(data: bytes, request: Request) -> Iterator[Record]:
     if any(member.filename == "xl/workbook.xml" for member in members):
         decoding.refuse_large(sum(member.file_size for member in members), unpacked=True)
         return excel_records(data, request)
+    request.refuse_sheet()
     if data.startswith(_PARQUET):
         return parquet_records(data, request)
     text = _as_text(data, request)

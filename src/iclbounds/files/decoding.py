@@ -1,6 +1,7 @@
 """Gets bytes, text and JSON out of a user's file, or says why it cannot."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.files.atomic import FileName, as_path
 
 MAX_BYTES = 64 * 2**20
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")  # each of two joined files may have a byte-order mark
 
 
 @contextmanager
@@ -22,6 +24,8 @@ def naming(file: FileName) -> Iterator[None]:
         raise InputError(f"{file}: {error}") from None
     except RecursionError:
         raise InputError(f"{file}: its JSON is nested too deeply") from None
+    except MemoryError:
+        raise InputError(f"{file}: there is not enough memory to read it") from None
 
 
 def refuse_large(size: int, *, unpacked: bool = False) -> None:
@@ -77,26 +81,59 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def json_values(text: str, *, numbers_as_text: bool = False) -> list[tuple[int, Any]]:
-    """Return each top-level value of JSON or JSON Lines, with the line on which it starts."""
+def _decoder(*, numbers_as_text: bool) -> json.JSONDecoder:
     number = str if numbers_as_text else None
-    decoder = json.JSONDecoder(
+    return json.JSONDecoder(
         object_pairs_hook=_without_repeats, parse_float=number, parse_int=number
     )
-    values: list[tuple[int, Any]] = []
-    line, start, end = 1, 0, 0
-    while True:
-        while end < len(text) and text[end].isspace():
-            end += 1
-        if end == len(text):
-            return values
+
+
+def _line(text: str, place: int) -> int:
+    return text.count("\n", 0, place) + 1
+
+
+def _after_space(text: str, place: int) -> int:
+    found = _NOT_SPACE.search(text, place)
+    return found.start() if found else len(text)
+
+
+def _value_at(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]:
+    """Return the value that starts at a place, and where whatever follows it starts."""
+    try:
+        value, end = decoder.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError) as error:
+        is_deep = isinstance(error, RecursionError)
+        problem = "is nested too deeply" if is_deep else f"cannot be read: {error}"
+        raise InputError(f"the JSON from line {_line(text, start)} on {problem}") from None
+    return value, _after_space(text, end)
+
+
+def each_json_value(text: str, *, numbers_as_text: bool = False) -> Iterator[tuple[int, Any]]:
+    """Yield each top-level value of JSON or JSON Lines, with the line on which it starts."""
+    decoder = _decoder(numbers_as_text=numbers_as_text)
+    line, start, end = 1, 0, _after_space(text, 0)
+    while end < len(text):
         line, start = line + text.count("\n", start, end), end
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
-        except RecursionError:
-            raise InputError(f"the JSON from line {line} on is nested too deeply") from None
-        except ValueError as error:
-            raise InputError(f"the JSON from line {line} on cannot be read: {error}") from None
-        values.append((line, value))
+        value, end = _value_at(decoder, text, start)
+        yield line, value
+
+
+def json_values(text: str, *, numbers_as_text: bool = False) -> list[tuple[int, Any]]:
+    """Return all of `each_json_value`."""
+    return list(each_json_value(text, numbers_as_text=numbers_as_text))
+
+
+def each_json_item(text: str) -> Iterator[Any]:
+    """Yield the items of a list that has some, with numbers as text, and never hold them all."""
+    decoder, end = _decoder(numbers_as_text=True), text.index("[")
+    while True:
+        item, end = _value_at(decoder, text, _after_space(text, end + 1))
+        yield item
+        if not text.startswith(",", end):
+            break
+    if not text.startswith("]", end):
+        raise InputError(f"line {_line(text, end)} is not valid JSON: Expecting ',' or ']'")
+    if (end := _after_space(text, end + 1)) < len(text):
+        raise InputError(f"line {_line(text, end)} goes on after the list of rows; keep one list")

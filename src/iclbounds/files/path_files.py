@@ -5,7 +5,7 @@ import re
 import reprlib
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import numpy as np
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.files import _table_reader, decoding, versioned
-from iclbounds.files._request import Column, Record, Request, is_number
+from iclbounds.files._records import Record, Selection
+from iclbounds.files._request import Column, Request, is_number
 from iclbounds.files.atomic import FileName, as_path
 from iclbounds.paths.samples import PathSamples
 
@@ -64,6 +65,8 @@ def read_path(
     *,
     t_column: str | int | None = None,
     loss_column: str | int | None = None,
+    header: int | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
     quoted: bool | None = None,
 ) -> PathSamples:
@@ -77,7 +80,7 @@ def read_path(
     file : str or path
     t_column, loss_column : str or int, optional
         The columns' names, if they are not t and loss, or x and y; or their numbers, from 0.
-    encoding, quoted
+    header, sheet, encoding, quoted
         As in `read_task`.
 
     Returns
@@ -94,16 +97,18 @@ def read_path(
     array([0.1, 0.7])
     """
     columns = Column("t", ("t", "x"), t_column), Column("loss", ("loss", "y"), loss_column)
-    request = Request(file, columns, True, encoding, quoted)
+    request = Request(columns, True, header, sheet, encoding, quoted)
     with decoding.naming(file):
         data = _table_reader.unpacked(file)
         if _table_reader.is_numpy(data):
             return PathSamples(*_numpy_columns(data, request))
         document = _table_reader.json_object(data, request)
         if versioned.is_stored(document):
+            request.refuse_header("a stored path")
+            request.refuse_sheet()
             return _stored(document)
         with _table_reader.records(data, request) as records:
-            t, loss = _numbers(list(records))
+            t, loss = _numbers(records)
         if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
             return PathSamples(t, loss, document["metadata"], q0=document["q0"], q1=document["q1"])
         return PathSamples(t, loss, document.get("metadata"))
@@ -118,40 +123,40 @@ def _stored(document: dict[str, Any]) -> PathSamples:
 
 
 def _numpy_columns(data: bytes, request: Request) -> list[Any]:
+    def places(names: Sequence[str], where: str) -> list[int]:
+        selection = Selection(request, names, where)
+        if selection.is_nested:
+            raise InputError(f"{where} has no nested columns, only {list(names)}")
+        return selection.places
+
+    request.refuse_header("a NumPy file")
+    request.refuse_sheet()
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if not isinstance(loaded, np.ndarray):
             size = sum(member.file_size for member in loaded.zip.infolist())
             decoding.refuse_large(size, unpacked=True)
-            return [loaded[loaded.files[i]] for i in request.places(loaded.files, "the archive")]
+            return [loaded[loaded.files[i]] for i in places(loaded.files, "the archive")]
     except InputError:
         raise
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"it is not a NumPy file of plain numbers: {error}") from None
     if names := loaded.dtype.names:
-        return [loaded[names[i]] for i in request.places(names, "the array")]
+        return [loaded[names[i]] for i in places(names, "the array")]
     if loaded.ndim == 2 and request.numbers is not None:
-        return [loaded[:, i] for i in request.places([""] * loaded.shape[1], "the array")]
+        return [loaded[:, i] for i in places([""] * loaded.shape[1], "the array")]
     if loaded.ndim != 2 or loaded.shape[1] != 2:
         raise InputError(f"the array must have two columns, t and loss; got shape {loaded.shape}")
     return list(loaded.T)
 
 
-def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
+def _numbers(records: Iterable[Record]) -> tuple[list[float], list[float]]:
     """Return t and loss, and name the row of any value that cannot be one."""
-    cells = [(record, str(cell).strip()) for record in records for cell in record.cells]
-    commas = [(record, cell) for record, cell in cells if "," in cell]
-    points = any("." in cell for _, cell in cells)
-    unsure = all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in commas)
-    if commas and is_number(commas[0][1]) and (points or unsure):
-        raise InputError(
-            f"{commas[0][0].where}: the comma in {reprlib.repr(commas[0][1])} may be a decimal "
-            "comma or may group thousands; write every number with a decimal point"
-        )
+    rows = [(record.where, *record.cells()) for record in records]
+    _refuse_unclear_commas(rows)
     seen: dict[float, str] = {}
     losses = []
-    for record in records:
-        where, (t_cell, loss_cell) = record.where, record.cells
+    for where, t_cell, loss_cell in rows:
         t = _number(f"{where}: t", t_cell, checks.UNIT)
         if t in seen:
             raise InputError(
@@ -162,8 +167,20 @@ def _numbers(records: Sequence[Record]) -> tuple[list[float], list[float]]:
     return list(seen), losses
 
 
+def _refuse_unclear_commas(rows: Sequence[tuple[Any, ...]]) -> None:
+    commas = [(row[0], cell.strip()) for row in rows for cell in map(str, row[1:]) if "," in cell]
+    if not commas or not is_number(commas[0][1]):
+        return
+    has_points = any("." in str(cell) for row in rows for cell in row[1:])
+    if has_points or all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in commas):
+        raise InputError(
+            f"{commas[0][0]}: the comma in {reprlib.repr(commas[0][1])} may be a decimal "
+            "comma or may group thousands; write every number with a decimal point"
+        )
+
+
 def _number(name: str, cell: Any, allowed: checks.Interval) -> float:
-    if not isinstance(cell, str) or not is_number(cell):
+    if not is_number(cell):
         raise InputError(f"{name} must be a number, got {reprlib.repr(cell)}")
     value = float(cell.replace(",", ".").replace("−", "-"))
     return value if allowed.holds(value) else checks.real(name, value, allowed)

@@ -1,30 +1,35 @@
 """A task on disk: a table of inputs, and of outputs or chains of steps."""
 
-import json
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from iclbounds.core.errors import InputError
 from iclbounds.files import _table_reader, decoding
+from iclbounds.files._cells import as_text
+from iclbounds.files._further_columns import FurtherColumns
 from iclbounds.files._request import Column, Request
+from iclbounds.files._steps import StepReader
 from iclbounds.files.atomic import FileName
 
 _INPUT_NAMES = ("input", "question", "text", "x", "inputs", "prompt", "query")
 _OUTPUT_NAMES = ("output", "answer", "label", "y", "outputs", "completion", "target")
 _STEPS_NAMES = ("steps", "chain", "solution", *_OUTPUT_NAMES)
 
-_Output = TypeVar("_Output")
+_Columns = str | int | Sequence[str | int] | None
+_Output = TypeVar("_Output", bound=Sequence[str])
 
 
 def read_task(
     file: FileName,
     *,
-    input_column: str | int | None = None,
+    input_column: _Columns = None,
     output_column: str | int | None = None,
+    header: int | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
     quoted: bool | None = None,
-) -> list[tuple[str, str]]:
+) -> list[tuple[Any, str]]:
     r"""Read the pairs (x, y) of Eq. 19 from a table of up to 64 MiB, unpacked.
 
     It may be CSV, TSV, Markdown, JSON, JSON Lines, Excel or Parquet, and packed by gzip.
@@ -33,9 +38,17 @@ def read_task(
     Parameters
     ----------
     file : str or path
-    input_column, output_column : str or int, optional
-        The columns' names, if they are not input and output, question and answer, text and
-        label, or x and y. For a table with no header, both columns' numbers, from 0.
+    input_column : str, int or a list of them, optional
+        The column's name, or its number from 0. A nested one is named as "question.stem" or
+        "choices.0.text". With a list, each input is a dict from those names to text. By default
+        it is named input, question, text or x, and a table with further text is refused.
+    output_column : str or int, optional
+        The same for the one output, if it is not named output, answer, label or y.
+    header : int or False, optional
+        The header's line, from 1, or False if there is none. Lines above it are skipped.
+        By default it is the first row that has the columns' names.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 0. By default, the one with the columns.
     encoding : str, optional
         Such as "cp1252". By default the text must be UTF-8, UTF-16 or UTF-32.
     quoted : bool, optional
@@ -44,7 +57,7 @@ def read_task(
 
     Returns
     -------
-    list of (str, str)
+    list of (str or dict, str)
 
     Examples
     --------
@@ -54,39 +67,46 @@ def read_task(
     ...     _ = file.write_text("Question;Answer\nBond;007\nNamibia;NA\n")
     ...     ib.read_task(file)
     [('Bond', '007'), ('Namibia', 'NA')]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "task.csv")
+    ...     _ = file.write_text("passage,question,label\nIt froze.,Is it cold?,yes\n")
+    ...     ib.read_task(file, input_column=["passage", "question"])
+    [({'passage': 'It froze.', 'question': 'Is it cold?'}, 'yes')]
     """
-    columns = (
-        _input(input_column),
-        Column("output", _OUTPUT_NAMES, output_column),
-    )
-    return _read(Request(file, columns, False, encoding, quoted), _answer)
+    output = Column("output", _OUTPUT_NAMES, output_column, spare_names=("answerkey",))
+    request = Request((*_inputs(input_column), output), False, header, sheet, encoding, quoted)
+    return _read(file, request, _answer, as_dicts=_is_list(input_column))
 
 
 def read_chains(
     file: FileName,
     *,
-    input_column: str | int | None = None,
-    steps_column: str | int | None = None,
+    input_column: _Columns = None,
+    steps_column: _Columns = None,
     step_separator: str = "\n",
+    header: int | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
     quoted: bool | None = None,
-) -> list[tuple[str, tuple[str, ...]]]:
+) -> list[tuple[Any, tuple[str, ...]]]:
     r"""Read inputs, each with the steps of its solution (Eq. 69), from a table.
 
     Parameters
     ----------
     file : str or path
         In any format that `read_task` takes.
-    input_column, steps_column : str or int, optional
-        As in `read_task`. The steps' column may also be named steps, chain or solution.
+    input_column, steps_column : str, int or a list of them, optional
+        As in `read_task`. The steps' column may also be named steps, chain or solution. Several
+        are read in the order given, and a shorter chain leaves some of them empty.
     step_separator : str, default "\n"
-        Splits a cell of text into steps, without the blank ones. A list is not split again.
-    encoding, quoted
+        Splits a cell of text into steps, without the blank ones. A list is not split again,
+        nor is one that pandas wrote as text.
+    header, sheet, encoding, quoted
         As in `read_task`.
 
     Returns
     -------
-    list of (str, tuple of str)
+    list of (str or dict, tuple of str)
 
     Examples
     --------
@@ -97,61 +117,79 @@ def read_chains(
     ...     ib.read_chains(file, step_separator=";")
     [('1+2+3', ('1+2=3', '3+3=6', '6'))]
     """
-    if not isinstance(step_separator, str) or not step_separator:
-        raise InputError(f"step_separator must be text that is not empty, got {step_separator!r}")
-
-    def steps(value: Any) -> tuple[str, ...]:
-        if not isinstance(value, list):
-            value = [step for step in _cell("chain", value).split(step_separator) if step.strip()]
-        if not value:
-            raise InputError("the chain has no steps")
-        return tuple(_cell("step", step) for step in value)
-
-    columns = (
-        _input(input_column),
-        Column("steps", _STEPS_NAMES, steps_column),
-    )
-    return _read(Request(file, columns, False, encoding, quoted), steps)
+    steps = [Column("steps", _STEPS_NAMES, each) for each in _choices("steps", steps_column)]
+    request = Request((*_inputs(input_column), *steps), False, header, sheet, encoding, quoted)
+    return _read(file, request, StepReader(step_separator), as_dicts=_is_list(input_column))
 
 
-def _input(chosen: str | int | None) -> Column:
-    return Column("input", _INPUT_NAMES, chosen, spare_names=("sentence",))
+def _is_list(chosen: Any) -> bool:
+    return isinstance(chosen, list | tuple)
 
 
-def _read(request: Request, output: Callable[[Any], _Output]) -> list[tuple[str, _Output]]:
+def _choices(role: str, chosen: Any) -> list[Any]:
+    if not _is_list(chosen):
+        return [chosen]
+    if not chosen or any(each is None for each in chosen):
+        raise InputError(f"{role}_column must list names or numbers, got {reprlib.repr(chosen)}")
+    return list(chosen)
+
+
+def _inputs(chosen: _Columns) -> list[Column]:
+    choices = _choices("input", chosen)
+    return [Column("input", _INPUT_NAMES, each, spare_names=("sentence",)) for each in choices]
+
+
+def _read(
+    file: FileName,
+    request: Request,
+    output: Callable[[Sequence[Any], Sequence[str]], _Output],
+    *,
+    as_dicts: bool,
+) -> list[tuple[Any, _Output]]:
+    n_inputs = sum(column.role == "input" for column in request.columns)
+    first, last = request.columns[0], request.columns[-1]
+    further = FurtherColumns() if request.needs_further_columns else None
     pairs = []
     with (
-        decoding.naming(request.file),
-        _table_reader.records(_table_reader.unpacked(request.file), request) as records,
+        decoding.naming(file),
+        _table_reader.records(_table_reader.unpacked(file), request) as records,
     ):
         for record in records:
-            x, y = record.cells
+            cells, keys = record.cells(), record.selection.keys
+            if further:
+                further.look_at(record)
+                if first.chosen is None and isinstance(cells[0], dict):
+                    further.refuse_as_input(record)
             try:
-                pairs.append((_cell("input", x), output(y)))
+                x = (
+                    _fields(cells[:n_inputs], keys)
+                    if as_dicts
+                    else as_text("input", cells[0], keys[0])
+                )
+                pairs.append((x, output(cells[n_inputs:], keys[n_inputs:])))
             except InputError as error:
                 raise InputError(f"{record.where}: {error}") from None
+        if further and last.role == "steps" and last.chosen is None:
+            further.refuse_as_steps(record, are_single_steps=all(len(y) == 1 for _, y in pairs))
+        if further and first.chosen is None:
+            further.refuse_as_input(record)
     return pairs
 
 
-def _answer(value: Any) -> str:
+def _fields(cells: Sequence[Any], keys: Sequence[str]) -> dict[str, str]:
+    named = zip(keys, cells, strict=False)
+    fields = {key: as_text(f"input {key!r}", cell, key) for key, cell in named}
+    if len(fields) < len(cells):
+        raise InputError(f"the columns {list(keys[: len(cells)])} need different names")
+    return fields
+
+
+def _answer(cells: Sequence[Any], keys: Sequence[str]) -> str:
+    (value,), (key,) = cells, keys
     if isinstance(value, list) and len(value) > 1:
         raise InputError(
             f"the output {reprlib.repr(value)} is a list of {len(value)}, and a task has one "
-            "answer for each row. Keep one; or if these are steps, use read_chains"
+            f"answer for each row. Keep one, as output_column={key + '.0'!r} does; or if these "
+            "are steps, use read_chains"
         )
-    return _cell("output", value)
-
-
-def _cell(role: str, value: Any) -> str:
-    text = value[0] if isinstance(value, list) and len(value) == 1 else value
-    text = json.dumps(text) if isinstance(text, bool) else text
-    if not isinstance(text, str) or not (text := text.strip()):
-        raise InputError(f"the {role} must be text that is not empty, got {reprlib.repr(value)}")
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"the {role} holds half of a surrogate pair: {text[error.start]!a}"
-            ) from None
-    return text
+    return as_text("output", value, key)

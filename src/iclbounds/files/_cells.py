@@ -1,0 +1,41 @@
+"""A task's cell as text, and the fields of one that is nested."""
+
+import itertools
+import json
+import reprlib
+from collections.abc import Iterator
+from typing import Any
+
+from iclbounds.core.errors import InputError
+from iclbounds.files._request import listed
+
+MOST_FIELDS = 30
+
+
+def as_text(role: str, value: Any, key: str = "") -> str:
+    """Return a cell without the spaces round it. With `key`, a nested one's fields are named."""
+    text = value[0] if isinstance(value, list) and len(value) == 1 else value
+    text = json.dumps(text) if isinstance(text, bool) else text
+    if not isinstance(text, str) or not (text := text.strip()):
+        problem = f"the {role} must be text that is not empty, got {reprlib.repr(value)}"
+        if key and value and isinstance(value, dict | list):
+            names = [name for name, _ in itertools.islice(fields(key, value), MOST_FIELDS)]
+            problem += f". Choose among the columns nested in it: {listed(names)}"
+        raise InputError(problem)
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"the {role} holds half of a surrogate pair: {text[error.start]!a}"
+            ) from None
+    return text
+
+
+def fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each plain value in a cell, with a name such as "choices.0.text"."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from fields(f"{name}.{key}", item)
+    else:
+        yield name, value
