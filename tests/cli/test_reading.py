@@ -42,17 +42,18 @@ def test_the_option_in_a_refusal_reads_both_columns(given, capsys):
 
 
 @pytest.mark.parametrize(
-    ("flags", "shown"),
+    ("flags", "count", "first"),
     [
-        ([], "3 rows .* 'English' -> 'French'"),
-        (["--header=none"], "3 rows .* 'English' -> 'French'"),
-        (["--header=1"], "2 rows .* 'cat' -> 'chat'"),
+        ([], 3, "'English' -> 'French'"),
+        (["--header=none"], 3, "'English' -> 'French'"),
+        (["--header=1"], 2, "'cat' -> 'chat'"),
     ],
 )
-def test_the_first_row_shows_a_header_that_was_read_as_data(given, capsys, flags, shown):
-    run("study", INPUTS / "own-header.json", *flags)
+def test_the_first_row_shows_a_header_that_was_read_as_data(given, capsys, flags, count, first):
+    file = INPUTS / "own-header.json"
+    run("study", file, *flags)
     printed = capsys.readouterr()
-    assert all(part in printed.err for part in shown.split(" .* "))
+    assert f"Read {count} rows from {file}. The first: {first}\n" in printed.err
     assert not printed.out
 
 

@@ -58,6 +58,8 @@ def test_files_that_are_refused(name, options, message):
         ('"x" "y"\n"1" "go" "went"\n"2" "eat" "ate"\n', {}),
         ("x\ty\n1\tgo\twent\n2\teat\tate\n", {}),
         ("x,y,\ngo,went\neat,ate,,\n", {}),
+        ("```csv\r\nx,y\r\ngo,went\r\neat,ate\r\n```\r\n", {"header": 2}),
+        ('```json\n[["go", "went"], ["eat", "ate"]]\n```', {}),
         ("x,y,,\ngo,went,,a note\neat,ate,,\n", {}),
         ('"an open quote\n' + "a,b\n" * 60 + "x,y\ngo,went\neat,ate\n", {"header": 62}),
         ("Verbs\nverb;past\ngo;went\neat;ate\n", {"header": 2, **BY_NUMBER}),
@@ -109,6 +111,7 @@ def test_paths_take_the_same_options(saved, tmp_path):
     assert ib.read_path(saved(workbook([["t", "loss"]], rows)), header=1, sheet="Sheet2") == path
     assert ib.read_path(saved("3,4\nt,loss\n0,0.5\n1,0.25\n"), header=2) == path
     assert ib.read_path(saved('"t" "loss"\n"1" 0 0.5\n"2" 1 0.25\n')) == path
+    assert ib.read_path(saved("0 0,5\n1 0,25\n")) == path
     file = saved("0,1\n1,0.25\n")
     assert ib.read_path(file, t_column="0", loss_column="1").loss.tolist() == [1, 0.25]
     np.save(tmp_path / "p.npy", rows[1:])

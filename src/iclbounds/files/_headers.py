@@ -65,10 +65,14 @@ def _by_place(grids: Sequence[Grid], request: Request) -> Table | None:
         return width <= max(request.numbers or [1]), grid.is_last_resort, misfits
 
     starts = [(row, grid) for grid in grids if (row := first_row(grid))]
+    in_order = request.numbers is None
+    if (
+        in_order and request.numeric and not request.header
+    ):  # only the right delimiter gives numbers
+        starts = [(r, grid) for r, grid in starts if grid.is_json or all(map(is_number, r.cells))]
     if not starts:
         return None
     first, grid = min(starts, key=rank)
-    in_order = request.numbers is None
     if in_order and not _are_pairs(first, grid, request):
         return None
     where = grid.where(first)
@@ -88,8 +92,7 @@ def _are_pairs(first: Row, grid: Grid, request: Request) -> bool:
         return False
     if request.header:
         return not any(column.named_in(first.names) for column in request.columns)
-    is_numeric = request.numeric and all(map(is_number, first.cells))
-    return request.header is False or grid.is_json or is_numeric
+    return request.header is False or grid.is_json or request.numeric
 
 
 def _opens_with_header(first: Row, grid: Grid, places: list[int], request: Request) -> bool:

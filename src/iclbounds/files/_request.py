@@ -31,7 +31,8 @@ def listed(names: Sequence[Any]) -> str:
 
 
 def _is_count(value: Any, least: int) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and value >= least
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return is_whole and int(value) >= least
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from iclbounds.files._request import Request
 from iclbounds.files.atomic import FileName
 
 _ZIP, _GZIP, _PARQUET, _NUMPY = b"PK\x03\x04", b"\x1f\x8b", b"PAR1\x15", b"\x93NUMPY"
+_FENCED = re.compile(r"```\w*([\r\n].*[\r\n])```\s*+", re.DOTALL)
 _SAVE_AS = "save the table as CSV, TSV, JSON, JSON Lines, .xlsx or Parquet"
 _NOT_READ = {
     (_ZIP,): "a zip archive and no .xlsx workbook; unpack it, or " + _SAVE_AS,
@@ -69,7 +71,9 @@ def _as_text(data: bytes, request: Request) -> str:
     for starts, kind in _NOT_READ.items():
         if data.startswith(starts):
             raise InputError(f"it is {kind}")
-    return decoding.decode(data, request.encoding, advice=_OTHER_ENCODING)
+    text = decoding.decode(data, request.encoding, advice=_OTHER_ENCODING)
+    fenced = _FENCED.fullmatch(text)  # as copied from a Markdown page
+    return fenced[1] if fenced else text
 
 
 def json_object(data: bytes, request: Request) -> dict[str, Any]:
