@@ -133,6 +133,14 @@ def test_nested_columns(saved, write):
             ib.read_task(file, input_column=column, output_column="answers.text.0")
 
 
+def test_no_choice_of_a_question_is_lost(saved):
+    rows = [{"q": {"choices": [{"text": c} for c in each]}, "y": "a"} for each in ("ab", "abc")]
+    file = saved(json.dumps(rows))
+    with pytest.raises(ib.InputError, match=r"record 2: 'q\.choices' has 3 items, and only 2"):
+        ib.read_task(file, input_column=["q.choices.0.text", "q.choices.1.text"])
+    assert ib.read_task(file, input_column="q.choices.1.text") == [("b", "a")] * 2
+
+
 def test_a_name_with_a_dot_is_nested_or_flat(saved):
     file = INPUTS / "nested.jsonl"
     assert advice(ib.read_task, file, "input_column") == "question.stem"

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from iclbounds.core.errors import InputError
-from iclbounds.files._request import listed
-
-MOST_FIELDS = 30
+from iclbounds.files._request import MOST_NAMES, listed
 
 
 def as_text(role: str, value: Any, key: str = "") -> str:
@@ -19,7 +17,7 @@ def as_text(role: str, value: Any, key: str = "") -> str:
     if not isinstance(text, str) or not (text := text.strip()):
         problem = f"the {role} must be text that is not empty, got {reprlib.repr(value)}"
         if key and value and isinstance(value, dict | list):
-            names = [name for name, _ in itertools.islice(fields(key, value), MOST_FIELDS)]
+            names = [name for name, _ in itertools.islice(fields(key, value), MOST_NAMES + 1)]
             problem += f". Choose among the columns nested in it: {listed(names)}"
         raise InputError(problem)
     if not text.isascii():

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from iclbounds.core.errors import InputError
-from iclbounds.files._cells import MOST_FIELDS, fields
+from iclbounds.files._cells import fields
 from iclbounds.files._records import Record
-from iclbounds.files._request import is_number, listed
+from iclbounds.files._request import MOST_NAMES, is_number, listed
 from iclbounds.files._steps import is_step_name
 
 _ID_NAME = re.compile(
@@ -73,11 +73,37 @@ class FurtherColumns:
             )
 
 
+class WholeLists:
+    """The lists, such as a question's choices, of which the input takes every item."""
+
+    def __init__(self, n_inputs: int) -> None:
+        self._n_inputs = n_inputs
+        self._lengths: dict[str, int] | None = None
+
+    def refuse_longer(self, record: Record) -> None:
+        """Refuse a row in which such a list has more items than it had in the first."""
+        lengths = record.list_lengths(self._n_inputs)
+        if self._lengths is None:
+            keys = [f"{key}." for key in record.selection.keys[: self._n_inputs]]
+            self._lengths = {
+                name: length
+                for name, length in lengths.items()
+                if length > 1
+                and all(any(key.startswith(f"{name}.{i}.") for key in keys) for i in range(length))
+            }
+        for name, length in self._lengths.items():
+            if lengths.get(name, 0) > length:
+                raise InputError(
+                    f"{record.where}: {name!r} has {lengths[name]} items, and only {length} would "
+                    "be read. Keep the rows that have the same number, or join the items into text"
+                )
+
+
 def _text_fields(name: str, cell: Any) -> list[str]:
     if not isinstance(cell, dict | list):
         return [name] if _is_text(name, cell) else []
     found = (path for path, value in fields(name, cell) if _is_text_field(path, value))
-    return list(itertools.islice(found, MOST_FIELDS))
+    return list(itertools.islice(found, MOST_NAMES + 1))  # one more shows as "..."
 
 
 def _is_text_field(path: str, value: Any) -> bool:
@@ -103,5 +129,6 @@ def _in_order(columns: Iterable[tuple[int, Sequence[str | int]]]) -> list[str | 
 
 
 def _option(role: str, names: Sequence[str | int]) -> str:
-    flags = " ".join(f"--{role}-column {shlex.quote(str(name))}" for name in names[:MOST_FIELDS])
+    flags = " ".join(f"--{role}-column {shlex.quote(str(name))}" for name in names[:MOST_NAMES])
+    flags += " ..." * (len(names) > MOST_NAMES)
     return f"{role}_column={listed(names) if len(names) > 1 else repr(names[0])} ({flags})"

@@ -74,6 +74,19 @@ class Record(NamedTuple):
             return cells
         return list(map(self._nested, cells, selection.paths, selection.keys))
 
+    def list_lengths(self, n_columns: int) -> dict[str, int]:
+        """Return the length of each list from which the first columns take an item."""
+        lengths = {}
+        selection = self.selection
+        columns = zip(selection.places[:n_columns], selection.paths, selection.keys, strict=False)
+        for place, path, key in columns:
+            steps = path.split(".")
+            for depth in (i for i, step in enumerate(steps) if step.isdecimal()):
+                value = self._nested(self.row[place], ".".join(steps[:depth]), key)
+                if isinstance(value, list):
+                    lengths[key.rsplit(".", len(steps) - depth)[0]] = len(value)
+        return lengths
+
     def _nested(self, value: Any, path: str, key: str) -> Any:
         while path:
             step, _, rest = path.partition(".")

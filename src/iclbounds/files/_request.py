@@ -11,8 +11,10 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
 _NUMBER = re.compile(r"[-+−]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?")
+#: A message lists no more than these.
+MOST_NAMES = 30
 _NAMES = reprlib.Repr()
-_NAMES.maxlist, _NAMES.maxstring = 30, 80
+_NAMES.maxlist, _NAMES.maxstring = MOST_NAMES, 80
 
 
 def is_number(cell: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from iclbounds.core.errors import InputError
 from iclbounds.files import _table_reader, decoding
 from iclbounds.files._cells import as_text
-from iclbounds.files._further_columns import FurtherColumns
+from iclbounds.files._further_columns import FurtherColumns, WholeLists
 from iclbounds.files._request import Column, Request
 from iclbounds.files._steps import StepReader
 from iclbounds.files.atomic import FileName
@@ -149,13 +149,15 @@ def _read(
     n_inputs = sum(column.role == "input" for column in request.columns)
     first, last = request.columns[0], request.columns[-1]
     further = FurtherColumns() if request.needs_further_columns else None
-    pairs = []
+    lists, pairs = WholeLists(n_inputs), []
     with (
         decoding.naming(file),
         _table_reader.records(_table_reader.unpacked(file), request) as records,
     ):
         for record in records:
             cells, keys = record.cells(), record.selection.keys
+            if record.selection.is_nested:
+                lists.refuse_longer(record)
             if further:
                 further.look_at(record)
                 if first.chosen is None and isinstance(cells[0], dict):
