@@ -19,8 +19,10 @@ pytest.importorskip("torch")
 from iclbounds.adapters import LanguageModel
 from tests.tiny_models import CAPITALS, as_text, plain_log_prob, tiny_model, tokenizer
 
+TASK = [(f"{x} {i}", y) for i in range(3) for x, y in CAPITALS]
 SETTINGS = {"correct": "Capital:", "incorrect": "River:", "n_prompts": 80, "n_other": 2}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
+MANY_BATCHES = "--batch-tokens=64"
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +30,13 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     tiny_model("llama").save_pretrained(folder / "model")
     tokenizer().save_pretrained(folder / "model")
-    pd.DataFrame(CAPITALS, columns=["question", "answer"]).to_csv(folder / "task.csv")
+    pd.DataFrame(TASK, columns=["question", "answer"]).to_csv(folder / "task.csv")
     return folder
 
 
 @pytest.fixture(scope="module")
 def serial(folder):
-    return run_study(folder / "model", CAPITALS, **SETTINGS)
+    return run_study(folder / "model", TASK, **SETTINGS)
 
 
 def command(folder, report, *more):
@@ -73,7 +75,9 @@ def test_the_samples_are_those_of_plain_forward_passes():
 
 
 def test_the_command_resumes_after_a_kill(folder, serial, tmp_path, capsys):
-    arguments = command(folder, tmp_path / "r.html", "--json", "--csv", tmp_path / "tables")
+    arguments = command(
+        folder, tmp_path / "r.html", MANY_BATCHES, "--json", "--csv", tmp_path / "tables"
+    )
     checkpoint = tmp_path / "r.checkpoint.jsonl"
     with subprocess.Popen([sys.executable, "-m", "iclbounds", *arguments]) as process:
         try:
@@ -106,7 +110,7 @@ def test_any_executor_gives_the_serial_result_with_one_load_a_process(
     forked = kind == "fork"
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(2, context) if forked else ThreadPoolExecutor(2) as executor:
-        assert_same(run_study(folder / "model", CAPITALS, **SETTINGS, executor=executor), serial)
+        assert_same(run_study(folder / "model", TASK, **SETTINGS, executor=executor), serial)
         if forked:
             with pytest.raises(ib.InputError, match="name or a folder"):
                 run_study(load(folder / "model"), CAPITALS, executor=executor)
@@ -122,21 +126,22 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_serial_result(folder, seri
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         ThreadPoolExecutor(1) as background,
     ):
-        arguments = command(folder, tmp_path / "r.html", "--scheduler", cluster.scheduler_address)
+        address = cluster.scheduler_address
+        arguments = command(folder, tmp_path / "r.html", MANY_BATCHES, "--scheduler", address)
         running = background.submit(main, arguments)
         checkpoint = tmp_path / "r.checkpoint.jsonl"
         wait_for_lines(checkpoint, 20, lambda: not running.done())
         busy = {w.address for w in list(cluster.scheduler.workers.values()) if w.processing}
         victim = next(w for w in cluster.workers.values() if w.worker_address in busy)
         psutil.Process(victim.pid).kill()
-        assert checkpoint.read_bytes().count(b"\n") < 240
+        assert checkpoint.read_bytes().count(b"\n") < 200
         assert running.result(timeout=180) == 0
     assert_same(read_study(tmp_path / "r.study.json"), serial)
 
 
 def test_a_model_spread_by_device_map_gives_the_same_result(folder, serial):
     options = {"device_map": "auto"}
-    assert_same(run_study(folder / "model", CAPITALS, **SETTINGS, model_options=options), serial)
+    assert_same(run_study(folder / "model", TASK, **SETTINGS, model_options=options), serial)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +151,7 @@ def test_a_model_spread_by_device_map_gives_the_same_result(folder, serial):
         (["-o", "missing/report.html"], "does not exist"),
         (["--checkpoint", "task.csv"], "given twice"),
         (["--csv", "."], "a folder of its own"),
-        (["--n-demos", "9"], "from 0 to 3"),
+        (["--n-demos", "99"], "from 0 to 11"),
         (["--candidate", "missing.csv"], "cannot be read"),
         (["--scheduler", "nonsense://127.0.0.1:1"], "cannot reach"),
     ],
@@ -162,6 +167,7 @@ def test_the_command_names_a_changed_seed_and_resumes_under_another_delta(folder
     kept = ["--checkpoint", tmp_path / "c.jsonl", "--n-prompts=3", "--n-other=0"]
     given = command(folder, tmp_path / "report.html", *kept)
     assert main([*given, "--seed=7"]) == 0
+    given.append("--overwrite")
     assert main([*given, "--seed=8"]) == 2
     assert "--seed) was 7 and is now 8" in capsys.readouterr().err
     assert main([*given, "--seed=7", "--delta=1e-8"]) == 0

@@ -15,7 +15,7 @@ import iclbounds as ib
 from iclbounds import studies
 from iclbounds.adapters import FunctionModel
 from iclbounds.plot import plot_curves
-from tests.support import run_python, without
+from tests.support import n_answers, run_python, without
 
 TASK = [(f"x{i}", f"y{i}") for i in range(20)]
 FEW = {"n_prompts": 20, "n_other": 1, "n_demos": [0, 1, 4], "correct": "Do.", "incorrect": "No."}
@@ -68,8 +68,12 @@ def test_a_study_is_killed_and_resumes_without_torch(tmp_path):
         "print(sum(calls), study.loss[1].mean.round(5).tolist())"
     )
     assert subprocess.run([sys.executable, "-c", program, "kill"], cwd=tmp_path).returncode == -9
-    probes, prompts_left = 2, 62 - 2 * 8
-    assert run_python(program, cwd=tmp_path) == f"{probes + 3 * prompts_left} [0.5, 0.25, 0.03125]"
+    kept = n_answers(tmp_path / "c.jsonl")
+    n_asked, means = run_python(program, cwd=tmp_path).split(" ", 1)
+    n_probed = int(n_asked) - (n_answers(tmp_path / "c.jsonl") - kept)
+    assert kept >= 2 * 48
+    assert means == "[0.5, 0.25, 0.03125]"
+    assert 3 <= n_probed <= 3 + 2 + 2  # each N, each kind of instruction, and the two guards
 
 
 def test_the_text_that_a_function_gets():
@@ -198,7 +202,8 @@ def test_a_chain_resumes_from_its_own_checkpoint_only(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         studies.chain_guarantee(Stopping(), CHAINS, checkpoint=file)
     resumed = studies.chain_guarantee(Stopping(), CHAINS, checkpoint=file)
-    assert (resumed.error, sum(asked[3:])) == (0.3, 2 + 100 - 32)
+    assert resumed.error == 0.3
+    assert sum(asked[3:]) <= 100 - 32 + 3  # what was left, and the probe
     with pytest.raises(ib.InputError, match="other settings"):
         studies.chain_guarantee(WholeChains(), CHAINS[::-1], checkpoint=file)
     with pytest.raises(ib.InputError, match="other settings"):

@@ -79,8 +79,9 @@ def _sort_key(problem: _Problem) -> tuple[object, ...]:
 
 def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
     """Return the demonstrations and the problems to ask, none of which is a demonstration's."""
-    from iclbounds.studies.same_inputs import identity
+    from iclbounds.studies.same_inputs import identity_under
 
+    identity = identity_under(_model_options.unescaped(arguments.template))
     n_demos = checks.count("--n-demos", arguments.n_demos)
     ordered = sorted(problems, key=_sort_key)
     rows = [ordered[i] for i in checks.generator(arguments.seed).permutation(len(ordered))]

@@ -70,3 +70,8 @@ def identity_for(
 ) -> Identity:
     """Return the identity under which inputs are the same if any template shows them alike."""
     return _AsRead(_readings(model, options, templates), inputs)
+
+
+def identity_under(template: str) -> Identity:
+    """Return the identity of inputs as one template shows them."""
+    return _AsRead([Template(template).shown_input], ())

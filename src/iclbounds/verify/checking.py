@@ -135,8 +135,8 @@ def check(
         "examples": checks.count("examples", examples, 1),
         "seed": checks.count("seed", seed),
     }
-    checks.instance("witnesses", witnesses, bool)
-    checks.instance("progress", progress, bool)
+    checks.flag("witnesses", witnesses)
+    checks.flag("progress", progress)
     chosen: dict[str, Claim | SymbolicClaim] = {}
     for item in claims or catalogue.claims():
         for claim in [item] if isinstance(item, Claim | SymbolicClaim) else catalogue.claims(item):

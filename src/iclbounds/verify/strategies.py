@@ -185,7 +185,7 @@ def task_models(*, max_tasks: int = 3, noise_free: bool = False) -> SearchStrate
     <TaskModel: 2 tasks, 2 inputs, 2 outputs>
     """
     most = checks.count("max_tasks", max_tasks, 2)
-    checks.instance("noise_free", noise_free, bool)
+    checks.flag("noise_free", noise_free)
     sizes = whole_numbers(2, min(most, 4) if noise_free else most)
     weight, confusion = numbers(_LEAST_PROBABILITY, 1), numbers(_LEAST_PROBABILITY, 1 - _LEAST_GAP)
     pair = st.builds(_pair, numbers(_LEAST_PROBABILITY, 0.5), st.booleans())

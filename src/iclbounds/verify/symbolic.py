@@ -190,7 +190,7 @@ def call_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
         raise InputError(f"{name}: {error}") from None
     call.apply_defaults()
     for flag in _FLAGS:
-        checks.instance(flag, call.arguments.get(flag, False), bool)
+        checks.flag(flag, call.arguments.get(flag, False))
     # Sequences pair up by their pandas labels, as they do in the function itself.
     labelled = [value for value in call.arguments.values() if labels_of(value) is not None]
     return {k: like(labelled[0], v) if labelled else v for k, v in call.arguments.items()}
