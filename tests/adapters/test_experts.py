@@ -23,9 +23,8 @@ NEAR_A_JUMP = [
 def model(request):
     kind, dtype, seed = request.param
     torch.manual_seed(seed)
-    return (
-        zoo.from_config(kind, {"num_local_experts": 4, "num_experts_per_tok": 2}).to(dtype).eval()
-    )
+    experts = {"num_local_experts": 4, "num_experts_per_tok": 2}
+    return zoo.from_config(kind, experts).to(dtype).eval()
 
 
 def test_a_right_gradient_is_accepted(model):
@@ -43,3 +42,9 @@ def test_a_wrong_gradient_is_refused(model, share):
     model.model.norm.register_forward_hook(pass_on_a_share)
     with pytest.raises(ib.InputError, match="forward passes give"):
         LanguageModel(model, tokenizer()).instruction_gradient(PROMPT)
+
+
+def test_no_gradient_is_right_for_an_instruction_beyond_the_window():
+    model = zoo.from_config("mixtral", {"sliding_window": 2}).bfloat16().eval()
+    found = LanguageModel(model, tokenizer()).instruction_gradient(PROMPT)
+    assert found.log_prob_norm == plain_gradient(model, PROMPT)[1] == 0

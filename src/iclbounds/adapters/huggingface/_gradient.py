@@ -99,7 +99,9 @@ def _check_slope(
     unit = torch.nn.functional.normalize(direction.float().flatten(1), eps=1e-30).view(
         direction.shape
     )
-    noise = _noise.allowance(network, row)  # its first pass, the unmoved one, picks the experts
+    # The first pass, the unmoved one, picks the experts. An instruction with no gradient at all
+    # does not reach the answer, so moving it cannot even change the rounding.
+    noise = _noise.allowance(network, row) if slope else _noise.NEGLIGIBLE
 
     def moved(step: float) -> float:
         def edit(embeddings: torch.Tensor) -> torch.Tensor:
