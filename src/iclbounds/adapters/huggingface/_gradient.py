@@ -21,6 +21,8 @@ from iclbounds.core.errors import InputError
 
 # A backward pass keeps every layer's activations.
 _SHARE_OF_A_PASS = 0.25
+# The midpoints of five equal parts of a central difference, in steps.
+_ALONG_A_STEP = (-0.8, -0.4, 0.0, 0.4, 0.8)
 
 
 class _Differentiated(NamedTuple):
@@ -69,12 +71,14 @@ def _log_probs(network: Network, rows: Sequence[Row], edit: Edit) -> list[torch.
     return [token_log_probs(logits, row.targets) for logits, row in pairs]
 
 
-def _differentiate(network: Network, rows: Sequence[Row]) -> list[_Differentiated]:
+def _differentiate(
+    network: Network, rows: Sequence[Row], edit: Edit = lambda embeddings: embeddings
+) -> list[_Differentiated]:
     """Differentiate the rows' sum. No row depends on another, so each gets its own gradient."""
     leaves: list[torch.Tensor] = []
 
     def make_leaf(embeddings: torch.Tensor) -> torch.Tensor:
-        leaves.append(embeddings.detach().requires_grad_())
+        leaves.append(edit(embeddings).detach().requires_grad_())
         return leaves[-1].clone()  # some models scale their embeddings in place
 
     with torch.inference_mode(False), torch.enable_grad():
@@ -103,17 +107,28 @@ def _check_slope(
     # does not reach the answer, so moving it cannot even change the rounding.
     noise = _noise.allowance(network, row) if slope else _noise.NEGLIGIBLE
 
-    def moved(step: float) -> float:
-        def edit(embeddings: torch.Tensor) -> torch.Tensor:
-            return (embeddings + step * unit.to(embeddings.device)).to(embeddings.dtype)
+    def move(step: float) -> Edit:
+        return lambda inputs: (inputs + step * unit.to(inputs.device)).to(inputs.dtype)
 
-        return float(_log_probs(network, [row], edit)[0].sum())
+    def moved(step: float) -> float:
+        return float(_log_probs(network, [row], move(step))[0].sum())
+
+    def bend(step: float) -> float:
+        """Return the mean slope over the step as a share of that at its centre."""
+        along = (_differentiate(network, [row], move(step * at))[0] for at in _ALONG_A_STEP)
+        slopes = [float((each.gradient * unit).sum()) for each in along]
+        centre = slopes[_ALONG_A_STEP.index(0)]
+        return float(np.mean(slopes)) / centre if centre else 1.0
+
+    def agree(found: float, expected: float) -> bool:
+        return abs(found - expected) <= noise + abs(expected) / 2
 
     # Short steps drown in rounding and long ones bend, so the shortest that shows has to agree.
     for step in reach * 2.0 ** np.arange(-12, -2):
         expected, found = 2 * step * slope, moved(step) - moved(-step)
         if max(expected, abs(found)) > 4 * noise:
-            if abs(found - expected) <= noise + expected / 2:
+            # In half precision even that step can be long.
+            if agree(found, expected) or agree(found, expected * bend(step)):
                 return
             raise InputError(
                 f"{network.architecture.name}'s gradient has the norm {slope:.3g}, and forward "
