@@ -15,7 +15,7 @@ import numpy as np
 import iclbounds as ib
 from benchmarks._timing import header, row
 from benchmarks.models import MODEL
-from iclbounds import plot, studies
+from iclbounds import plot
 from iclbounds.adapters import LanguageModel
 from iclbounds.cli import _demo_samples, _demo_theorems
 from iclbounds.core.printing import log_rounded_up
@@ -144,40 +144,9 @@ def theorems(lm, rows, figures):
             getattr(plot, f"plot_{name}")(result).savefig(Path(figures, f"{name}.png"), dpi=110)
 
 
-def calibration(lm, folder):
-    columns = "Covered", "Median bound ÷ loss", "Model wrong", "Covered among those"
-    header(
-        "calibrate, δ = 0.1, mean of 500 splits", "Task", "Fresh queries", "First split", *columns
-    )
-    for file in sorted(folder.glob("*.json")):
-        rows, rng = shuffled(file), np.random.default_rng(0)
-        prompts = [ib.Prompt(rows[:8], *pair) for pair in rows[8:208]]
-        first = studies.calibrate(lm, prompts[:100])
-        losses = np.append(first.losses, -np.expm1(lm.log_prob(prompts[100:], share_prefixes=True)))
-        bounded = first.bound(prompts[100:]).value
-        own = np.append(first.own_losses, bounded / first.factor.value)
-        own = np.where(np.abs(losses - own) <= 2e-4, losses, own)  # the same answer, up to rounding
-        once = np.mean(losses[100:] <= bounded)
-        is_wrong, covered, ratios, asked = losses != own, [], [], []
-        for _ in range(500):
-            known, fresh = np.split(rng.permutation(len(losses)), [100])
-            factor = ib.conformal_bound(losses[known] / own[known], delta=0.1).value
-            bounds = factor * own[fresh]
-            covered.append(bounds >= losses[fresh])
-            ratios.append(np.median(bounds / losses[fresh]))
-            asked.append(fresh)
-        among_wrong = np.array(covered)[is_wrong[asked]].mean()
-        covered, ratio = np.mean(covered), np.mean(ratios)
-        shares = f"{is_wrong.mean():.0%}", f"{among_wrong:.0%}"
-        row(file.stem, len(fresh), f"{once:.0%}", f"{covered:.1%}", f"{ratio:.2f}", *shares)
-
-
 def run(folder, more=None):
     warnings.filterwarnings("ignore", "the anchor")
     lm = LanguageModel.load(MODEL)
-    if more == "--calibrate":
-        calibration(lm, Path(folder))
-        return
     rows = shuffled(Path(folder, "present-past.json"))
     if more == "--record":
         record(measure(lm, rows))

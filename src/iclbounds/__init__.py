@@ -38,6 +38,7 @@ from iclbounds.bayes.theorems.mixed import (
 )
 from iclbounds.confidence.conformal import conformal_bound
 from iclbounds.confidence.intervals import difference_interval, mean_interval
+from iclbounds.confidence.selective import selective_threshold
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
 from iclbounds.core.bound import Bound, Caveat, tightest
 from iclbounds.core.errors import InputError, MissingExtraError, NoConvergenceError
@@ -125,6 +126,7 @@ __all__ = [
     "remez_factor",
     "rollout",
     "sample_path",
+    "selective_threshold",
     "sensitivity_bound",
     "tightest",
     "to_latex",

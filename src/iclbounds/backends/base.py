@@ -4,7 +4,7 @@ import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,16 @@ _ROUNDING_ABOVE_ZERO = 1e-4
 Groups = Sequence[Sequence[Prompt]]
 
 
+class Score(NamedTuple):
+    """An answer's log-probability, and what the same pass tells of greedy decoding's text."""
+
+    log_prob: float
+    is_right: bool | None = None
+    #: That text up to where it leaves the answer, and whether that is all of it.
+    written: str | None = None
+    is_whole: bool | None = None
+
+
 class Backend(ABC):
     """A model. It fills in the methods of its `operations`, and what else it knows."""
 
@@ -32,6 +42,8 @@ class Backend(ABC):
     #: it can generate from the right start of a chain.
     operations: frozenset[str]
     layout: Layout
+    #: Whether its rounding can change a text or a slope outright, from one call to the next.
+    is_noisy = False
 
     @property
     def tokens_a_pass(self) -> int | None:
@@ -54,6 +66,10 @@ class Backend(ABC):
     @abstractmethod
     def with_template(self, template: str) -> "Backend":
         """Return the same model under another template."""
+
+    def scores(self, groups: Groups) -> list[Score]:
+        """Return the same, with whether greedy decoding writes each answer, where that is known."""
+        return [Score(value) for value in self.log_probs(groups)]
 
     def token_scores(
         self, prompts: Sequence[Prompt], share_prefixes: bool | None = True

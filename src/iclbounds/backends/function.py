@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.backends.base import SURELY_GREEDY, Backend, Groups, checked_log_probs
+from iclbounds.backends.base import SURELY_GREEDY, Backend, Groups, Score, checked_log_probs
 from iclbounds.backends.results import StepErrors
 from iclbounds.core.checks import Floats
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
+from iclbounds.text.answer_reading import answer_text
 from iclbounds.text.text_pairs import TextLayout, TextPair
 
 
@@ -49,6 +50,19 @@ class FunctionBackend(Backend):
 
     def log_probs(self, groups: Groups, share_prefixes: bool | None = True) -> Floats:
         return self._call([self._text.pair(prompt) for group in groups for prompt in group])[0]
+
+    def scores(self, groups: Groups) -> list[Score]:
+        prompts = [prompt for group in groups for prompt in group]
+        pairs = [self._text.pair(prompt) for prompt in prompts]
+        log_probs, greedy = self._call(pairs)
+        if greedy is None:
+            return [Score(value) for value in log_probs]
+        return [
+            Score(value, True, answer_text(self.layout, prompt.answer), True)
+            if is_greedy
+            else Score(value, False)
+            for prompt, value, is_greedy in zip(prompts, log_probs, greedy, strict=True)
+        ]
 
     def step_errors(self, prompts: Sequence[Prompt]) -> list[tuple[StepErrors, float]]:
         chains = [self._text.step_pairs(prompt) for prompt in prompts]

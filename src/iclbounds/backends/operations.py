@@ -1,15 +1,18 @@
 """How a backend answers each kind of request, as strict JSON."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.backends.base import Backend
+from iclbounds.backends.base import Backend, Score
 from iclbounds.backends.requests import Request
 from iclbounds.backends.scorer import METHODS
 from iclbounds.core import checks
+from iclbounds.core.errors import InputError
 from iclbounds.core.strict_json import strict
 
 #: Groups of requests with one op, one template and one "max_tokens". A group starts alike.
@@ -21,7 +24,8 @@ _USUAL_MAX_TOKENS = 128
 
 
 def _log_probs(backend: Backend, batch: Batch) -> Iterator[Any]:
-    yield from backend.log_probs([[request.prompts[0] for request in group] for group in batch])
+    for each in backend.scores([[request.prompts[0] for request in group] for group in batch]):
+        yield each.log_prob if each.is_right is None else each._asdict()
 
 
 def _prompts(batch: Batch) -> list[Any]:
@@ -38,12 +42,31 @@ def _step_errors(backend: Backend, batch: Batch) -> Iterator[Any]:
         yield {**chain._asdict(), "log_prob": log_prob}
 
 
+def _room(batch: Batch) -> int:
+    return checks.count("max_tokens", batch[0][0].options.get("max_tokens", _USUAL_MAX_TOKENS), 1)
+
+
 def _generate(backend: Backend, batch: Batch) -> Iterator[Any]:
     starts = [(r.prompts[0], r.options.get("n_given", 0)) for group in batch for r in group]
-    room = checks.count("max_tokens", batch[0][0].options.get("max_tokens", _USUAL_MAX_TOKENS), 1)
-    for (prompt, _), written in zip(starts, backend.continuations(starts, room), strict=True):
+    for (prompt, _), written in zip(
+        starts, backend.continuations(starts, _room(batch)), strict=True
+    ):
         steps = [] if prompt.answer is None else backend.steps(prompt)
         yield {**written._asdict(), "right_steps": steps}
+
+
+def _own_answers(backend: Backend, batch: Batch) -> Iterator[Any]:
+    prompts, scorable = _prompts(batch), {}
+    written = backend.continuations([(prompt, 0) for prompt in prompts], _room(batch))
+    for index, (text, has_ended) in enumerate(written):
+        if has_ended and text.strip():
+            with contextlib.suppress(InputError):  # as when a token spans the join
+                backend.encode(own := replace(prompts[index], answer=text))
+                scorable[index] = own
+    values = backend.log_probs([list(scorable.values())]) if scorable else []
+    log_probs = dict(zip(scorable, values, strict=True))
+    for index, each in enumerate(written):
+        yield {**each._asdict(), "log_prob": log_probs.get(index, -np.inf)}
 
 
 def _gradients(backend: Backend, batch: Batch) -> Iterator[Any]:
@@ -76,6 +99,7 @@ OPERATIONS = {
     "token_scores": Operation(_token_scores, ("tokens", "log_probs"), 48),
     "step_errors": Operation(_step_errors, ("errors", "is_exact", "n_tokens"), 32),
     "generate": Operation(_generate, ("text", "has_ended", "right_steps"), 32),
+    "own_answer": Operation(_own_answers, ("text", "has_ended", "log_prob"), 32),
     # Enough for prompts of like length to fill their passes.
     "gradient": Operation(
         _gradients, ("log_prob", "prob_norm", "log_prob_norm", "token_norm"), 120
@@ -94,10 +118,8 @@ def answered(backend: Backend, batch: Batch) -> dict[str, Any]:
 
 def lacking(operations: frozenset[str], request: Request) -> str | None:
     """Return why a backend with these operations cannot answer a request, if it cannot."""
-    for needed in (
-        request.op,
-        *(name for name in ("template", "n_given") if name in request.options),
-    ):
+    options = [name for name in ("template", "n_given") if name in request.options]
+    for needed in ("generate" if request.op == "own_answer" else request.op, *options):
         if needed not in operations:
             return f"the model has no method {METHODS.get(needed, needed)}"
     return None
@@ -105,12 +127,22 @@ def lacking(operations: frozenset[str], request: Request) -> str | None:
 
 def parts(request: Request) -> list[Request]:
     """Return what the model itself is asked for a request."""
-    if request.op != "choice":
+    if request.op not in ("greedy", "choice"):
         return [request]
     return [Request("log_prob", prompt, request.options) for prompt in request.prompts]
 
 
-def choice(log_probs: Sequence[float]) -> dict[str, float]:
+def whole(request: Request, answers: Sequence[Any]) -> Any:
+    """Return a request's answer from those of its `parts`."""
+    if request.op == "choice":
+        return _choice([log_prob_in(answer) for answer in answers])
+    (answer,) = answers
+    if request.op == "greedy":
+        return answer if isinstance(answer, dict) else strict(Score(float(answer))._asdict())
+    return log_prob_in(answer) if request.op == "log_prob" else answer
+
+
+def _choice(log_probs: Sequence[float | None]) -> dict[str, float]:
     """Return the error and the loss of the first prompt among all. A tie is broken at random."""
     values = np.array(log_probs, dtype=float)
     gaps = np.zeros_like(values) if values.max() == -np.inf else values - values.max()
@@ -133,6 +165,7 @@ def log_prob_in(answer: Any) -> float | None:
 def is_answer(op: Any, value: Any) -> bool:
     """Return whether a stored value can be the answer to this op."""
     if op == "log_prob":  # strict JSON writes infinities as text
+        value = value.get("log_prob") if isinstance(value, dict) else value
         return value == "-inf" or (type(value) in (int, float) and value <= 0)
     keys = (
         ("error", "loss") if op == "choice" else OPERATIONS[op].keys if op in OPERATIONS else None

@@ -13,10 +13,12 @@ from iclbounds.core.prompt import Prompt, as_items
 #: For each operation: the least and the most prompts, and its options beside "template".
 _SHAPES: dict[str, tuple[int, float, set[str]]] = {
     "log_prob": (1, 1, set()),
+    "greedy": (1, 1, set()),
     "choice": (2, float("inf"), set()),
     "token_scores": (1, 1, set()),
     "step_errors": (1, 1, set()),
     "generate": (1, 1, {"max_tokens", "n_given"}),
+    "own_answer": (1, 1, {"max_tokens"}),
     "gradient": (1, 1, set()),
     "path": (2, 2, set()),
 }
@@ -32,10 +34,13 @@ class Request:
         What is asked, and what the answer is:
 
         - "log_prob": the answer's log-probability, as a float.
+        - "greedy": a dict with that "log_prob", whether greedy decoding's text "is_right", what
+          is known to be "written", and whether that "is_whole". What the model cannot tell is None.
         - "choice": a dict with the "error" and the "loss" of the first prompt among all.
         - "token_scores": a dict with the answer's "tokens" and their "log_probs".
         - "step_errors": a dict with the "errors" of a chain's steps, token by token.
         - "generate": a dict with the greedy "text", and whether it "has_ended".
+        - "own_answer": the same, with that text's own "log_prob".
         - "gradient": a dict with the members of `InstructionGradient`.
         - "path": a dict with the "slope" between two prompts.
     prompts : Prompt or sequence of Prompt

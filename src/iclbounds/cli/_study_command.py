@@ -1,13 +1,14 @@
 """`iclbounds study`."""
 
 import argparse
+import functools
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
-from iclbounds.cli import _common, _model_options
+from iclbounds.cli import _common, _growing, _model_options
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.printing import printable
 from iclbounds.files.atomic import as_path, check_writable, make_folder, write_together
@@ -19,6 +20,7 @@ SUMMARY = "measure a model on your task, and report how many demonstrations it n
 #: The numeric arguments of `run_study`, which keeps their defaults.
 _NUMBERS = {
     "n_prompts": (int, "for no instruction, formats 1 and 2, and each candidate (default: 200)"),
+    "max_prompts": (int, "go on until the loss at each N is under the tolerance, or over it"),
     "n_other": (int, "prompts for each of formats 3 to 6 (default: 10)"),
     "n_gradients": (int, "prompts for each format's gradients (default: 10, if the model can)"),
     "n_orderings": (int, "orderings of a candidate for each query (default: 2)"),
@@ -49,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a set of demonstrations to compare; may be repeated",
     )
+    add("--queries", metavar="FILE", help="draw the queries from here, and not from TASK_FILE")
+    add("--each-once", action="store_true", help="ask each query once, in place of --n-prompts")
     add("--fixed-orders", action="store_true", help="show each candidate in its file's order")
     add("--labels", nargs="*", metavar="LABEL", help="for classification (default: the outputs)")
     add("--templates", nargs="+", metavar="TEXT", help="two or more to compare")
@@ -75,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--checkpoint",
         metavar="FILE",
-        help="keeps finished work (default: NAME.checkpoint.jsonl, removed at the end)",
+        help="keeps finished work for a resume, or a larger study (default: NAME.checkpoint.jsonl)",
     )
     add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed cluster")
     _model_options.add_options(parser, servers=True)
@@ -101,10 +105,12 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and save its results and its report."""
     from iclbounds import studies
-    from iclbounds.studies.export import earlier_tables
+    from iclbounds.runs.store import CheckpointError
+    from iclbounds.studies.export import earlier_tables, holds_tables_of
     from iclbounds.studies.report.page import report_page
 
     task = _common.read_and_show_task(arguments.task, arguments)
+    queries = arguments.queries and _common.read_and_show_task(arguments.queries, arguments)
     stems = [Path(file).stem for file in arguments.candidate]
     names = stems if len(set(stems)) == len(stems) else arguments.candidate
     candidates = {
@@ -113,27 +119,35 @@ def run(arguments: argparse.Namespace) -> int:
     }
     report = _common.html_path(arguments.output)
     results = report.with_suffix(".study.json")
-    checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
-    for file in (arguments.task, *arguments.candidate):
+    checkpoint = as_path(arguments.checkpoint or report.with_suffix(".checkpoint.jsonl"))
+    for file in filter(None, (arguments.task, arguments.queries, *arguments.candidate)):
         _common.refuse_same_file(task=file, report=report, results=results, checkpoint=checkpoint)
         if arguments.csv and as_path(file).resolve().parent == as_path(arguments.csv).resolve():
             raise InputError(f"--csv needs a folder of its own, since a table could replace {file}")
     check_writable(report)
     check_writable(results)
     tables = earlier_tables(arguments.csv) if arguments.csv else []
-    _common.refuse_to_replace(arguments, report, results, *tables[:1])
+    earlier = _growing.study_to_extend(results, checkpoint, vars(arguments))
+    if earlier is None:
+        _common.refuse_to_replace(arguments, report, results, *tables[:1])
+    elif tables and not holds_tables_of(earlier, tables):
+        _common.refuse_to_replace(arguments, *tables[:1])
     if arguments.csv:
         make_folder(arguments.csv)
 
     numbers = {name: getattr(arguments, name) for name in _NUMBERS}
     model, model_options = _model_options.chosen_model(arguments)
     with _executor(arguments.scheduler) as executor:
-        study = studies.run_study(
+        run_study = functools.partial(
+            studies.run_study,
             model,
             task,
             correct=arguments.correct,
             incorrect=arguments.incorrect,
             n_demos=arguments.n_demos,
+            queries=queries,
+            queries_name=arguments.queries and Path(arguments.queries).name,
+            each_once=arguments.each_once,
             candidates=candidates,
             fixed_orders=arguments.fixed_orders,
             labels=True if arguments.labels == [] else arguments.labels,
@@ -149,12 +163,21 @@ def run(arguments: argparse.Namespace) -> int:
             progress=True,
             **{name: value for name, value in numbers.items() if value is not None},
         )
-    _common.refuse_to_replace(arguments, report, results)  # another run may have ended meanwhile
+        try:
+            study = run_study()
+        except CheckpointError:
+            is_ours = arguments.overwrite and not arguments.checkpoint
+            if not (is_ours and _growing.is_finished(checkpoint, results)):
+                raise
+            checkpoint.unlink()  # it is that of the results that are to be replaced
+            study = run_study()
+    if earlier is None or not _growing.holds(study, earlier):
+        _common.refuse_to_replace(
+            arguments, report, results
+        )  # another run may have ended meanwhile
     write_together({results: as_json(study.to_dict()), report: report_page(study)})
     if arguments.csv:
         studies.write_tables(study, arguments.csv)
-    if not arguments.checkpoint:
-        as_path(checkpoint).unlink(missing_ok=True)
     _common.notify(f"Report saved to {report}, and results to {results}")
     if arguments.json:
         _common.print_json(study)

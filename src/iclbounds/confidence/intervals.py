@@ -25,7 +25,7 @@ def mean_interval(samples: ArrayLike, *, delta: float, sharp: bool = False) -> t
     Parameters
     ----------
     samples : sequence of float
-        Their number must not depend on their values.
+        Unless `sharp`, their number may depend on their values.
     delta : float
         The probability that the interval misses the mean.
     sharp : bool, default False

@@ -22,31 +22,30 @@ def _read_samples(formula: Formula, samples: ArrayLike) -> Floats:
     return values
 
 
-def _stakes(size: int) -> Floats:
-    """Return the shares of its wealth that each bettor stakes. They must not depend on the data.
-
-    The best share is near 1 for narrow data, and about 1/√n for the widest.
-    """
-    return np.append([1.0, 0.9], 0.75 * 0.7 ** np.arange(math.ceil(1.4 * math.log(size)) + 3))
+#: The share of its wealth that each bettor stakes, and its share of the first wealth. Neither may
+#: depend on the samples, or on their number. Narrow data want a stake near 1, and wide data 1/√n.
+_STAKES = 0.8 ** np.arange(32)
+_LOG_WEIGHTS = np.log(_STAKES / _STAKES.sum())
+_VALUES_A_BLOCK = 4096
 
 
 def _betting_limit(samples: Floats, delta: float) -> float:
-    """Return the least mean m at which the bettors' mean wealth reaches 1/δ.
+    """Return the least mean m at which the bettors' wealth reaches 1/δ.
 
     Staking c multiplies wealth by 1 − c + c(1 − x)/(1 − m), which has mean 1 at the true m and
-    rises with m. So by Markov's inequality the true mean lies above the result at most δ of the
-    time.
+    rises with m. So by Ville's inequality the true mean ever lies above the result, at any number
+    of samples, at most δ of the time.
     """
     from scipy.optimize import brentq
 
     values, counts = np.unique(samples, return_counts=True)
-    stakes = _stakes(samples.size)
+    blocks = [slice(i, i + _VALUES_A_BLOCK) for i in range(0, values.size, _VALUES_A_BLOCK)]
 
     def excess(mean: float) -> float:
         gains = (mean - values) / (1 - mean)
         with np.errstate(divide="ignore"):
-            wealth = np.array([np.log1p(stake * gains) @ counts for stake in stakes])
-        return logs.log_total(wealth) - math.log(stakes.size) + math.log(delta)
+            wealth = sum(np.log1p(np.outer(_STAKES, gains[part])) @ counts[part] for part in blocks)
+        return np.logaddexp.reduce(wealth + _LOG_WEIGHTS) + math.log(delta)
 
     highest = 1 - 2.0**-53
     if excess(highest) <= 0:
@@ -63,14 +62,18 @@ def mean_bound(
 ) -> Bound:
     """Bound the mean of independent, identically distributed samples in [0, 1] from above.
 
-    The bound is the least m at which the mean over a fixed grid of stakes c of
-    Π_i (1 + c·(m − x_i)/(1 − m)) reaches 1/δ. It adapts to the variance, and ignores the order
-    of the samples. This is how the library bounds the expectations in Eqs. 30 and 31.
+    The bound is the least m at which Σ_j w_j·Π_i (1 + c_j·(m − x_i)/(1 − m)) reaches 1/δ, with
+    the stakes c_j = 0.8^j for j = 0..31 and weights w_j in proportion to them. It is a confidence
+    sequence: you may look at it, draw more samples, and look again, as often as you like. It
+    adapts to the variance, and ignores the order of the samples.
+
+    This is how the library bounds the expectations in Eqs. 30 and 31.
 
     Parameters
     ----------
     samples : array_like
-        In [0, 1], along the last axis. Their number must not depend on their values.
+        In [0, 1], along the last axis. With `binary` or `sharp`, their number must be fixed
+        beforehand.
     delta : float or array_like
         δ in (0, 1), the probability that the bound fails.
     binary : bool, default False
@@ -85,7 +88,7 @@ def mean_bound(
 
     Notes
     -----
-    Neither method is the paper's. The default is a bound by betting [1]_, valid by Markov's
+    Neither method is the paper's. The default is a bound by betting [1]_, valid by Ville's
     inequality. Gaffke's bound [2]_ is tighter, and its proof [3]_ is a preprint. On n samples that
     all equal x it is 1 − (1 − x)·δ^(1/n), which no valid bound can beat.
 
@@ -129,8 +132,8 @@ def mean_bound(
         latex = r"\inf\{m : P(D_0 + \sum_i D_i\,x_i > m) \leq \delta\}"
     else:
         limit = _for_each_row(_betting_limit, values, risk)
-        source = "Mean bound, by betting"
-        latex = r"\inf\{m : \mathrm{mean}_c \prod_i (1 + c\,\frac{m - x_i}{1 - m}) \geq 1/\delta\}"
+        source = "Mean bound, confidence sequence"
+        latex = r"\inf\{m : \sum_j w_j \prod_i (1 + c_j\frac{m - x_i}{1 - m}) \geq 1/\delta\}"
     return formula.bound(
         {"mean": logs.log(limit)}, source=source, latex=latex, ceiling=1.0, failure_probability=risk
     )

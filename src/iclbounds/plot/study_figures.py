@@ -57,10 +57,20 @@ def _panels(count: int, rows: Rows, ax: UsersAxes = None) -> tuple[Panels, Any]:
 def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
     axes.plot(columns["n_demos"], columns["mean"], "o-", color=colour, label=label)
     axes.plot(columns["n_demos"], columns["bound"], "v:", color=colour, markersize=4, linewidth=1)
+    if "low" in columns:
+        axes.fill_between(
+            columns["n_demos"],
+            columns["low"],
+            columns["bound"],
+            color=colour,
+            alpha=0.12,
+            linewidth=0,
+        )
 
 
-def _prompts(columns: dict[str, Any]) -> str:
-    return counted(columns["n_prompts"][0], "prompt")
+def _prompts(*series: dict[str, Any]) -> str:
+    *fewer, most = sorted({columns["n_prompts"][0] for columns in series})
+    return "".join(f"{count:,} or " for count in fewer) + counted(most, "prompt")
 
 
 def _with_bound_key(panels: Panels) -> Figure:
@@ -90,6 +100,8 @@ class _Curve(Protocol):
     def mean(self) -> Floats: ...
     @property
     def bounds(self) -> Bound: ...
+    @property
+    def lower_bounds(self) -> Floats: ...
 
 
 def plot_curves(curves: _Curve | Mapping[Any, _Curve], *, ax: UsersAxes = None) -> Figure:
@@ -119,7 +131,7 @@ def plot_curves(curves: _Curve | Mapping[Any, _Curve], *, ax: UsersAxes = None) 
     panels, (axes,) = _panels(1, sizes, ax)
     for (name, curve), colour in zip(named.items(), itertools.cycle(PALETTE)):
         columns = {"n_demos": curve.n_demos, "mean": curve.mean, "bound": curve.bounds.value}
-        _curve(axes, columns, colour, literal(str(name)))
+        _curve(axes, columns | {"low": curve.lower_bounds}, colour, literal(str(name)))
     counts = dict.fromkeys(str(len(curve.samples)) for curve in named.values())
     axes.set(ylim=(0, None), ylabel="mean", title=f"{' and '.join(counts)} prompts")
     return _with_bound_key(panels)
@@ -136,7 +148,8 @@ def plot_loss(rows: Rows, name: str = "loss", baseline: float | None = None) -> 
         look = (BLUE, "correct instruction") if format % 2 else (RED, "incorrect instruction")
         _curve(axes, columns, *(look if format else (GREY, "no instruction")))
         formats = f"formats {2 * pair - 1} and {2 * pair}, " if format else ""
-        axes.set(ylim=(0, 1.02), title=f"{formats}{_prompts(columns)}")
+        own = [series[each] for each in series if max(1, (each + 1) // 2) == pair]
+        axes.set(ylim=(0, 1.02), title=f"{formats}{_prompts(*own)}")
     for axes in row_of_axes if baseline is not None else ():
         axes.axhline(baseline, color=GREEN, linestyle="--", linewidth=1, label="commonest label")
     row_of_axes[0].set_ylabel(name)

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,18 @@ _FREE_TO_CHANGE = ("model", "device", "versions")
 _ABSOLUTE, _RELATIVE = 1e-3, 1e-4  # what two devices differ by in float32
 
 
+def kind_of(request: Request) -> Hashable:
+    """Return what requests share if one of them can stand for the others."""
+    return request.op, request.options.get("template"), len(request.prompts[0].demos)
+
+
 def one_of_each_kind(requests: Mapping[str, Iterable[Request]]) -> list[Request]:
     """Return a request for each measurement at each N, and for each way to place instructions."""
     chosen: dict[Hashable, Request] = {}
     for name, own in requests.items():
         for request in own:
-            prompt, template = request.prompts[0], request.options.get("template")
-            chosen[name, request.op, template, len(prompt.demos)] = request
+            prompt = request.prompts[0]
+            chosen[name, kind_of(request)] = request
             chosen[prompt.instruction is None, prompt.repeat, prompt.instructions is None] = request
     return list(dict.fromkeys(chosen.values()))
 
@@ -61,6 +67,11 @@ def changed_answer(backend: Backend, request: Request, before: Any, now: Any) ->
     prompt = request.prompts[-1]
     where = f"at N = {len(prompt.demos)}, the query {reprlib.repr(prompt.query)} had"
     old, new = log_prob_in(before), log_prob_in(now)
+    if request.op == "own_answer":  # two texts that nearly tie have other probabilities
+        if before["text"] != now["text"] or old == new or math.isinf(new or 0):
+            old = new = None
+        else:
+            prompt = replace(prompt, answer=now["text"])
     if (
         old is not None
         and new is not None
@@ -68,9 +79,9 @@ def changed_answer(backend: Backend, request: Request, before: Any, now: Any) ->
     ):
         return f"{where} the log-probability {old:.6g}, and now has {new:.6g}"
     # Rounding can change a text or a slope outright. The log-probabilities speak for such a model.
-    if backend.tokens_a_pass is None and isinstance(before, dict):
+    if not backend.is_noisy and isinstance(before, dict) and isinstance(now, dict):
         for key in before.keys() & now.keys() - {"log_prob", "log_probs", "n_tokens"}:
-            if not _is_close(before[key], now[key]) and not any(backend.rounding([prompt])):
+            if not _is_close(before[key], now[key]):
                 return f"{where} the {key} {before[key]!r}, and now has {now[key]!r}"
     return None
 

@@ -1,8 +1,9 @@
 """Answers each distinct request once."""
 
 import dataclasses
+import sys
 import warnings
-from collections.abc import Callable, Container, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -10,18 +11,15 @@ from typing import Any, Self, TypeVar
 
 from iclbounds.backends import operations
 from iclbounds.backends.base import Backend
-from iclbounds.backends.operations import Batch
 from iclbounds.backends.requests import Request
 from iclbounds.core import checks
-from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.files.atomic import FileName, check_writable
 from iclbounds.runs import _cluster, probe
 from iclbounds.runs._lock import locked
 from iclbounds.runs._scheduling import completed
-from iclbounds.runs.batches import plan_batches
-from iclbounds.runs.store import FORMAT_VERSION, Entry, Store, read_lines
-from iclbounds.runs.trial import Outcome, Trial
+from iclbounds.runs.store import FORMAT_VERSION, Entry, Store, read_lines, refusal
+from iclbounds.runs.trial import Batches, Outcome, Trial
 from iclbounds.runs.workers import HeldModel, Model, ModelSource, answer_batch, release
 
 _Result = TypeVar("_Result")
@@ -54,7 +52,9 @@ class Runner:
         self.warnings: dict[str, None] = {}
         self.settings: dict[str, Any] = {}
         self._check_migrated: Callable[[Backend], None] | None = None
-        self._unprobed: set[str] = set()
+        #: The keys of the answers from an earlier run, and which kinds of them have been probed.
+        self._earlier: set[str] = set()
+        self._probed: set[Hashable] = set()
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,17 +67,21 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def resume(self, settings: dict[str, Any], free: Container[str], migrate: Migration) -> None:
+    def resume(
+        self, settings: dict[str, Any], free: Container[str], migrate: Migration | None = None
+    ) -> None:
         """Read the checkpoint, and refuse one whose settings differ in more than the `free`."""
         self.settings, file = settings, self.store.file
         if file is not None and file.exists() and file.stat().st_size:
             lines = read_lines(file)
-            if lines[0][1]["format_version"] < FORMAT_VERSION:
-                self._check_migrated = migrate(self, lines)
-            else:
+            if lines[0][1]["format_version"] == FORMAT_VERSION:
                 self.store.load(lines)
+            elif migrate is None:
+                raise refusal(file, "it was started by another kind of run")
+            else:
+                self._check_migrated = migrate(self, lines)
             self.store.refuse_other_settings(settings, free)
-        self._unprobed = set(self.store.entries)
+        self._earlier = set(self.store.entries)
 
     def start(self, trial: Trial) -> None:
         """Try the model on all that the run is known to need, and then ask for it."""
@@ -95,7 +99,9 @@ class Runner:
             check_migrated=self._check_migrated,
         )
         ((_, self.outcome, caught),) = self._as_they_finish([self._trial])
-        self._unprobed -= by_key.keys()
+        self._probed = {
+            probe.kind_of(each) for each in by_key.values() if each.key in self._earlier
+        }
         hashes = self.outcome.token_hashes
         for key, answer in self.outcome.answers.items():
             store.entries.setdefault(key, Entry(by_key[key].op, answer))
@@ -104,16 +110,23 @@ class Runner:
         store.warnings = list(dict.fromkeys(store.warnings + caught))
         self.warnings |= dict.fromkeys(store.warnings)
         store.begin(self.settings, self.outcome.identity.description)
-        self._ask([[[by_key[key] for key in g] for g in batch] for batch in self.outcome.batches])
+        self._ask(self.outcome.batches, by_key)
 
     def answers(self, requests: Iterable[Request]) -> list[Any]:
         """Return each request's answer. Those that the store lacks are asked for together."""
         asked = [self.canonical(request) for request in requests]
         needed = self._for_model(asked)
-        if stale := [request for request in needed if request.key in self._unprobed]:
-            self._probe(stale)
-        missing = [request for request in needed if request.key not in self.store.entries]
-        self._ask(plan_batches(missing, {}, None))
+        earlier = {probe.kind_of(each): each for each in needed if each.key in self._earlier}
+        if few := [request for kind, request in earlier.items() if kind not in self._probed]:
+            stored = {request.key: self.store.entries[request.key] for request in few}
+            self._on_model(partial(self._later_trial(stored).probe, requests=few))
+            self._probed |= earlier.keys()
+        if missing := {each.key: each for each in needed if each.key not in self.store.entries}:
+            self.store.add_draws()
+            plan = partial(self._later_trial({}).plan, requests=list(missing.values()))
+            batches, hashes = self._on_model(plan)
+            self.outcome.token_hashes.update(hashes)
+            self._ask(batches, missing)
         return [self._answer(request) for request in asked]
 
     @property
@@ -129,6 +142,11 @@ class Runner:
         if isinstance(message, str | UserWarning):
             self.warnings[str(message)] = None
         warnings.warn(message, stacklevel=4)
+
+    def show(self, line: str) -> None:
+        """Print a line of progress, if that was asked for."""
+        if self._progress:
+            print(line, file=sys.stderr)
 
     def canonical(self, request: Request) -> Request:
         """Return the request without an option that names the model's own template."""
@@ -147,26 +165,26 @@ class Runner:
         return list(dict.fromkeys(found))
 
     def _answer(self, request: Request) -> Any:
-        if request.key not in self.store.entries:
-            return operations.choice([self._answer(part) for part in operations.parts(request)])
-        answer = self.store.entries[request.key].answer
-        return float(answer) if request.op == "log_prob" else answer
+        entries = self.store.entries
+        if request.op == "choice" and request.key in entries:
+            return entries[request.key].answer
+        return operations.whole(
+            request, [entries[part.key].answer for part in operations.parts(request)]
+        )
 
-    def _probe(self, stale: Sequence[Request]) -> None:
-        """Check stored answers that the trial did not know of."""
-        few = probe.one_of_each_kind({"": stale})
-        stored = {request.key: self.store.entries[request.key] for request in few}
-        trial = dataclasses.replace(self._trial, requests={}, stored=stored, check_migrated=None)
-        list(self._as_they_finish([partial(trial.probe, requests=few)]))
-        self._unprobed -= {request.key for request in stale}
+    def _later_trial(self, stored: Mapping[str, Entry]) -> Trial:
+        """Return the trial without its requests, which need not be sent to a worker again."""
+        return dataclasses.replace(self._trial, requests={}, stored=stored, check_migrated=None)
 
-    def _ask(self, planned: Sequence[Batch]) -> None:
+    def _on_model(self, work: Callable[[HeldModel], _Result]) -> _Result:
+        ((_, result, _),) = self._as_they_finish([work])
+        return result
+
+    def _ask(self, planned: Batches, by_key: Mapping[str, Request]) -> None:
         entries, batches = self.store.entries, []
         for batch in planned:
-            groups = ([each for each in group if each.key not in entries] for group in batch)
+            groups = ([by_key[key] for key in group if key not in entries] for group in batch)
             if left := [group for group in groups if group]:
-                if reason := operations.lacking(self.outcome.operations, left[0][0]):
-                    raise InputError(reason)
                 batches.append(left)
         if not batches:
             return

@@ -36,9 +36,13 @@ def first_change(
     return None
 
 
+class CheckpointError(InputError):
+    """A checkpoint is not that of this run, or is damaged."""
+
+
 def refusal(file: Path | None, reason: str, way_out: str = _WAY_OUT) -> InputError:
     """Return the error that refuses a resume."""
-    return InputError(f"{file}: {reason}. {way_out}")
+    return CheckpointError(f"{file}: {reason}. {way_out}")
 
 
 def holds(value: Any, **kinds: Any) -> bool:
@@ -82,6 +86,7 @@ class Store:
         self.draws: dict[str, list[int]] = {}
         self.entries: dict[str, Entry] = {}
         self.warnings: list[str] = []
+        self._kept_lengths: dict[str, int] = {}
 
     def load(self, lines: list[tuple[int, Any]]) -> None:
         """Take the lines of a file in today's format."""
@@ -96,6 +101,8 @@ class Store:
         for number, line in rest:
             if holds(line, warnings=list):
                 self.warnings += map(str, line["warnings"])
+            elif holds(line, draws=dict) and all(map(_is_draw, line["draws"].values())):
+                self.draws |= line["draws"]
             elif holds(line, op=str, answers=dict) and all(
                 isinstance(each, list) and len(each) == 2 and is_answer(line["op"], each[0])
                 for each in line["answers"].values()
@@ -118,12 +125,22 @@ class Store:
             )
         else:
             change = first_change(before, {k: v for k, v in now.items() if k != "seed"}, free)
+        if change and before.get("sharp") and change.startswith(("n_", "sharp", "max_prompts")):
+            change += ". A sharp study fixes its prompts and method beforehand: it cannot grow"
         if change:
             raise refusal(self.file, f"it was started with other settings: {change}")
+
+    def _new_draws(self) -> dict[str, list[int]]:
+        """Return the draws that are new, or longer, since this was last asked."""
+        lengths = self._kept_lengths
+        new = {name: each for name, each in self.draws.items() if len(each) != lengths.get(name)}
+        lengths |= {name: len(each) for name, each in new.items()}
+        return new
 
     def begin(self, settings: dict[str, Any], model: dict[str, Any]) -> None:
         """Write the file anew in today's format, whole or not at all."""
         self.settings, self.model = settings, model
+        self._new_draws()
         if self.file is not None:
             header = {"settings": settings, "model": model, "draws": self.draws}
             first = _line(versioned.envelope("checkpoint", FORMAT_VERSION, header))
@@ -134,10 +151,18 @@ class Store:
         new = [message for message in warnings if message not in self.warnings]
         self.entries |= entries
         self.warnings += new
+        self._append(_answer_lines(entries, new))
+
+    def add_draws(self) -> None:
+        """Keep the draws that were made since the start."""
+        if draws := self._new_draws():
+            self._append(_line({"draws": draws}))
+
+    def _append(self, data: bytes) -> None:
         if self.file is not None:
             try:
                 with self.file.open("ab") as stream:
-                    stream.write(_answer_lines(entries, new))
+                    stream.write(data)
                     stream.flush()
                     os.fsync(stream.fileno())
             except OSError as error:

@@ -17,6 +17,9 @@ from iclbounds.runs.batches import Group, plan_batches
 from iclbounds.runs.store import Entry, refusal
 from iclbounds.runs.workers import HeldModel, Identity
 
+#: The keys of the requests in each group of each batch.
+Batches = list[list[list[str]]]
+
 #: A model may have these operations, and still not be able to give them.
 _TRIED = ("gradient", "path")
 
@@ -31,8 +34,7 @@ class Outcome(NamedTuple):
 
     identity: Identity
     operations: frozenset[str]
-    #: The keys of the requests in each group of each batch.
-    batches: list[list[list[str]]]
+    batches: Batches
     token_hashes: dict[str, str]
     #: What was answered on the way, by key.
     answers: dict[str, Any]
@@ -98,16 +100,24 @@ class Trial:
         held.refuse_other(identity)
 
         asked = dict.fromkeys(r for n, own in wanted.items() if n not in left_out for r in own)
-        batches: list[list[Group]] = plan_batches(asked, tokens, held.backend.tokens_a_pass)
         return Outcome(
             identity,
             held.backend.operations,
-            [[[request.key for request in group] for group in batch] for batch in batches],
+            _keys(plan_batches(asked, tokens, held.backend.tokens_a_pass)),
             hashes,
             answers,
             left_out,
             [held.backend.render(prompt) for prompt in self.examples],
         )
+
+    def plan(self, held: HeldModel, requests: Sequence[Request]) -> tuple[Batches, dict[str, str]]:
+        """Return the batches, and the tokens' hashes, of requests that come after the start."""
+        for request in requests:
+            if reason := lacking(held.backend.operations, request):
+                raise InputError(reason)
+        tokens = self._tokenise(held, {"": requests})
+        batches = plan_batches(requests, tokens, held.backend.tokens_a_pass)
+        return _keys(batches), {key: _hash(each) for key, each in tokens.items()}
 
     def _leave_out(self, name: str, reason: str) -> str:
         if name not in self.optional:
@@ -124,7 +134,7 @@ class Trial:
             backend, template = held.under(request), request.options.get("template")
             try:
                 for prompt in request.prompts:
-                    if prompt.answer is None and request.op == "generate":
+                    if prompt.answer is None and request.op in ("generate", "own_answer"):
                         continue
                     if encoded := backend.encode(prompt):
                         tokens[request.key] = encoded.tokens
@@ -164,6 +174,10 @@ class Trial:
         if change := held.changed_answer(before, answers):
             raise self._another_model(change)
         return answers
+
+
+def _keys(batches: list[list[Group]]) -> Batches:
+    return [[[request.key for request in group] for group in batch] for batch in batches]
 
 
 def _hash(tokens: tuple[int, ...]) -> str:

@@ -1,9 +1,9 @@
 """A language model measured on your own task or chain, with guarantees."""
 
 from iclbounds.backends.requests import Request
-from iclbounds.studies.calibration import Calibration, calibrate
 from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
 from iclbounds.studies.chains.run import chain_guarantee, compare_chains, stepwise_guarantee
+from iclbounds.studies.comparison import StudyComparison, compare_studies
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit, fit_decay
 from iclbounds.studies.draws import Draws
@@ -16,9 +16,9 @@ from iclbounds.studies.result import Finding, Result
 from iclbounds.studies.run import run_study
 from iclbounds.studies.storage import read_study, write_study
 from iclbounds.studies.study import Study
+from iclbounds.studies.trust import Trust, when_to_trust
 
 __all__ = [
-    "Calibration",
     "ChainComparison",
     "ChainGuarantee",
     "Curve",
@@ -30,14 +30,17 @@ __all__ = [
     "Request",
     "Result",
     "Study",
-    "calibrate",
+    "StudyComparison",
+    "Trust",
     "chain_guarantee",
     "compare_chains",
+    "compare_studies",
     "compare_to_predictor",
     "fit_decay",
     "read_study",
     "run_study",
     "stepwise_guarantee",
+    "when_to_trust",
     "write_report",
     "write_study",
     "write_tables",

@@ -16,7 +16,7 @@ from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label
-from iclbounds.core.printing import confidence, counted, rounded_up
+from iclbounds.core.printing import confidence, counted, rounded_down, rounded_up
 from iclbounds.core.table import format_table
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
 
@@ -35,10 +35,10 @@ class Curve:
     n_demos : sequence of int
         Distinct. They are kept in rising order.
     samples : array_like
-        In [0, 1], with a row for each prompt and a column for each N. Rows must be independent,
-        and their number fixed beforehand.
+        In [0, 1], with a row for each prompt and a column for each N. Rows must be independent.
+        Unless `sharp`, you may add rows until the verdicts are settled.
     delta : float
-        The probability that any of its bounds fails.
+        The probability that any of its upper bounds fails, and that any of its lower ones does.
     sharp : bool, default False
         Use Gaffke's bound, as `iclbounds.mean_bound` does.
 
@@ -95,6 +95,37 @@ class Curve:
         """A bound on the true mean at each N; all hold together with probability 1 − δ."""
         return mean_bound(self.samples.T, delta=self.delta / len(self.n_demos), sharp=self.sharp)
 
+    @functools.cached_property
+    def lower_bounds(self) -> Floats:
+        """The same from below, with a δ of their own."""
+        share = self.delta / len(self.n_demos)
+        return 1 - np.asarray(mean_bound(1 - self.samples.T, delta=share, sharp=self.sharp).value)
+
+    def verdicts(self, tolerance: float) -> list[str]:
+        """Return for each N whether its mean is "under" the tolerance, "over", or we "cannot tell".
+
+        Whatever the tolerance, any "under" is false at most δ of the time, and so is any "over".
+        """
+        limit = checks.real("tolerance", tolerance, checks.SHARE)
+        return [
+            "under" if high < limit else "over" if low > limit else "cannot tell"
+            for low, high in zip(self.lower_bounds, np.asarray(self.bounds.value), strict=True)
+        ]
+
+    def prompts_to_settle(self, tolerance: float) -> int | None:
+        """Estimate the prompts with which every verdict is told, as `prompts_within` does."""
+        counts = [len(self.samples)]
+        for column, verdict in zip(self.samples.T, self.verdicts(tolerance), strict=True):
+            if verdict == "cannot tell":
+                is_under = column.mean() < tolerance
+                count = self._prompts_for(
+                    *((column, tolerance) if is_under else (1 - column, 1 - tolerance))
+                )
+                if count is None:
+                    return None
+                counts.append(max(count, counts[0] + 1))
+        return max(counts)
+
     @property
     def best_possible(self) -> Floats:
         """The least that any valid bound could be, had every prompt given the mean.
@@ -109,19 +140,27 @@ class Curve:
         It assumes that further prompts spread as these did. None stands for more than 10⁶.
         """
         limit = self.mean[-1] * checks.real("factor", factor, checks.Interval(1, np.inf, "()"))
-        ordered, share = np.sort(self.samples[:, -1]), self.delta / len(self.n_demos)
+        return self._prompts_for(self.samples[:, -1], limit)
+
+    def _prompts_for(self, samples: Floats, limit: float) -> int | None:
+        """Return a round number of samples like these whose upper bound is within the limit."""
+        ordered, share = np.sort(samples), self.delta / len(self.n_demos)
         totals = np.append(0, np.cumsum(ordered))
 
         def is_within(count: int) -> bool:
-            if bound_if_all_equal(self.mean[-1], count, share) > limit:
+            if bound_if_all_equal(ordered.mean(), count, share) > limit:
                 return False
             # Each new sample is the mean of an equal slice of the old, which keeps their mean.
             cuts = np.interp(np.linspace(0, ordered.size, count + 1), range(totals.size), totals)
             alike = np.clip(np.diff(cuts) * count / ordered.size, 0, 1)
             return float(mean_bound(alike, delta=share, sharp=self.sharp)) <= limit
 
-        place = bisect.bisect_left(_ROUND_COUNTS, True, key=is_within)
-        return _ROUND_COUNTS[place] if place < len(_ROUND_COUNTS) else None
+        # A large count is slow to try, so the search goes up by powers of ten.
+        for most in (10**power for power in range(2, 7)):
+            if is_within(most):
+                counts = [count for count in _ROUND_COUNTS if count <= most]
+                return counts[bisect.bisect_left(counts, True, key=is_within)]
+        return None
 
     @functools.cached_property
     def fit(self) -> DecayFit | None:
@@ -139,18 +178,28 @@ class Curve:
         return self.n_demos[start] if start < len(self.n_demos) else None
 
     def __repr__(self) -> str:
-        columns = zip(self.n_demos, self.mean, self.bounds, strict=True)
-        rows = [[str(n), f"{mean:.3g}", rounded_up(float(bound))] for n, mean, bound in columns]
+        highs = np.asarray(self.bounds.value)
+        columns = zip(self.n_demos, self.mean, self.lower_bounds, highs, strict=True)
+        rows = [
+            [str(n), f"{mean:.3g}", rounded_down(low), rounded_up(high)]
+            for n, mean, low, high in columns
+        ]
         return (
-            f"{counted(len(self.samples), 'prompt')}; the bounds hold together with "
-            f"{confidence(self.delta)} confidence\n" + format_table([["N", "mean", "bound"], *rows])
+            f"{counted(len(self.samples), 'prompt')}; the bounds of each side hold together with "
+            f"{confidence(self.delta)} confidence\n"
+            + format_table([["N", "mean", "at least", "at most"], *rows])
         )
 
 
 def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]], column: str = "bound") -> None:
     """Give a curve the bounds in its rows of a stored table."""
-    stored = {row["n_demos"]: row[column] for row in rows}
-    vars(curve)["bounds"] = as_stored(curve.bounds, [stored[n] for n in curve.n_demos])
+    by_size = {row["n_demos"]: row for row in rows}
+    stored = [by_size[n] for n in curve.n_demos]
+    vars(curve)["bounds"] = as_stored(curve.bounds, [row[column] for row in stored])
+    if "low" in stored[0]:
+        vars(curve)["lower_bounds"] = checks.reals(
+            "low", [row["low"] for row in stored], checks.UNIT
+        )
 
 
 def as_stored(bound: Bound, value: ArrayLike) -> Bound:

@@ -65,6 +65,12 @@ class Draws:
         self._rows_by_input = defaultdict(list)
         for row, key in enumerate(self._inputs):
             self._rows_by_input[key].append(row)
+        self._queries = self._rows
+        if plan.queries:
+            self._queries = in_order(plan.queries)
+            self._inputs = [plan.identity(x) for x, _ in self._queries]
+        #: The prompts of the main loss curve, where it has gone on until it was settled.
+        self._n_settled: int | None = None
         self._prompt = functools.cache(self._draw_prompt)
 
     def prompts(self, format: int | None = None, count: int | None = None) -> list[Prompt]:
@@ -79,9 +85,18 @@ class Draws:
         size = self._plan.n_prompts_in(format) if count is None else count
         return [self._prompt(format, index) for index in range(size)]
 
+    @functools.cached_property
+    def _order_of_queries(self) -> list[int]:
+        return self._sampler.order("queries", size=len(self._queries))
+
+    def _query(self, index: int) -> int:
+        if self._plan.each_once:
+            return self._order_of_queries[index % len(self._queries)]
+        return self._sampler.independent("query", index, size=1, n_options=len(self._queries))[0]
+
     def _draw_prompt(self, format: int, index: int) -> Prompt:
         sampler, n_rows, most = self._sampler, len(self._rows), self.n_demos[-1]
-        (query,) = sampler.independent("query", index, size=1, n_options=n_rows)
+        query = self._query(index)
         alike = self._rows_by_input[self._inputs[query]]
 
         def other_row(place: int) -> int:
@@ -102,7 +117,7 @@ class Draws:
             picks = sampler.independent(
                 "wordings", index, format, size=size, n_options=len(wordings)
             )
-        pairs = [self._rows[row] for row in (query, *demos)]
+        pairs = [self._queries[query], *(self._rows[row] for row in demos)]
         return prompt_in(format, pairs, [wordings[pick] for pick in picks])
 
     def shuffled(self, index: int, prompt: Prompt) -> Prompt:
@@ -113,7 +128,9 @@ class Draws:
     def _held_out(self) -> list[Pair]:
         plan = self._plan
         shown = {plan.identity(x) for demos in plan.candidates.values() for x, _ in demos}
-        return [row for row, key in zip(self._rows, self._inputs, strict=True) if key not in shown]
+        return [
+            row for row, key in zip(self._queries, self._inputs, strict=True) if key not in shown
+        ]
 
     def under_candidate(self, name: str, index: int, ordering: int = 0) -> Prompt:
         """Return held-out query number `index` after a candidate, in one of its orderings."""

@@ -73,6 +73,15 @@ def earlier_tables(folder: FileName) -> list[Path]:
     return sorted(ours)
 
 
+def holds_tables_of(result: Result, files: Iterable[Path]) -> bool:
+    """Return whether these files are tables of this result, and of no other."""
+    tables = result.tables
+    return all(
+        file.stem in tables and _hash_of(file) == _hash(_as_csv(tables[file.stem]))
+        for file in files
+    )
+
+
 def _file_of(folder: Path, table: str) -> Path:
     if not re.fullmatch(r"[\w -]+", table):  # a stored study may hold any name
         raise InputError(f"the table {table!r} has a name that no file can have")

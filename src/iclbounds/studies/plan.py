@@ -11,6 +11,7 @@ from iclbounds.core.strict_json import strict
 Pair = tuple[Any, Any]
 
 NO_INSTRUCTION = 0
+USUAL_COUNTS = {"n_prompts": 200, "n_other": 10, "n_gradients": 10, "n_paths": 5}
 #: The settings in which a study may differ from its checkpoint's.
 GROWING = ("n_demos", "n_prompts", "n_other", "n_gradients", "n_paths")
 
@@ -42,6 +43,15 @@ class Plan:
     templates: tuple[str, ...] = ()
     shuffle: bool = False
     fixed_orders: bool = False
+    #: The rows that are asked, if they are not the task's own.
+    queries: list[Pair] | None = None
+    each_once: bool = False
+    max_prompts: int | None = None
+
+    @property
+    def asked(self) -> list[Pair]:
+        """The rows that a query is drawn from."""
+        return self.queries or self.task
 
     def wordings(self, format: int) -> list[str]:
         """Return the instructions of a format from 1 to 6."""
@@ -69,13 +79,16 @@ class Plan:
             name: demos if self.fixed_orders else in_order(demos)
             for name, demos in self.candidates.items()
         }
-        outputs, labels = Counter(str(y) for _, y in self.task), list(map(str, self.labels))
+        outputs, labels = Counter(str(y) for _, y in self.asked), list(map(str, self.labels))
         where_used = {
             "labels": labels,
             "label_counts": [outputs[label] for label in labels],
             "templates": self.templates,
             "shuffle": self.shuffle,
             "fixed_orders": self.fixed_orders,
+            "queries_digest": self.queries and digest(in_order(self.queries)),
+            "each_once": self.each_once,
+            "max_prompts": self.max_prompts,
         }
         return strict(
             {
@@ -84,8 +97,8 @@ class Plan:
                 "candidates": sets,
                 "n_orderings": self.n_orderings,
                 "rng": self.rng,
-                "n_rows": len(self.task),
-                "n_distinct_rows": len({(self.identity(x), str(y)) for x, y in self.task}),
+                "n_rows": len(self.asked),
+                "n_distinct_rows": len({(self.identity(x), str(y)) for x, y in self.asked}),
                 "task_digest": digest(in_order(self.task)),
             }
         )

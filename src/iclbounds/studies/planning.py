@@ -32,6 +32,10 @@ def out_of_reach(
     """Yield a warning for each number of prompts with which no bound can be under the tolerance."""
     limits = len(plan.n_demos), delta, sharp
     counts = {"n_prompts": (plan.n_prompts, "no bound")}
+    if plan.max_prompts:
+        counts = {"max_prompts": (plan.max_prompts, "no bound")}
+    elif plan.each_once:
+        counts = {"queries": (plan.n_prompts, "no bound")}
     # By default formats 3 to 6 get a first look only, and their findings say so.
     if chose_other and plan.n_other and (plan.correct or plan.incorrect):
         counts["n_other"] = plan.n_other, "no bound for formats 3 to 6"

@@ -53,7 +53,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result(ABC):
-    """A study, a chain's guarantee, a comparison of chains, or one with the predictor.
+    """What a study, a chain function, a comparison or `when_to_trust` gives.
 
     `write_study`, `read_study`, `write_tables` and `write_report` take each of them.
 

@@ -1,5 +1,6 @@
 """Tables as lists of rows. Nothing here depends on the order of the rows."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,7 +17,18 @@ Row = dict[str, Any]
 
 def query_columns(index: int, prompt: Prompt) -> Row:
     """Return the columns that say which prompt a row is of."""
-    return {"prompt": index, "query": input_text(prompt.query), "answer": str(prompt.answer)}
+    wording = prompt.instruction if prompt.instructions is None else _as_json(prompt.instructions)
+    return {
+        "prompt": index,
+        "query": input_text(prompt.query),
+        "answer": str(prompt.answer),
+        "wording": None if wording is None else str(wording),
+        "demos": _as_json([(input_text(x), str(y)) for x, y in prompt.demos]),
+    }
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def grouped(rows: Iterable[Row], column: str) -> dict[Any, list[Row]]:

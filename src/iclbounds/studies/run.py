@@ -20,17 +20,17 @@ from iclbounds.studies.blame import blame
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Measurement, table_of
 from iclbounds.studies.measurements import SUMMARIES, built_in
-from iclbounds.studies.plan import GROWING, Pair, Plan
+from iclbounds.studies.plan import GROWING, USUAL_COUNTS, Pair, Plan
 from iclbounds.studies.planning import out_of_reach
 from iclbounds.studies.rows import Row
 from iclbounds.studies.same_inputs import identity_for
 from iclbounds.studies.sampler import Sampler, root_seed
+from iclbounds.studies.settling import settle
 from iclbounds.studies.study import Study
 
 #: The tables that not every model can give, and the option that asks for each.
 _OPTIONS = {"gradients": "n_gradients", "paths": "n_paths"}
 _DEMOS_SHOWN = 2
-_USUAL_OTHER, _USUAL_GRADIENTS, _USUAL_PATHS = 10, 10, 5
 
 
 def run_study(
@@ -40,7 +40,10 @@ def run_study(
     correct: str | Sequence[str] = (),
     incorrect: str | Sequence[str] = (),
     n_demos: Sequence[int] | None = None,
-    n_prompts: int = 200,
+    n_prompts: int | None = None,
+    max_prompts: int | None = None,
+    queries: Sequence[Pair] | None = None,
+    each_once: bool = False,
     n_other: int | None = None,
     n_gradients: int | None = None,
     candidates: Mapping[str, Sequence[Pair]] | None = None,
@@ -52,6 +55,7 @@ def run_study(
     shuffle: bool = False,
     also: Sequence[Measurement] = (),
     task_name: str | None = None,
+    queries_name: str | None = None,
     delta: float = 0.05,
     tolerance: float = 0.1,
     sharp: bool = False,
@@ -77,8 +81,16 @@ def run_study(
         Wordings of the instruction, drawn uniformly. Formats 5 and 6 need several.
     n_demos : sequence of int, optional
         By default 0, 1, 2, 4, 8 and 16, as far as the task has rows.
-    n_prompts : int, default 200
-        For no instruction, for formats 1 and 2, and for each candidate.
+    n_prompts : int, optional
+        For no instruction, for formats 1 and 2, and for each candidate. By default 200.
+    max_prompts : int, optional
+        Give the main loss curve more prompts, a tenth at a time, until each N is under the
+        tolerance or over it, or it has this many. That curve is the one under a correct
+        instruction or, if none is given, under none.
+    queries : sequence of (input, output) pairs, optional
+        Draw the queries from these rows, and only the demonstrations from `task`.
+    each_once : bool, default False
+        Ask each query once, in place of `n_prompts` drawn ones.
     n_other : int, optional
         Prompts for each of formats 3 to 6. By default 10, and 0 leaves them out.
     n_gradients : int, optional
@@ -100,21 +112,22 @@ def run_study(
         Also measure how far a shuffle of the demonstrations moves the answer's probability.
     also : sequence of Measurement, optional
         Measurements of your own.
-    task_name : str, optional
-        Names the task's file in the findings and the report.
+    task_name, queries_name : str, optional
+        Name the files in the findings and the report.
     delta : float, default 0.05
         The probability that any bound of one curve fails, and that any candidate is misjudged.
     tolerance : float, default 0.1
         The loss or sensitivity that counts as small.
     sharp : bool, default False
-        Use Gaffke's bound on each mean, which is tighter. Its proof is a preprint.
+        Use Gaffke's bound on each mean, which is tighter. Its proof is a preprint, and such a
+        study cannot be extended.
     rng : int or Generator, default 0
         Resuming needs the same one.
     model_options : dict, optional
         The keywords of `LanguageModel.load`, for a name or folder.
     checkpoint : str or path, optional
         Keeps finished work, for one study at a time. A run with the same model and settings
-        resumes from it, at any `delta`, `tolerance` and `sharp`. With more prompts or other
+        resumes from it, at any `delta` and `tolerance`. With more prompts or other
         `n_demos`, it asks only for what is new. Other changes are refused.
     executor : concurrent.futures.Executor, optional
         Runs the batches. Each worker process loads a LanguageModel once, by its name or folder, and
@@ -137,34 +150,43 @@ def run_study(
     """
     sharp, shuffle = checks.flag("sharp", sharp), checks.flag("shuffle", shuffle)
     fixed_orders = checks.flag("fixed_orders", fixed_orders)
-    if task_name is not None:
-        checks.instance("task_name", task_name, str)
+    each_once = checks.flag("each_once", each_once)
+    for name, text in (("task_name", task_name), ("queries_name", queries_name)):
+        if text is not None:
+            checks.instance(name, text, str)
+    most = None if max_prompts is None else checks.count("max_prompts", max_prompts, 1)
+    asked = None if queries is None else task_checks.checked_pairs("queries", queries)
     pairs = task_checks.checked_pairs("task", task)
     sets, rivals = (
         task_checks.checked_candidates(candidates),
         task_checks.checked_templates(templates),
     )
-    inputs = (x for rows in (pairs, *sets.values()) for x, _ in rows)
+    inputs = (x for rows in (pairs, asked or [], *sets.values()) for x, _ in rows)
     identity = identity_for(model, model_options, inputs, rivals)
     plan = Plan(
         task=pairs,
         correct=task_checks.checked_wordings("correct", correct),
         incorrect=task_checks.checked_wordings("incorrect", incorrect),
-        n_demos=task_checks.checked_sizes(n_demos, pairs, identity),
-        n_prompts=checks.count("n_prompts", n_prompts, 1),
-        n_other=checks.count("n_other", _USUAL_OTHER if n_other is None else n_other),
-        n_gradients=checks.count(
-            "n_gradients", _USUAL_GRADIENTS if n_gradients is None else n_gradients
+        n_demos=task_checks.checked_sizes(n_demos, pairs, asked, identity),
+        n_prompts=task_checks.checked_n_prompts(
+            n_prompts, most, len(asked or pairs), each_once=each_once, sharp=sharp
         ),
+        n_other=min(_count("n_other", n_other), len(asked or pairs))
+        if each_once
+        else _count("n_other", n_other),
+        n_gradients=_count("n_gradients", n_gradients),
         candidates=sets,
         n_orderings=1 if fixed_orders else checks.count("n_orderings", n_orderings, 1),
-        n_paths=checks.count("n_paths", _USUAL_PATHS if n_paths is None else n_paths),
+        n_paths=_count("n_paths", n_paths),
         rng=root_seed(checks.generator(rng)),
-        labels=task_checks.checked_labels(labels, pairs),
+        labels=task_checks.checked_labels(labels, pairs + (asked or [])),
         templates=rivals,
         identity=identity,
         shuffle=shuffle,
         fixed_orders=fixed_orders,
+        queries=asked,
+        each_once=each_once,
+        max_prompts=most,
     )
     if shuffle and plan.n_demos[-1] < 2:
         raise InputError("shuffle needs 2 or more demonstrations among n_demos")
@@ -181,14 +203,19 @@ def run_study(
     own = _checked_measurements(also)
     counts = {"gradients": n_gradients, "paths": n_paths}
     seed = int(rng) if isinstance(rng, numbers.Integral) else None
-    settings = plan.settings() | {"seed": seed}
+    settings = plan.settings() | {"seed": seed} | ({"queries_name": queries_name} if asked else {})
+    # Gaffke's bound does not survive a second look, nor does any on queries without replacement.
+    free = {*GROWING, "max_prompts", "queries_name"}
+    free -= {"n_demos", "n_prompts", "n_other"} if sharp else {"n_other"} if each_once else set()
     runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
     for message in out_of_reach(plan, **limits, sharp=sharp, chose_other=n_other is not None):
         runner.warn(message)
     with runner:
-        runner.resume({"kind": "study"} | settings, GROWING, partial(migrate_study, plan))
+        runner.resume(
+            {"kind": "study", "sharp": sharp} | settings, free, partial(migrate_study, plan)
+        )
         optional = {"tokens", *(table for table, count in counts.items() if count is None)}
-        tables = _measure(runner, plan, [*built_in(), *own], frozenset(optional))
+        tables = _measure(runner, plan, [*built_in(), *own], frozenset(optional), **limits)
     if left_out := runner.outcome.left_out:
         settings |= {_OPTIONS[table]: 0 for table in left_out if table in _OPTIONS}
         settings["left_out"] = left_out
@@ -204,6 +231,10 @@ def run_study(
         delta=limits["delta"],
         tolerance=limits["tolerance"],
     )
+
+
+def _count(name: str, value: int | None) -> int:
+    return checks.count(name, USUAL_COUNTS[name] if value is None else value)
 
 
 def _checked_measurements(also: Any) -> tuple[Measurement, ...]:
@@ -222,7 +253,11 @@ def _checked_measurements(also: Any) -> tuple[Measurement, ...]:
 
 
 def _measure(
-    runner: Runner, plan: Plan, measurements: Sequence[Measurement], optional: frozenset[str]
+    runner: Runner,
+    plan: Plan,
+    measurements: Sequence[Measurement],
+    optional: frozenset[str],
+    **limits: float,
 ) -> dict[str, list[Row]]:
     """Return the rows of each measurement that has any."""
     draws = Draws(plan, Sampler(plan.rng, runner.store.draws))
@@ -237,10 +272,12 @@ def _measure(
                 table: f". With {name}=0, or --{name.replace('_', '-')} 0, they are left out"
                 for table, name in _OPTIONS.items()
             },
-            blame=partial(blame, {"the task": plan.task, **sets}),
+            blame=partial(blame, {"the task": plan.task, "the queries": plan.asked, **sets}),
             examples=[draws.prompts(count=1)[0].first(shown)],
         )
     )
+    if plan.max_prompts:
+        draws._n_settled = settle(runner, draws, most=plan.max_prompts, **limits)
     tables = {}
     for table, each in named.items():
         if table not in runner.outcome.left_out and (rows := list(each.rows(draws, runner))):

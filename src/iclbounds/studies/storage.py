@@ -6,11 +6,13 @@ from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName
 from iclbounds.runs.legacy.results import upgraded
 from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
+from iclbounds.studies.comparison import StudyComparison
 from iclbounds.studies.predictor.results import PredictorComparison
 from iclbounds.studies.result import FORMAT_VERSION, Result, document, from_document
 from iclbounds.studies.study import Study
+from iclbounds.studies.trust import Trust
 
-_KINDS = (Study, ChainGuarantee, ChainComparison, PredictorComparison)
+_KINDS = (Study, ChainGuarantee, ChainComparison, PredictorComparison, StudyComparison, Trust)
 
 
 def write_study(study: Result, file: FileName) -> None:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from iclbounds.core import checks
+from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, printable
 from iclbounds.studies.curves import Curve, keep_bounds
 from iclbounds.studies.measurement import Measurement, table_of
 from iclbounds.studies.measurements import built_in
+from iclbounds.studies.measurements.accuracy import error_curves
 from iclbounds.studies.measurements.common import rows_name
 from iclbounds.studies.measurements.labels import label_curves
 from iclbounds.studies.measurements.loss import (
@@ -26,7 +28,7 @@ from iclbounds.studies.rows import grouped
 class Study(Result):
     """The `Result` of `run_study`. Print it for the answers.
 
-    For other limits, use ``dataclasses.replace(study, tolerance=0.05, sharp=True)``. That works
+    For other limits, use ``dataclasses.replace(study, tolerance=0.05)``. That works
     out the bounds and verdicts anew, also for a study that was opened with its stored ones.
 
     Attributes
@@ -53,6 +55,10 @@ class Study(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.real("tolerance", self.tolerance, checks.OPEN_UNIT)
+        if self.sharp and self.settings.keys() & {"max_prompts", "each_once"}:
+            raise InputError(
+                "sharp needs independent prompts, and a number of them fixed beforehand"
+            )
 
     @property
     def title(self) -> str:
@@ -71,6 +77,11 @@ class Study(Result):
         return sensitivity_curves(self)
 
     @functools.cached_property
+    def error(self) -> dict[int, Curve]:
+        """For each format, how often greedy decoding writes another text; if the model can tell."""
+        return error_curves(self)
+
+    @functools.cached_property
     def label_error(self) -> dict[int, Curve]:
         """With `labels`, for each format: how often the true label is not the likeliest."""
         return label_curves(self, "error")
@@ -86,22 +97,34 @@ class Study(Result):
                 yield from measurement.findings(self)
         for table, reason in self.settings.get("left_out", {}).items():
             yield Finding(f"The table of {table} is left out: {reason}.")
-        scope = (
-            "The loss is 1 minus the answer's probability, and N the number of demonstrations. The "
-            "bounds of each curve hold together, at the measured N only, with "
-            f"{confidence(self.delta)} confidence. They bound the mean over prompts drawn "
-            f"independently from {rows_name(self)}, with the query never among its own "
-            "demonstrations. They say nothing of other inputs: the mean over a wider task, of "
-            "which these rows are a sample, may be higher."
-        )
+        yield Finding(self._scope())
+
+    def _scope(self) -> str:
+        over = f"over prompts drawn independently from {rows_name(self)}"
+        if self.settings.get("each_once"):
+            over = f"over {rows_name(self)}, each asked once, and over its random demonstrations"
+        if "queries_digest" in self.settings:
+            over += f", with demonstrations from {self.task_name or 'the task'}"
+        sentences = [
+            "The loss is 1 minus the answer's probability, and N the number of demonstrations.",
+            "A curve's upper bounds hold together, at the measured N only, with "
+            f"{confidence(self.delta)} confidence, and so do its lower ones.",
+            f"They bound the mean {over}. The query is never among its own demonstrations.",
+            "They say nothing of other inputs: the mean over a wider task, of which these rows are "
+            "a sample, may be higher.",
+        ]
+        if self.settings.get("each_once") and "queries_digest" in self.settings:
+            sentences[-1] = (
+                "If the queries are independent draws from a wider task, they bound its mean too."
+            )
         if self.sharp:
-            scope += " They are Gaffke's, whose proof is a preprint."
-        yield Finding(scope)
+            sentences.append("They are Gaffke's, whose proof is a preprint.")
+        return " ".join(sentences)
 
     def _keep_bounds(self) -> None:
-        if len(self.loss[0].samples) != self.settings["n_prompts"]:
+        if len(self.loss[0].samples) < self.settings["n_prompts"]:
             raise ValueError("some of its samples are missing")
-        for name in ("loss", "label_error", "label_loss"):
+        for name in ("loss", "error", "label_error", "label_loss"):
             for format, curve in getattr(self, name).items():
                 keep_bounds(curve, grouped(self.tables[name], "format")[format])
         for (a, b), curve in self.sensitivity.items():

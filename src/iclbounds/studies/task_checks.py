@@ -9,7 +9,7 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import as_items, as_pairs
 from iclbounds.studies.chains.final_answers import as_number
-from iclbounds.studies.plan import Pair, Plan
+from iclbounds.studies.plan import USUAL_COUNTS, Pair, Plan
 from iclbounds.studies.same_inputs import Identity, identity
 from iclbounds.text.template import Template, input_text
 
@@ -59,9 +59,12 @@ def checked_wordings(name: str, wordings: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def checked_sizes(n_demos: Sequence[int] | None, task: list[Pair], same: Identity) -> list[int]:
+def checked_sizes(
+    n_demos: Sequence[int] | None, task: list[Pair], queries: list[Pair] | None, same: Identity
+) -> list[int]:
     """Return the numbers of demonstrations in rising order; for None, the usual ones."""
-    most = len(task) - max(Counter(same(x) for x, _ in task).values())
+    counts = Counter(same(x) for x, _ in task)
+    most = len(task) - max((counts[same(x)] for x, _ in queries) if queries else counts.values())
     if n_demos is None:
         return [n for n in USUAL_N_DEMOS if n <= most]
     sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
@@ -87,7 +90,7 @@ def checked_candidates(candidates: Any) -> dict[str, list[Pair]]:
 def refuse_no_query(plan: Plan) -> None:
     """Refuse candidates that leave no row of the task as a query."""
     shown = {plan.identity(x) for demos in plan.candidates.values() for x, _ in demos}
-    if all(plan.identity(x) in shown for x, _ in plan.task):
+    if all(plan.identity(x) in shown for x, _ in plan.asked):
         raise InputError("every input of the task is in some candidate set, so no query is left")
 
 
@@ -134,10 +137,35 @@ def checked_templates(templates: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(given))
 
 
+def checked_n_prompts(
+    n_prompts: int | None, max_prompts: int | None, n_queries: int, *, each_once: bool, sharp: bool
+) -> int:
+    """Return the prompts to start with, and refuse two ways of choosing their number."""
+    if each_once:
+        given = {"n_prompts": n_prompts, "max_prompts": max_prompts, "sharp": sharp or None}
+        for name in (name for name, value in given.items() if value is not None):
+            raise InputError(f"each_once asks every query once, so it cannot go with {name}")
+        return n_queries
+    if max_prompts is None:
+        return checks.count(
+            "n_prompts", USUAL_COUNTS["n_prompts"] if n_prompts is None else n_prompts, 1
+        )
+    if sharp:
+        raise InputError("sharp needs a number of prompts fixed beforehand, and not max_prompts")
+    if n_prompts is None:
+        return min(USUAL_COUNTS["n_prompts"], max_prompts)
+    return checks.count("n_prompts", n_prompts, 1, max_prompts)
+
+
 def refuse_oversize(plan: Plan) -> None:
     """Refuse more prompts than memory should hold, since all are drawn before the first batch."""
     for_loss = sum(map(plan.n_prompts_in, plan.formats))
-    for_formats = for_loss + len(plan.formats) + (len(plan.formats) - 1) * plan.n_gradients
+    for_formats = (
+        (plan.max_prompts or 0)
+        + for_loss
+        + len(plan.formats)
+        + (len(plan.formats) - 1) * plan.n_gradients
+    )
     for_a_set = plan.n_prompts * plan.n_orderings + 2 * min(plan.n_paths, plan.n_prompts)
     prompts = for_formats + for_a_set * len(plan.candidates)
     demos = for_formats * plan.n_demos[-1] + for_a_set * sum(map(len, plan.candidates.values()))

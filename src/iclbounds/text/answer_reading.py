@@ -10,6 +10,8 @@ from iclbounds.text.layout import QUERY, Layout, has_answer, joined
 from iclbounds.text.tokens import Encoder
 from iclbounds.text.vocabulary import Vocabulary
 
+_SPARE_TOKENS = 4
+
 
 class Continuation(NamedTuple):
     """An answer as greedy decoding writes it, and whether it ended or was cut off."""
@@ -48,9 +50,11 @@ class AnswerEnd:
         pattern = re.escape(self._stop_text) + (r"(?=\s)" if self._stop_text != closing else "")
         self._stop = re.compile(pattern if closing else "(?!)")
         self._turn_end = chat.closing if chat else ""
+        self._closing, self._is_open = closing, layout.stop == ""
+        self._answer = answer_text(layout, prompt.answer) if has_answer(prompt) else ""
 
         answers = [y for _, y in prompt.demos] + [prompt.answer] * has_answer(prompt)
-        shown = [_as_text(layout, answer) for answer in answers]
+        shown = [answer_text(layout, answer) for answer in answers]
         self._inner_stops = max((len(self._stop.findall(text)) for text in shown), default=0)
         self._new_question: re.Pattern[str] | None = None
         if self._inner_stops and not chat:
@@ -85,6 +89,20 @@ class AnswerEnd:
         stops = list(self._stop.finditer(text))
         return stops[self._inner_stops] if len(stops) > self._inner_stops else None
 
+    def is_the_answer(self, written: Continuation) -> bool | None:
+        """Return whether a text is the prompt's answer, or None while it may yet become that."""
+        if self._is_open and written.text.startswith(self._answer):
+            return True
+        if written.has_ended:
+            return written.text == self._answer
+        so_far = written.text.rstrip("\ufffd")  # part of a character
+        return None if (self._answer + self._closing).startswith(so_far) else False
+
+    @property
+    def most_tokens(self) -> int:
+        """The tokens after which that is told, even if each is one byte."""
+        return len((self._answer + self._closing).encode()) + _SPARE_TOKENS
+
     def cut(self, text: str, has_ended: bool) -> Continuation:
         """Return the answer so far, and whether it has ended, there or with the whole text."""
         text = text.lstrip(" ")
@@ -107,9 +125,9 @@ class AnswerReader:
             self.context = encoder.encode(prompt).step(n_given).context
         self._given = self.context[len(question) :]
         self._vocabulary, self._needs_space = encoder.vocabulary, needs_space(encoder)
-        self._end = AnswerEnd(encoder.layout, encoder.chat, prompt)
+        self.end = AnswerEnd(encoder.layout, encoder.chat, prompt)
         is_closed = has_answer(prompt) and encoder.layout.stop != ""
-        self._own_text = _as_text(encoder.layout, prompt.answer) if is_closed else ""
+        self._own_text = answer_text(encoder.layout, prompt.answer) if is_closed else ""
         self._own_tokens = encoder.encode(prompt).answer if is_closed else None
 
     def read(self, written: Sequence[int]) -> Continuation:
@@ -123,12 +141,17 @@ class AnswerReader:
             if starts_with_space(self._vocabulary, tokens[len(own) - 1], tokens[len(own)]):
                 return Continuation(self._own_text, True)
         has_eos = bool(tokens) and tokens[-1] == self._vocabulary.tokenizer.eos_token_id
-        return self._end.cut(self._vocabulary.text(tokens[:-1] if has_eos else tokens), has_eos)
+        return self.end.cut(self._vocabulary.text(tokens[:-1] if has_eos else tokens), has_eos)
+
+    def is_the_answer(self, written: Sequence[int]) -> bool | None:
+        """Return whether the tokens spell the prompt's answer, or None while they yet may."""
+        return self.end.is_the_answer(self.read(written))
 
     def has_ended(self, tokens: Sequence[int]) -> bool:
         """Return whether the answer has ended."""
         return self.read(tokens).has_ended
 
 
-def _as_text(layout: Layout, answer: object) -> str:
+def answer_text(layout: Layout, answer: object) -> str:
+    """Return an answer as the template writes it."""
     return joined(layout.steps(QUERY, answer)).strip(" ")

@@ -178,11 +178,11 @@ class CheckedPasses:
 
         def by_prompt(row_scores: list[Scores]) -> list[Scores]:
             scores: dict[int, Scores] = {}
-            for (_, members), (log_probs, greedy) in zip(trees, row_scores, strict=True):
+            for (_, members), of_row in zip(trees, row_scores, strict=True):
                 start = 0
                 for i in members:
                     stop = start + len(prompts[i].answer)
-                    scores[i] = Scores(log_probs[start:stop], greedy[start:stop])
+                    scores[i] = Scores._make(column[start:stop] for column in of_row)
                     start = stop
             return [scores[i] for i in range(len(prompts))]
 

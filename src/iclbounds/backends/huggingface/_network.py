@@ -35,10 +35,11 @@ class FailedPassError(InputError):
 
 
 class Scores(NamedTuple):
-    """For each token asked about: its log-probability, and whether it is the likeliest."""
+    """Of each token asked about: its log-probability, if it is the likeliest, and which is."""
 
     log_probs: Floats
     greedy: NDArray[np.bool_]
+    likeliest: Ints
 
 
 class Network:
@@ -288,11 +289,13 @@ class Network:
             top, likeliest = logits.max(dim=-1)
             log_probs = token_log_probs(logits, wanted)
             is_greedy = likeliest == wanted.to(logits.device)
-            columns.append(torch.stack([log_probs, is_greedy, top.isfinite()]))
+            columns.append(torch.stack([log_probs, is_greedy, top.isfinite(), likeliest]))
         table = torch.cat(columns, dim=1).cpu().double().numpy()
         self._refuse_unless(table[2].all())
         parts = np.split(table, np.cumsum(sizes[:-1]), axis=1)
-        return [Scores(values, greedy.astype(bool)) for values, greedy, _ in parts]
+        return [
+            Scores(values, greedy.astype(bool), ids.astype(int)) for values, greedy, _, ids in parts
+        ]
 
 
 def _widened(logits: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """A Hugging Face model in this process, whose tokens and weights can all be read."""
 
 import copy
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from iclbounds.backends.base import Backend, Groups
+from iclbounds.backends.base import Backend, Groups, Score
 from iclbounds.backends.huggingface import _fingerprint, _generation, _gradient, _path_sampling
 from iclbounds.backends.huggingface._alignment import AlignedPath
 from iclbounds.backends.huggingface._checked import CheckedPasses
@@ -36,7 +37,18 @@ def _is_worth_sharing(prompts: Sequence[Encoded]) -> bool:
     return plain - tree_size(prompts) >= max(_LEAST_TOKENS_SAVED, _LEAST_SHARE_SAVED * plain)
 
 
+def _known_start(encoded: Encoded, scores: Scores) -> list[int]:
+    """Return the tokens that greedy decoding writes, as far as the pass over the answer tells."""
+    n_known = len(encoded.answer) if scores.greedy.all() else int(scores.greedy.argmin()) + 1
+    return scores.likeliest[:n_known].tolist()
+
+
+def _is_told(reader: answer_reading.AnswerReader, start: list[int], more: list[int]) -> bool:
+    return reader.is_the_answer([*start, *more]) is not None
+
+
 class LocalBackend(Backend):
+    is_noisy = True
     operations = frozenset(
         {
             "log_prob",
@@ -108,13 +120,37 @@ class LocalBackend(Backend):
     def log_probs(self, groups: Groups, share_prefixes: bool | None = True) -> Floats:
         return np.array([each.log_probs.sum() for _, each in self._score(groups, share_prefixes)])
 
+    def scores(self, groups: Groups) -> list[Score]:
+        prompts = [prompt for group in groups for prompt in group]
+        scored = self._score(groups, True)
+        readers = [answer_reading.AnswerReader(self.encoder, prompt) for prompt in prompts]
+        written = [_known_start(encoded, scores) for encoded, scores in scored]
+        # Where other tokens may still spell the answer, the model writes on until that is told.
+        open_ones = [
+            i for i, reader in enumerate(readers) if reader.is_the_answer(written[i]) is None
+        ]
+        if open_ones:
+            more = _generation.greedy_tokens(
+                self.passes,
+                [(*readers[i].context, *written[i]) for i in open_ones],
+                max(readers[i].end.most_tokens for i in open_ones),
+                [functools.partial(_is_told, readers[i], written[i]) for i in open_ones],
+            )
+            for i, tokens in zip(open_ones, more, strict=True):
+                written[i] = [*written[i], *tokens]
+        return [
+            Score(scores.log_probs.sum(), bool(reader.is_the_answer(tokens)), *reader.read(tokens))
+            for reader, tokens, (_, scores) in zip(readers, written, scored, strict=True)
+        ]
+
     def token_scores(
         self, prompts: Sequence[Prompt], share_prefixes: bool | None = True
     ) -> list[TokenScores]:
         return [
             TokenScores(
                 tuple(map(self.encoder.vocabulary.label, encoded.answer)),
-                *scores,
+                scores.log_probs,
+                scores.greedy,
                 tuple(start - len(encoded.context) for start in encoded.step_starts),
             )
             for encoded, scores in self._score([prompts], share_prefixes)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from iclbounds.backends.base import Backend, Groups
+from iclbounds.backends.base import Backend, Groups, Score
 from iclbounds.backends.results import TokenScores
 from iclbounds.backends.server import _trust
 from iclbounds.backends.server._routes import Route
@@ -37,7 +37,24 @@ _Result = TypeVar("_Result")
 _Writer = ByOurTokenizer | ByTheServer | AsText
 
 
+def _known_start(end: AnswerEnd, answer: Sequence[Position]) -> Continuation:
+    """Return the text that greedy decoding writes, as far as the answer's scores surely tell."""
+    text = ""
+    for position in answer:
+        best, *others = sorted(position.likeliest, key=lambda token: -token.log_prob)
+        is_tied = best.log_prob == others[0].log_prob if others else not position.is_beaten
+        # Servers show part of a character, a control token and an id in ways of their own.
+        is_plain = best.text.isascii() and not best.text.startswith(("token_id:", "<", "\\x"))
+        if is_tied or not (best.text and is_plain):
+            break
+        text += best.text
+        if position.is_beaten:
+            break
+    return end.cut(text, False)
+
+
 class ServerBackend(Backend):
+    is_noisy = True
     operations = frozenset(
         {"log_prob", "token_scores", "step_errors", "generate", "n_given", "template"}
     )
@@ -110,6 +127,26 @@ class ServerBackend(Backend):
         pairs = self._written(self._writer.pair, [prompt for group in groups for prompt in group])
         answers = self._in_parallel(lambda pair: self._route.score(*pair), pairs)
         return np.array([math.fsum(each.token.log_prob for each in answer) for answer in answers])
+
+    def scores(self, groups: Groups) -> list[Score]:
+        prompts = [prompt for group in groups for prompt in group]
+        pairs = self._written(self._writer.pair, prompts)
+        answers = self._in_parallel(lambda pair: self._route.score(*pair), pairs)
+        scores = [Score(math.fsum(each.token.log_prob for each in answer)) for answer in answers]
+        if not all(position.likeliest for answer in answers for position in answer):
+            return scores
+        ends = [AnswerEnd(self.layout, self._writer.chat, prompt) for prompt in prompts]
+        written = [_known_start(*each) for each in zip(ends, answers, strict=True)]
+        # Where a tie or other tokens leave it open, the server is asked what it writes.
+        if open_ones := [i for i, end in enumerate(ends) if end.is_the_answer(written[i]) is None]:
+            room = max(ends[i].most_tokens for i in open_ones)
+            texts = self.continuations([(prompts[i], 0) for i in open_ones], room)
+            for i, text in zip(open_ones, texts, strict=True):
+                written[i] = text
+        return [
+            Score(score.log_prob, bool(end.is_the_answer(text)), *text)
+            for score, end, text in zip(scores, ends, written, strict=True)
+        ]
 
     def token_scores(
         self, prompts: Sequence[Prompt], share_prefixes: bool | None = True

@@ -10,7 +10,7 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.runs.legacy.jobs import Job, OldCheckpoint, shuffled
 from iclbounds.runs.legacy.study_checkpoints import query_first
 from iclbounds.runs.runner import Runner
-from iclbounds.runs.store import holds
+from iclbounds.runs.store import first_change, holds
 
 _Lines = list[tuple[int, Any]]
 
@@ -36,6 +36,8 @@ def migrate_predictor(task: Any, runner: Runner, lines: _Lines) -> Callable[[Bac
     old, jobs, draws = OldCheckpoint(runner, lines), [], {}
     if not holds(old.settings, n_demos=list, n_prompts=int):
         raise old.other_settings()
+    if runner.settings["sharp"] and (change := first_change(old.settings, runner.settings)):
+        raise old.other_settings(change)
     sizes = old.settings["n_demos"]
     for index in range(old.settings["n_prompts"]):
         rng = np.random.default_rng([runner.settings["rng"], index])

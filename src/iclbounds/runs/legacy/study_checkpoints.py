@@ -16,7 +16,7 @@ from iclbounds.runs.runner import Runner
 from iclbounds.runs.store import first_change, refusal
 
 _SIZES = ("n_demos", "n_prompts", "n_other", "n_gradients", "n_paths")
-_WHERE_USED = ("labels", "templates", "shuffle", "fixed_orders")
+_WHERE_USED = ("labels", "templates", "shuffle", "fixed_orders", "queries_digest", "each_once")
 _PAIRS, _WORDINGS, _QUERIES, _ORDERINGS, _SHUFFLES = range(5)
 _QUERIES_A_JOB = 10
 _USUAL_SEEDS = range(10_000)
@@ -148,7 +148,8 @@ def migrate_study(
         runner.store.settings = now | {"rng": old.settings["rng"], "seed": _seed_of(old)}
         runner.store.refuse_other_settings(now, _SIZES)
     unused = dict.fromkeys(_WHERE_USED)
-    if change := first_change(unused | old.settings, unused | now, (*_SIZES, "candidates")):
+    free = ("candidates",) if now["sharp"] else ("candidates", *_SIZES)
+    if change := first_change(unused | old.settings, unused | now, free):
         raise old.other_settings(change)
     was = copy.copy(plan)
     vars(was).update({name: old.settings[name] for name in _SIZES})

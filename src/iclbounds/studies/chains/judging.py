@@ -16,6 +16,11 @@ class Judgement(NamedTuple):
     is_unfinished: bool = False
 
 
+def step_separator(metadata: Mapping[str, object]) -> str:
+    """Return what stands between the steps that a model writes."""
+    return str(metadata.get("step_separator", "; "))
+
+
 def after_right_steps(steps: Sequence[str], separator: str, text: str) -> list[str]:
     """Return the text that is left after 0, 1, ... steps, while it has the given ones."""
     rests = [text]

@@ -7,7 +7,13 @@ from iclbounds.backends.requests import Request
 from iclbounds.core.prompt import Prompt
 from iclbounds.runs.runner import Runner
 from iclbounds.studies.chains.final_answers import AnswerRule
-from iclbounds.studies.chains.judging import GivenChain, Judgement, after_right_steps, judged
+from iclbounds.studies.chains.judging import (
+    GivenChain,
+    Judgement,
+    after_right_steps,
+    judged,
+    step_separator,
+)
 from iclbounds.studies.rows import Row
 from iclbounds.text.answer_reading import Continuation
 from iclbounds.text.template import input_text
@@ -24,7 +30,7 @@ def chain_rows(
 ) -> list[Row]:
     """Return a row for each problem."""
     chains = runner.answers(Request("step_errors", prompt) for prompt in prompts)
-    separator = str(runner.metadata.get("step_separator", "; "))
+    separator = step_separator(runner.metadata)
     written: dict[_Start, Any] = {}
     if "generate" in runner.outcome.operations:
         written = _written(runner, prompts, chains, separator, max_tokens)

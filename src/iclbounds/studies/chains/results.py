@@ -240,7 +240,7 @@ class ChainComparison(Result):
     @functools.cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
         """Each decomposition's final error minus the direct answer's. All hold together."""
-        return against_direct(self.chains, self.direct, sharp=self.sharp)
+        return _against_direct(self.chains, self.direct, sharp=self.sharp)
 
     @property
     def title(self) -> str:
@@ -340,7 +340,7 @@ def _steps_finding(chains: Mapping[str, ChainGuarantee]) -> Finding:
     )
 
 
-def against_direct(
+def _against_direct(
     chains: Mapping[str, ChainGuarantee], direct: ChainGuarantee, *, sharp: bool
 ) -> dict[str, tuple[float, float]]:
     """Return an interval for each chain's final error minus the direct one; all hold together."""

@@ -55,7 +55,12 @@ def _measured(
     repeats = np.concatenate([repeated_problems(group, rule, same_query) for group in groups])
     prompts, sizes = [prompt for group in groups for prompt in group], list(map(len, groups))
     with runner:
-        settings = {"kind": "chains", "n_problems": sizes, "prompts_digest": digest(groups)}
+        settings = {
+            "kind": "chains",
+            "sharp": sharp,
+            "n_problems": sizes,
+            "prompts_digest": digest(groups),
+        }
         runner.resume(settings, (), partial(migrate_chains, groups))
         runner.start(
             Trial(

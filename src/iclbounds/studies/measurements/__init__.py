@@ -13,13 +13,13 @@ from iclbounds.studies.measurements.written import WrittenAnswers
 #: The tables of their findings.
 SUMMARIES = (
     *("loss", "sensitivity", "fits", "label_error", "label_loss", "order_effect", "candidates"),
-    *("comparisons", "template_loss", "template_comparisons", "mean_gradients"),
+    *("comparisons", "template_loss", "template_comparisons", "mean_gradients", "error"),
 )
 
 
 def built_in() -> list[Measurement]:
     """Return them in the order of the report."""
     return [
-        *(WrittenAnswers(), Labels(), Loss(), Templates(), TemplateLabels(), OrderEffect()),
+        *(WrittenAnswers(), Loss(), Labels(), Templates(), TemplateLabels(), OrderEffect()),
         *(Candidates(), CandidateLabels(), PathSlopes(), Gradients(), TokenLogProbs()),
     ]

@@ -42,6 +42,8 @@ class Measured(Protocol):
     @property
     def sensitivity(self) -> dict[tuple[int, int], Curve]: ...
     @property
+    def error(self) -> dict[int, Curve]: ...
+    @property
     def label_error(self) -> dict[int, Curve]: ...
     @property
     def label_loss(self) -> dict[int, Curve]: ...
@@ -69,8 +71,9 @@ def at_each_size(
     """Yield each prompt of these formats at each N, with its columns."""
     for format in formats:
         for index, prompt in enumerate(draws.prompts(format, count)):
-            columns = {"format": format, **query_columns(index, prompt)}
-            yield from ((columns | {"n_demos": n}, prompt.first(n)) for n in draws.n_demos)
+            for n in draws.n_demos:
+                own = prompt.first(n)
+                yield {"format": format, **query_columns(index, own), "n_demos": n}, own
 
 
 def among_labels(prompt: Prompt, labels: Sequence[Any], **options: Any) -> Request:
@@ -108,13 +111,31 @@ def rows_name(study: Measured) -> str:
     rows = counted(total, "distinct row" if distinct == total else "row")
     if distinct not in (None, total):
         rows += f" ({distinct:,} distinct)"
-    return f"the {rows} of {study.task_name or 'the given table'}"
+    name = f"the {rows} of {study.task_name or 'the given table'}"
+    if "queries_digest" in study.settings:
+        name = f"the {rows} of {study.settings['queries_name'] or 'the given queries'}"
+    return name
 
 
-def curve_rows(curve: Curve) -> Iterator[Row]:
-    """Yield a curve's mean and bound at each N."""
-    for n, mean, bound in zip(curve.n_demos, curve.mean, curve.bounds, strict=True):
-        yield {"n_demos": n, "n_prompts": len(curve.samples), "mean": mean, "bound": bound.value}
+def curve_rows(curve: Curve, tolerance: float | None = None) -> Iterator[Row]:
+    """Yield a curve's mean and bounds at each N and, with a tolerance, its verdict."""
+    for i, n in enumerate(curve.n_demos):
+        row = {"n_demos": n, "n_prompts": len(curve.samples), "mean": curve.mean[i]}
+        row |= {"low": curve.lower_bounds[i], "bound": curve.bounds[i].value}
+        yield row if tolerance is None else row | {"verdict": curve.verdicts(tolerance)[i]}
+
+
+def at_sizes(sizes: Sequence[int], verdicts: Sequence[str], words: Mapping[str, str]) -> str:
+    """Return a clause for each verdict, as in "is over at N = 0 and 1, and is under at N = 4"."""
+
+    def listed(items: Sequence[str], comma: str = "") -> str:
+        return f"{comma} and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+    clauses = []
+    for verdict, phrase in words.items():
+        if own := [str(n) for n, each in zip(sizes, verdicts, strict=True) if each == verdict]:
+            clauses.append(f"{phrase} at N = {listed(own)}")
+    return listed(clauses, ",")
 
 
 def comparisons(losses: Mapping[str, Floats], delta: float, sharp: bool) -> Iterator[Row]:

@@ -11,6 +11,7 @@ from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit
 from iclbounds.studies.draws import Draws
+from iclbounds.studies.measurements.accuracy import accuracy_findings
 from iclbounds.studies.measurements.common import (
     Measured,
     RowARequest,
@@ -20,8 +21,8 @@ from iclbounds.studies.measurements.common import (
     main_format,
     rows_name,
 )
+from iclbounds.studies.measurements.standing import at_last, next_step, standing
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
-from iclbounds.studies.planning import least_bound, prompts_needed
 from iclbounds.studies.result import Finding
 from iclbounds.studies.rows import Row, by_prompt, grouped
 
@@ -37,19 +38,26 @@ class Loss(RowARequest):
     table = "samples"
 
     def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
-        for columns, prompt in at_each_size(draws, draws.formats):
-            yield columns, Request("log_prob", prompt)
+        for format in draws.formats:
+            count = draws._n_settled if format == plan.main_format else None
+            for columns, prompt in at_each_size(draws, [format], count):
+                yield columns, Request("greedy", prompt)
 
     def findings(self, result: Measured) -> Iterator[Finding]:
         yield Finding(
             _loss_sentence(result),
             "loss",
-            [{"format": f, **row} for f, curve in result.loss.items() for row in curve_rows(curve)],
+            [
+                {"format": f, **row}
+                for f, curve in result.loss.items()
+                for row in curve_rows(curve, result.tolerance)
+            ],
             heading="How many demonstrations are needed?",
             note="Odd formats have correct instructions and even ones incorrect: given once "
             "(1, 2), repeated at each demonstration (3, 4), or varied (5, 6). Format 0 has none.",
             draw=figure("plot_loss"),
         )
+        yield from accuracy_findings(result)
         yield from map(Finding, [*_on_instructions(result), *_label_advice(result)])
         yield Finding(
             table="sensitivity",
@@ -73,11 +81,11 @@ class Loss(RowARequest):
 def _loss_sentence(study: Measured) -> str:
     format = main_format(study)
     condition = "under a correct instruction (format 1)" if format else "with no instruction"
-    standing = _standing(study.loss[format], study.tolerance)
-    sentence = f"On {rows_name(study)}, the loss {condition} {standing}"
+    curve = study.loss[format]
+    sentence = f"On {rows_name(study)}, the loss {condition} {standing(curve, study.tolerance)}"
     if format:
-        sentence += f" With no instruction it is {_at_last(study.loss[NO_INSTRUCTION])}."
-    return sentence
+        sentence += f" With no instruction it is {at_last(study.loss[NO_INSTRUCTION])}."
+    return f"{sentence} {next_step(study, curve)}"
 
 
 def loss_curves(study: Measured) -> dict[int, Curve]:
@@ -92,19 +100,19 @@ def loss_curves(study: Measured) -> dict[int, Curve]:
 
 def sensitivity_curves(study: Measured) -> dict[tuple[int, int], Curve]:
     """Return the curve of Eq. 30's left side for each pair of formats."""
-    loss = study.loss
-    return {
-        (a, b): Curve(
-            loss[a].n_demos, np.abs(loss[a].samples - loss[b].samples), study.delta, study.sharp
-        )
-        for a, b in _PLACEMENTS
-        if a in loss and b in loss
-    }
+    loss, curves = study.loss, {}
+    for a, b in (pair for pair in _PLACEMENTS if loss.keys() >= set(pair)):
+        shared = loss[a].samples[: len(loss[b].samples)]  # the main curve may have more prompts
+        changes = np.abs(shared - loss[b].samples)
+        curves[a, b] = Curve(loss[a].n_demos, changes, study.delta, study.sharp)
+    return curves
 
 
 def _sensitivity_rows(study: Measured) -> Iterator[Row]:
     for (a, b), curve in study.sensitivity.items():
-        beside = zip(curve_rows(curve), study.loss[a].mean, study.loss[b].mean, strict=True)
+        beside = zip(
+            curve_rows(curve, study.tolerance), study.loss[a].mean, study.loss[b].mean, strict=True
+        )
         for row, right, wrong in beside:
             yield {"formats": f"{a} and {b}", **row, "loss_correct": right, "loss_incorrect": wrong}
 
@@ -160,34 +168,6 @@ def _shown_fit(row: Row) -> Row | None:
     return shown
 
 
-def _at_last(curve: Curve) -> str:
-    return f"{curve.mean[-1]:.3g}, and at most {rounded_up(float(curve.bounds[-1]))}"
-
-
-def _standing(curve: Curve, tolerance: float) -> str:
-    """Return what was measured, led by the guarantee if that is under the tolerance."""
-    start, last, peak = curve.under_from(tolerance), curve.n_demos[-1], int(curve.mean.argmax())
-    earlier = f"{curve.mean[peak]:.3g} at N = {curve.n_demos[peak]}"
-    has_fallen = curve.n_demos[peak] != last
-    if start is not None:
-        sentence = (
-            f"stays under {tolerance:g} from N = {start} on. At N = {last} it is {_at_last(curve)}."
-        )
-        return sentence + (
-            f" Before that it reached {earlier}." if curve.mean[peak] >= tolerance else ""
-        )
-    top = rounded_up(float(curve.bounds[-1]))
-    opening = f"goes from {earlier} to" if has_fallen else "is"
-    sentence = f"{opening} {curve.mean[-1]:.3g} at N = {last}, where it is at most {top}"
-    if curve.mean[-1] >= tolerance:
-        return f"{sentence}."
-    count, limits = len(curve.samples), (len(curve.n_demos), curve.delta, curve.sharp)
-    sentence += f"; a bound under {tolerance:g} takes more prompts than {count}"
-    if least_bound(count, *limits) >= tolerance:
-        sentence += f", at least {prompts_needed(tolerance, *limits)}"
-    return f"{sentence}."
-
-
 def _label_advice(study: Measured) -> Iterator[str]:
     rows = study.measurements[Loss.table]
     n_outputs, n_queries = (len({row[name] for row in rows}) for name in ("answer", "query"))
@@ -203,7 +183,7 @@ def _on_instructions(study: Measured) -> Iterator[str]:
     for (a, b), curve in study.sensitivity.items():
         sentence = (
             f"The effect of a wrong instruction, {_PLACEMENTS[a, b]} (formats {a} and {b}), on the "
-            f"answer's probability {_standing(curve, study.tolerance)}"
+            f"answer's probability {standing(curve, study.tolerance)}"
         )
         start = curve.under_from(study.tolerance)
         failing = [

@@ -37,4 +37,5 @@ class TokenLogProbs(RowARequest):
             heading="One answer, token by token",
             note="As in Appendix H.3, for the first prompt. Each token follows the right ones.",
             draw=figure("plot_tokens"),
+            shown=lambda rows: [{k: v for k, v in row.items() if k != "demos"} for row in rows],
         )

@@ -52,8 +52,12 @@ class WrittenAnswers(Measurement):
             )
             sentence += f" For {query} it wrote {text}, and the answer is {answer}."
             note = f"Greedy decoding on the first prompts, for at most {_TOKENS} tokens."
-            yield Finding(table=self.table, heading="What the model wrote", note=note)
+            yield Finding(table=self.table, heading="What the model wrote", note=note, shown=_brief)
         advice = "Check the template and the stop"
         if result.metadata.get("chat") is True:
             advice = 'Try a turn for each demonstration, with chat="turns" (--chat-turns),'
         yield Finding(f"{sentence} {advice} before you conclude that it cannot do the task.")
+
+
+def _brief(rows: list[Row]) -> list[Row]:
+    return [{name: row[name] for name in ("query", "answer", "written")} for row in rows]

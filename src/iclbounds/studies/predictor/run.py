@@ -102,8 +102,10 @@ def compare_to_predictor(
     with Runner(
         model, checkpoint, executor, model_options=model_options, progress=progress
     ) as runner:
-        identified = {"kind": "predictor", **settings, "task_digest": task.digest()}
-        runner.resume(identified, ("n_demos", "n_prompts"), partial(migrate_predictor, task))
+        identified = {"kind": "predictor", "sharp": sharp, **settings, "task_digest": task.digest()}
+        runner.resume(
+            identified, () if sharp else ("n_demos", "n_prompts"), partial(migrate_predictor, task)
+        )
         sampler = Sampler(root, runner.store.draws)
         drawn = {format: task.draw(sampler, format, sizes, count) for format in task.wordings}
         requests = {

@@ -8,7 +8,6 @@ from typing import Any
 from iclbounds.core import checks
 from iclbounds.core.printing import printable, rounded_down, rounded_up
 from iclbounds.files.atomic import FileName, write_atomically
-from iclbounds.studies.report._other_method import by_other_method
 from iclbounds.studies.result import Finding, Result, sections
 
 _LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
@@ -51,7 +50,7 @@ def report_page(result: Result) -> bytes:
     settings = {name: getattr(result, name) for name in limits} | result.settings | result.metadata
     page = environment.get_template("page.html.jinja").render(
         title=result.title,
-        findings=[*result.answers[:-1], *by_other_method(result)],
+        findings=result.answers[:-1],
         scope=result.answers[-1],
         warnings=result.warnings,
         layout={

@@ -16,6 +16,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _approximation,
         _audit_claims,
         _chain_claims,
+        _decision_claims,
         _format_claims,
         _instruction_claims,
         _path_claims,
@@ -29,6 +30,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _format_claims,
         _instruction_claims,
         _probabilities,
+        _decision_claims,
         _audit_claims,
         _algebra,
     )

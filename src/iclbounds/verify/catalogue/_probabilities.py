@@ -140,9 +140,10 @@ def _quantile_missed(p: float, n: int, delta: float, seed: int) -> Any:
     return quantile_bound(samples, quantile=p, delta=delta).value < p
 
 
-def _rarely(
+def rarely(
     name: str, source: str, event: str, premises: Any, left: Any, **options: Any
 ) -> ProbabilityClaim:
+    """Return the claim that an event has probability at most δ."""
     return ProbabilityClaim(
         name,
         source=source,
@@ -158,14 +159,14 @@ _COINS = {"p": numbers(11 / 16, 1 - 1e-9), "q": numbers(1e-9, 7 / 16)}
 _SAMPLES = {"p": numbers(1e-6, 1 - 1e-6), "n": whole_numbers(1, 200)}
 
 CLAIMS = [
-    _rarely(
+    rarely(
         "burn-in",
         "Lemma F.1, Eq. 95",
         "B_t > exp(−αN) at some N from burn_in on",
         _COINS,
         _eq95_fails,
     ),
-    _rarely(
+    rarely(
         "inverted-rate",
         "Eq. 117 solved for N",
         "w > 0.01 at the N where exp(−αN) reaches 0.01",
@@ -176,28 +177,28 @@ CLAIMS = [
         expected=REFUTED,
         witnesses=[{"p": 0.6875, "q": 0.4375, "delta": 0.0625, "seed": 0}],
     ),
-    _rarely(
+    rarely(
         "demos-needed",
         "Demonstrations needed",
         "w > 0.01 at some N from demos_needed on",
         _COINS,
         _too_few,
     ),
-    _rarely(
+    rarely(
         "finite-sample",
         "Theorem 4.3, finite-sample form",
         "w exceeds finite_sample_bound at N or later",
         {**_COINS, "n": whole_numbers(0, 200)},
         _above_the_bound,
     ),
-    _rarely(
+    rarely(
         "demos-needed-sharp",
         "Demonstrations needed, sharp",
         "w > 0.01 at some N from the sharp demos_needed on",
         _COINS,
         functools.partial(_too_few, sharp=True),
     ),
-    _rarely(
+    rarely(
         "finite-sample-sharp",
         "Theorem 4.3, sharp finite-sample form",
         "w exceeds the sharp finite_sample_bound at N or later",
@@ -212,42 +213,42 @@ CLAIMS = [
         left=_fewer_will_do,
         right=lambda delta, **_: 1 - delta,
     ),
-    _rarely(
+    rarely(
         "all-queries",
         "Demonstrations needed, for all queries",
         "w > 0.01 for some query, at some N from demos_needed on",
         _COINS,
         _some_query_fails,
     ),
-    _rarely(
+    rarely(
         "regression",
         "Demonstrations needed, in linear regression",
         "w > 0.01 at some N from demos_needed on",
         {"gap": numbers(0.5, 100)},
         _line_fails,
     ),
-    _rarely(
+    rarely(
         "drift-criterion",
         "Drift criterion for format 6",
         "the task that the drift's sign picks is behind after many demonstrations",
         {**_COINS, "clarity": numbers(0.5 + 1e-9, 1 - 1e-9), "wrong": numbers(0, 1)},
         _against_the_drift,
     ),
-    _rarely(
+    rarely(
         "mean",
         "Mean bound",
         "the mean exceeds mean_bound",
         {**_SAMPLES, "low": numbers(0, 1), "binary": st.booleans()},
         _mean_missed,
     ),
-    _rarely(
+    rarely(
         "mean-sharp",
         "Mean bound, Gaffke",
         "the mean exceeds the sharp mean_bound",
         {**_SAMPLES, "low": numbers(0, 1)},
         functools.partial(_mean_missed, sharp=True),
     ),
-    _rarely(
+    rarely(
         "quantile", "Quantile bound", "the quantile exceeds its bound", _SAMPLES, _quantile_missed
     ),
 ]

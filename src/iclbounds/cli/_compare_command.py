@@ -1,0 +1,57 @@
+"""`iclbounds compare`."""
+
+import argparse
+from pathlib import Path
+
+from iclbounds.cli import _common
+from iclbounds.core.errors import InputError
+from iclbounds.files.atomic import check_writable, write_atomically
+
+NAME = "compare"
+SUMMARY = "say which of two or more stored studies, on the same prompts, has the lower loss"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="the NAME.study.json of `iclbounds study`")
+    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    _common.add_plot_option(parser)
+    add("--latex", metavar="FILE", help="save the table for a paper")
+    add("-o", "--output", metavar="FILE", help="save a report (.html)")
+    _common.add_overwrite_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Compare the studies."""
+    from iclbounds import studies
+
+    report = arguments.output and _common.html_path(arguments.output)
+    written = {"plot": arguments.plot, "table": arguments.latex, "report": report}
+    for file in arguments.files:
+        _common.refuse_same_file(study=file, **written)
+    _common.check_plot(arguments.plot)
+    for file in filter(None, written.values()):
+        check_writable(file)
+    _common.refuse_to_replace(arguments, *written.values())
+    names = [
+        Path(file).name.removesuffix(".json").removesuffix(".study") for file in arguments.files
+    ]
+    if len(set(names)) < len(names):
+        names = arguments.files
+    opened = {}
+    for name, file in zip(names, arguments.files, strict=True):
+        if not isinstance(study := studies.read_study(file), studies.Study):
+            raise InputError(f"{file} holds a {type(study).__name__}, and no study of a task")
+        opened[name] = study
+    result = studies.compare_studies(opened, delta=arguments.delta)
+    if arguments.json:
+        _common.print_json(result)
+    else:
+        print(result)
+    if arguments.latex:
+        write_atomically(arguments.latex, f"{result.to_latex()}\n".encode())
+    if report:
+        studies.write_report(result, report)
+    _common.save_plot("plot_comparison", result, arguments.plot)
+    return 0

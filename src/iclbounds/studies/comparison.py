@@ -1,0 +1,276 @@
+"""Model against model: stored studies, paired prompt by prompt."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.confidence.intervals import difference_interval, paired_verdict
+from iclbounds.core import checks
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.latex_text import escaped
+from iclbounds.core.printing import confidence, counted, printable, rounded_down, rounded_up
+from iclbounds.core.table import format_table
+from iclbounds.runs.store import first_change
+from iclbounds.studies.measurements.common import at_sizes, main_format, rows_name
+from iclbounds.studies.result import Finding, Result, document
+from iclbounds.studies.rows import Row, by_prompt, grouped, losses_of
+from iclbounds.studies.study import Study
+
+_Pair = tuple[str, str]
+#: The settings that decide a study's prompts, and how a message calls each.
+_DECIDING = {
+    "rng": "seeds",
+    "n_rows": "tasks",
+    "task_digest": "tasks",
+    "queries_digest": "queries",
+    "correct": "correct instructions",
+    "each_once": "settings of each_once",
+}
+_WHAT_WAS_ASKED = ("query", "answer", "wording", "demos")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StudyComparison(Result):
+    """The `Result` of `compare_studies`. Print it for a table."""
+
+    _KIND = "models"
+
+    @property
+    def title(self) -> str:
+        """The heading of its report."""
+        return " against ".join(self.settings["names"])
+
+    @property
+    def n_demos(self) -> tuple[int, ...]:
+        """The numbers of demonstrations that the studies share."""
+        return tuple(self.settings["n_demos"])
+
+    @functools.cached_property
+    def losses(self) -> dict[str, Floats]:
+        """Each study's losses, with a row for each shared prompt and a column for each N."""
+        rows = grouped(self.measurements["losses"], "study")
+        return {name: by_prompt(rows[name], "n_demos", "loss") for name in self.settings["names"]}
+
+    @property
+    def _pairs(self) -> list[_Pair]:
+        return list(itertools.combinations(self.settings["names"], 2))
+
+    @functools.cached_property
+    def intervals(self) -> dict[_Pair, Floats]:
+        """For ("a", "b"), of shape (sizes, 2): a's mean loss less b's. All hold together."""
+        share, found = self.delta / (len(self._pairs) * len(self.n_demos)), {}
+        for a, b in self._pairs:
+            columns = zip(self.losses[a].T, self.losses[b].T, strict=True)
+            found[a, b] = np.array([difference_interval(*each, delta=share) for each in columns])
+        return _in_both_orders(found)
+
+    @property
+    def verdicts(self) -> dict[_Pair, list[str]]:
+        """For ("a", "b"), at each N: whether a is "better", "worse", or we "cannot tell"."""
+        return {pair: [paired_verdict(*e) for e in ends] for pair, ends in self.intervals.items()}
+
+    def _rows(self) -> Iterator[Row]:
+        for (a, b), (i, n) in itertools.product(self._pairs, enumerate(self.n_demos)):
+            (low, high), means = (
+                self.intervals[a, b][i],
+                [self.losses[k][:, i].mean() for k in (a, b)],
+            )
+            yield {
+                "first": a,
+                "second": b,
+                "n_demos": n,
+                "first_loss": means[0],
+                "second_loss": means[1],
+                "difference": means[0] - means[1],
+                "low": low,
+                "high": high,
+                "verdict": paired_verdict(low, high),
+            }
+
+    def _scope(self) -> str:
+        count = counted(len(next(iter(self.losses.values()))), "shared prompt")
+        return (
+            f"The {self.settings['loss']} on {count} from {self.settings['rows']}. All verdicts "
+            f"hold together with {confidence(self.delta)} confidence."
+        )
+
+    def _findings(self) -> Iterator[Finding]:
+        def draw(_: list[Row]) -> Any:
+            from iclbounds.plot import plot_comparison
+
+            return plot_comparison(self)
+
+        words = {"better": "is better", "worse": "is worse", "cannot tell": "cannot be told apart"}
+        for a, b in self._pairs:
+            clauses = at_sizes(self.n_demos, self.verdicts[a, b], words)
+            yield Finding(f"Against “{b}”, “{a}” {clauses}.")
+        note = "The first one's loss minus the second's, prompt by prompt, from low to high."
+        yield Finding("", "differences", list(self._rows()), "Which is better?", note, draw)
+        yield Finding(self._scope())
+
+    def _keep_bounds(self) -> None:
+        rows = {(r["first"], r["second"], r["n_demos"]): r for r in self.tables["differences"]}
+        vars(self)["intervals"] = _in_both_orders(
+            {
+                (a, b): np.array(
+                    [[rows[a, b, n][end] for end in ("low", "high")] for n in self.n_demos]
+                )
+                for a, b in self._pairs
+            }
+        )
+
+    def _cells(self) -> list[list[str]]:
+        rows = [["first", "second", "N", "first's loss", "second's loss", "low", "high", "verdict"]]
+        for row in self._rows():
+            means = [f"{row[name]:.3g}" for name in ("first_loss", "second_loss")]
+            ends = rounded_down(row["low"]), rounded_up(row["high"])
+            rows.append(
+                [row["first"], row["second"], str(row["n_demos"]), *means, *ends, row["verdict"]]
+            )
+        return rows
+
+    def to_latex(self) -> str:
+        r"""Return the table for a paper. It needs ``\usepackage{booktabs}``."""
+
+        def line(cells: list[str], numbers: range) -> str:
+            texts = (
+                f"${_in_math(c)}$" if i in numbers else escaped(c) for i, c in enumerate(cells)
+            )
+            return " & ".join(texts) + r" \\"
+
+        header, *body = self._cells()
+        note = (
+            rf"\multicolumn{{8}}{{p{{0.9\linewidth}}}}{{\footnotesize {escaped(self._scope())}}} \\"
+        )
+        lines = [r"\toprule", line(header, range(0)), r"\midrule"]
+        lines += [*(line(cells, range(2, 7)) for cells in body), r"\bottomrule", note]
+        return "\n".join([r"\begin{tabular}{llrrrrrl}", *lines, r"\end{tabular}"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `write_study` stores."""
+        return document(self)
+
+    def __repr__(self) -> str:
+        return f"{format_table(self._cells(), indent='')}\n{printable(self._scope())}"
+
+
+def _in_math(number: str) -> str:
+    digits, _, exponent = number.partition("e")
+    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
+
+
+def _in_both_orders(intervals: dict[_Pair, Floats]) -> dict[_Pair, Floats]:
+    return intervals | {(b, a): -ends[:, ::-1] for (a, b), ends in intervals.items()}
+
+
+def _main_rows(study: Study, table: str) -> dict[tuple[int, int], Row]:
+    rows = grouped(study.measurements[table], "format")[main_format(study)]
+    return {(row["prompt"], row["n_demos"]): row for row in rows}
+
+
+def _refuse_other_settings(names: _Pair, first: Study, second: Study) -> None:
+    keys = [
+        key
+        for key in _DECIDING
+        if key != "task_digest" or all(key in s.settings for s in (first, second))
+    ]
+    for key in keys:
+        if first.settings.get(key) != second.settings.get(key):
+            shown = {"rng": "seed"}.get(key, key)
+            values = " and ".join(repr(each.settings.get(shown)) for each in (first, second))
+            raise InputError(
+                f"{names[0]!r} and {names[1]!r} are on other prompts: they have different "
+                f"{_DECIDING[key]} ({shown} is {values})"
+            )
+    # Where the demonstrations were not stored, only equal settings show that they are the same.
+    if not all("demos" in each.measurements["samples"][0] for each in (first, second)):
+        most = [each.settings["n_demos"][-1] for each in (first, second)]
+        if most[0] != most[1]:
+            raise InputError(
+                f"{names[0]!r} and {names[1]!r} may be on other prompts: one holds no "
+                f"demonstrations, and their largest N are {most[0]} and {most[1]}"
+            )
+
+
+def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> StudyComparison:
+    """Say at each N which of some studies, on the same prompts, has the lower mean loss.
+
+    The main loss curves are paired over the leading prompts and the N that all share; if all have
+    the same `labels`, the losses among those are. Each difference gets an
+    `iclbounds.difference_interval`, which holds however the numbers of prompts were chosen, at δ
+    over the number of pairs and of sizes.
+
+    Parameters
+    ----------
+    studies : dict of Study
+        Two or more by name, with one task, seed and correct instruction. Templates may differ.
+    delta : float, default 0.05
+        The probability that any interval misses.
+
+    Returns
+    -------
+    StudyComparison
+
+    Examples
+    --------
+    >>> from iclbounds import studies
+    >>> from iclbounds.adapters import FunctionModel
+    >>> def study(log_q):
+    ...     model = FunctionModel(lambda pairs: [log_q] * len(pairs), name="mine")
+    ...     return studies.run_study(model, [("go", "went"), ("eat", "ate")])
+    >>> studies.compare_studies({"a": study(-0.1), "b": study(-1)}).verdicts["a", "b"]
+    ['better', 'better']
+    """
+    checks.instance("studies", studies, Mapping)
+    named = {str(name): study for name, study in studies.items()}
+    if len(named) < max(2, len(studies)):
+        raise InputError(
+            f"studies must hold two or more, with different names; got {list(studies)}"
+        )
+    for name, study in named.items():
+        checks.instance(f"studies[{name!r}]", study, Study)
+    (name, first), *others = named.items()
+    for (a, one), (b, other) in itertools.combinations(named.items(), 2):
+        _refuse_other_settings((a, b), one, other)
+    labels = first.settings.get("labels")
+    has_labels = labels and all(each.settings.get("labels") == labels for _, each in others)
+    rows = {
+        key: _main_rows(each, "labels" if has_labels else "samples") for key, each in named.items()
+    }
+    shared = sorted(set.intersection(*map(set, rows.values())))
+    if not shared:
+        sizes = " and ".join(str(each.settings["n_demos"]) for each in named.values())
+        raise InputError(f"the studies share no number of demonstrations: they have {sizes}")
+    for (other, _), place in itertools.product(others, shared):
+        asked = {
+            key: rows[other][place][key] for key in _WHAT_WAS_ASKED if key in rows[other][place]
+        }
+        if change := first_change(rows[name][place], asked):
+            raise InputError(
+                f"{name!r} and {other!r} are on other prompts: in prompt {place[0]} at "
+                f"N = {place[1]}, the {change.replace(' and is now ', ' and ', 1)}"
+            )
+    losses = [
+        {"study": key, "prompt": index, "n_demos": n, "loss": loss}
+        for key, own in rows.items()
+        for (index, n), loss in zip(
+            shared, losses_of([own[p] for p in shared]).tolist(), strict=True
+        )
+    ]
+    return StudyComparison(
+        settings={
+            "names": list(named),
+            "n_demos": sorted({n for _, n in shared}),
+            "loss": "loss among the labels" if has_labels else "loss",
+            "rows": rows_name(first),
+        },
+        metadata={"models": {key: each.metadata for key, each in named.items()}},
+        measurements={"losses": losses},
+        delta=delta,
+        warnings=tuple(dict.fromkeys(w for each in named.values() for w in each.warnings)),
+    )

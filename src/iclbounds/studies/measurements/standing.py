@@ -1,0 +1,56 @@
+"""Where a curve stands against the tolerance, and what to run next, in words."""
+
+from iclbounds.core.printing import rounded_down, rounded_up
+from iclbounds.studies.curves import Curve
+from iclbounds.studies.measurements.common import Measured, at_sizes
+
+_MOST_PROMPTS_ADVISED = 20_000
+
+
+def at_last(curve: Curve) -> str:
+    """Return the mean at the largest N, with both bounds."""
+    low, high = rounded_down(curve.lower_bounds[-1]), rounded_up(float(curve.bounds[-1]))
+    return f"{curve.mean[-1]:.3g} ({low} to {high})"
+
+
+def standing(curve: Curve, tolerance: float) -> str:
+    """Return the verdict at each N, and the measured value at the largest."""
+    words = {
+        "over": f"is over {tolerance:g}",
+        "under": f"is under {tolerance:g}",
+        "cannot tell": f"is not yet told from {tolerance:g}",
+    }
+    clauses = at_sizes(curve.n_demos, curve.verdicts(tolerance), words)
+    return f"{clauses}. At N = {curve.n_demos[-1]} it is {at_last(curve)}."
+
+
+def next_step(study: Measured, curve: Curve) -> str:
+    """Return the conclusion from the main loss curve, or the run that would give one."""
+    verdicts, most = curve.verdicts(study.tolerance), curve.n_demos[-1]
+    if "cannot tell" not in verdicts:
+        if (enough := curve.under_from(study.tolerance)) is not None:
+            return f"That is settled: {enough} demonstrations suffice, as do the larger N measured."
+        return (
+            f"That is settled: {most} demonstrations do not suffice. Next, try more of them "
+            "(--n-demos), or another template or model."
+        )
+    if study.settings.get("each_once"):
+        return "Each query was asked once, so only more queries can settle the rest."
+    needed = curve.prompts_to_settle(study.tolerance)
+    if needed is None or needed > _MOST_PROMPTS_ADVISED:
+        return (
+            f"A mean is so near {study.tolerance:g} that settling it may take over "
+            f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance), or "
+            f"give --max-prompts {_MOST_PROMPTS_ADVISED}."
+        )
+    if study.sharp:
+        return (
+            "A sharp study cannot be extended. Next, run a new one with another seed and about "
+            f"{needed:,} prompts (--n-prompts)."
+        )
+    # The estimate is as likely too low as too high, and the rounds stop as soon as they can.
+    limit = 2 * needed
+    return (
+        f"Next, run it again with max_prompts={limit} (--max-prompts {limit}): about {needed:,} "
+        "prompts should settle the rest."
+    )

@@ -1,0 +1,269 @@
+"""Which of a model's own answers can be trusted, where the right answer is unknown."""
+
+import functools
+import math
+import reprlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from iclbounds.backends.requests import Request
+from iclbounds.confidence import selective
+from iclbounds.core import checks
+from iclbounds.core.content import digest
+from iclbounds.core.errors import InputError
+from iclbounds.core.printing import confidence, counted, printable, rounded_up
+from iclbounds.core.prompt import Prompt
+from iclbounds.files.atomic import FileName
+from iclbounds.runs.runner import Runner
+from iclbounds.runs.store import first_change
+from iclbounds.runs.trial import Trial
+from iclbounds.runs.workers import Model
+from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
+from iclbounds.studies.chains.judging import GivenChain, step_separator
+from iclbounds.studies.chains.problems import checked_problems, steps
+from iclbounds.studies.chains.repeats import Flags, repeats_among
+from iclbounds.studies.result import Finding, Result, document
+from iclbounds.studies.rows import Row, column_of
+from iclbounds.studies.same_inputs import identity_for
+from iclbounds.text.answer_reading import Continuation
+from iclbounds.text.template import input_text
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Trust(Result):
+    """The `Result` of `when_to_trust`. Print it for the finding."""
+
+    _KIND = "trust"
+
+    _model: tuple[Model, Mapping[str, Any] | None] | None = field(default=None, compare=False)
+
+    @property
+    def title(self) -> str:
+        """The heading of its report."""
+        return f"When to trust {self.metadata.get('model', 'a model')}"
+
+    @functools.cached_property
+    def _cuts(self) -> selective.Cuts:
+        labelled, others = self.measurements["labelled"], self.measurements.get("unlabelled")
+        unlabelled = column_of(others, "score") if others else None
+        return selective.cuts_of(
+            column_of(labelled, "score"), column_of(labelled, "wrong"), unlabelled
+        )
+
+    @property
+    def _limits(self) -> tuple[int, float, float]:
+        return len(self.measurements["labelled"]), self.settings["risk"], self.delta
+
+    @functools.cached_property
+    def threshold(self) -> float:
+        """The least probability of its own answer at which it is accepted. inf accepts none."""
+        place = selective.loosest_passing(self._cuts, *self._limits)
+        return math.inf if place is None else max(0.0, float(self._cuts.thresholds[place]))
+
+    def accepts(
+        self,
+        prompts: Prompt | Sequence[Prompt],
+        *,
+        model: Model | None = None,
+        model_options: Mapping[str, Any] | None = None,
+    ) -> bool | Flags:
+        """Return whether the model's own answer to each prompt is accepted.
+
+        The prompts need no answer, and one is ignored. A result that was opened from a file needs
+        the `model` again.
+        """
+        asked = checked_problems("prompts", [prompts] if isinstance(prompts, Prompt) else prompts)
+        if model is None and self._model is None:
+            raise InputError("a stored result holds no model; give the same one as model=")
+        model, model_options = (
+            self._model if model is None and self._model else (model, model_options)
+        )
+        assert model is not None
+        with Runner(model, model_options=model_options) as runner:
+            answers = _own_answers(runner, asked, self.settings["max_tokens"])
+        if change := first_change(self.metadata, runner.metadata, ("device", "versions")):
+            raise InputError(f"the threshold is for another model: {change}")
+        accepted = np.array([_score(answer) >= self.threshold for answer in answers])
+        return bool(accepted[0]) if isinstance(prompts, Prompt) else accepted
+
+    def _sentence(self, accepted: list[Row]) -> str:
+        count, risk, delta = self._limits
+        if self.threshold < math.inf:
+            n_wrong = sum(row["wrong"] for row in accepted)
+            return (
+                f"Accept an answer whose probability is at least {rounded_up(self.threshold)}. "
+                f"With {confidence(delta)} confidence, at most {100 * risk:g}% of those are wrong. "
+                f"Of {counted(count, 'labelled prompt')} that accepts {len(accepted)}, with "
+                f"{n_wrong} wrong."
+            )
+        opening = f"It accepts nothing from {counted(count, 'labelled prompt')}"
+        if (needed := selective.labelled_needed(self._cuts, count, risk, delta)) is None:
+            return (
+                f"{opening}: even of the surest answers, about {100 * risk:g}% or more are wrong."
+            )
+        return f"{opening}. About {needed:,} like these would do."
+
+    def _findings(self) -> Iterator[Finding]:
+        def draw(_: list[Row]) -> Any:
+            from iclbounds.plot import plot_trust
+
+            return plot_trust(self)
+
+        labelled = self.measurements["labelled"]
+        accepted = [row for row in labelled if row["score"] >= self.threshold]
+        chosen = {"threshold": self.threshold, "share_accepted": len(accepted) / len(labelled)}
+        yield Finding(self._sentence(accepted), "threshold", [chosen])
+        cuts = dict.fromkeys(zip(*(each.tolist() for each in self._cuts[:3]), strict=True))
+        yield Finding(
+            table="cuts",
+            rows=[
+                {
+                    "threshold": max(0.0, t),
+                    "share_accepted": k / len(labelled),
+                    "share_wrong": e / k,
+                }
+                for t, k, e in cuts
+                if k
+            ],
+            heading="How many are wrong among the accepted?",
+            note="Measured on the labelled prompts, at each threshold that was tested.",
+            draw=draw,
+        )
+        yield Finding(
+            "The score is the probability of the model's own greedy answer. The guarantee is on "
+            "the share of wrong answers among the accepted, for prompts drawn as these were."
+        )
+
+    def _keep_bounds(self) -> None:
+        vars(self)["threshold"] = float(self.tables["threshold"][0]["threshold"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `write_study` stores."""
+        return document(self)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self.answers))
+
+
+def _score(answer: Row) -> float:
+    return math.exp(float(answer["log_prob"]))
+
+
+def _own_answers(runner: Runner, prompts: Sequence[Prompt], max_tokens: int) -> list[Row]:
+    # Without their answers, so that labelled prompts and new ones are treated alike.
+    questions = [replace(prompt, answer=None) for prompt in prompts]
+    requests = [Request("own_answer", each, {"max_tokens": max_tokens}) for each in questions]
+    runner.start(Trial({"answers": requests}, examples=questions[:1], needs_fingerprint=False))
+    return runner.answers(requests)
+
+
+def when_to_trust(
+    model: Model,
+    prompts: Sequence[Prompt],
+    *,
+    risk: float = 0.1,
+    delta: float = 0.05,
+    unlabelled: Sequence[Prompt] | None = None,
+    final_answer: FinalAnswer | None = None,
+    same: Same | None = None,
+    max_tokens: int = 32,
+    model_options: Mapping[str, Any] | None = None,
+    checkpoint: FileName | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> Trust:
+    """Find how likely the model's own answer must be for few such answers to be wrong.
+
+    With probability 1 − δ over the labelled prompts, P(wrong | accepted) ≤ `risk` on prompts that
+    are drawn as those were. It is `iclbounds.selective_threshold` on the probability of each
+    greedy answer. An answer that is empty, or does not end, has the score 0.
+
+    Parameters
+    ----------
+    model : Scorer, or the name or folder of a LanguageModel
+        It must be able to generate.
+    prompts : sequence of Prompt
+        With answers and distinct queries. Take some hundreds.
+    risk, delta : float, default 0.1 and 0.05
+    unlabelled : sequence of Prompt, optional
+        Other prompts, which need no answers, and let more be accepted.
+    final_answer, same
+        As in `chain_guarantee`.
+    max_tokens : int, default 32
+        The room for the model's own answer.
+    model_options, checkpoint, executor, progress
+        As in `run_study`.
+
+    Returns
+    -------
+    Trust
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.studies import when_to_trust
+    >>> class Doubler:
+    ...     metadata = {"model": "doubler"}
+    ...     def generate(self, prompts, max_tokens):
+    ...         return [str(2 * p.query if p.query < 100 else 0) for p in prompts]
+    ...     def log_prob(self, prompts):
+    ...         return [-p.query / 100 for p in prompts]
+    >>> trust = when_to_trust(Doubler(), [ib.Prompt([], i, 2 * i) for i in range(200)])
+    >>> trust.accepts([ib.Prompt([], 7.5), ib.Prompt([], 150.5)]).tolist()
+    [True, False]
+    """
+    labelled = checked_problems("prompts", prompts)
+    others = () if unlabelled is None else checked_problems("unlabelled", unlabelled)
+    level, rule = checks.real("delta", delta, checks.OPEN_UNIT), AnswerRule(final_answer, same)
+    room = checks.count("max_tokens", max_tokens, 1)
+    settings = {"risk": checks.real("risk", risk, checks.OPEN_UNIT), "max_tokens": room}
+    runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
+    _refuse_unfit(labelled, others, identity_for(model, model_options))
+    with runner:
+        runner.resume({"kind": "trust", "prompts_digest": digest([labelled, others])}, ())
+        answers = _own_answers(runner, [*labelled, *others], room)
+    separator, tables = step_separator(runner.metadata), dict[str, list[Row]]()
+    for index, (prompt, answer) in enumerate(zip([*labelled, *others], answers, strict=True)):
+        row = {
+            "query": input_text(prompt.query),
+            "written": answer["text"],
+            "score": _score(answer),
+        }
+        if index < len(labelled):
+            given = GivenChain([str(step) for step in steps(prompt)], separator, rule)
+            is_right = given.ends_well(Continuation(answer["text"], answer["has_ended"]))
+            row |= {"answer": given.answer, "wrong": not is_right}
+        tables.setdefault("labelled" if index < len(labelled) else "unlabelled", []).append(row)
+    return Trust(
+        settings=settings,
+        metadata=runner.metadata,
+        measurements=tables,
+        delta=level,
+        example=runner.outcome.examples[0],
+        warnings=tuple(runner.warnings),
+        _model=(model, model_options),
+    )
+
+
+def _refuse_unfit(labelled: Sequence[Prompt], others: Sequence[Prompt], identity: Any) -> None:
+    for index, prompt in enumerate(labelled):
+        if prompt.answer in (None, ()):
+            raise InputError(f"each of prompts needs an answer, and that at index {index} has none")
+    keys = [identity(prompt.query) for prompt in labelled]
+    if (is_repeat := repeats_among(keys)).any():
+        query = reprlib.repr(labelled[int(is_repeat.argmax())].query)
+        raise InputError(
+            f"the query {query} is labelled twice, and repeats say too little of new queries; "
+            "give each once"
+        )
+    known = set(keys)
+    for prompt in others:
+        if identity(prompt.query) in known:
+            raise InputError(
+                f"unlabelled must hold other prompts, and the query {reprlib.repr(prompt.query)} "
+                "is labelled too"
+            )
