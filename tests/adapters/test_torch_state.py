@@ -65,7 +65,8 @@ def test_autocast_rounds_all_but_float64(dtype, bits, monkeypatch):
 
 def test_cudnn_attention_is_left_out_until_the_last_of_two_models_is_done(monkeypatch):
     first, second = (network_on("cuda", monkeypatch).measuring() for _ in range(2))
-    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]):
+    # In one thread, leaving out of order would keep gradients off.
+    with torch.enable_grad(), sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]):
         first.__enter__()
         with second:  # as two threads overlap
             first.__exit__(None, None, None)
