@@ -1,8 +1,7 @@
-"""Each theorem beside SmolLM2-135M, and the bound on a query with no known answer.
+"""Each theorem beside SmolLM2-135M.
 
 python -m benchmarks.theorems DATA_FOLDER [FIGURE_FOLDER]
 python -m benchmarks.theorems DATA_FOLDER --record
-python -m benchmarks.theorems DATA_FOLDER --calibrate
 """
 
 import json

@@ -48,4 +48,4 @@ def test_a_tree_that_leaks_is_caught_and_generation_stays_right(monkeypatch):
 
     monkeypatch.setattr(_tree_decoding, "decoding_masks", leaking)
     assert lm.generate(PROMPTS, max_tokens=5) == alone
-    assert not lm._passes.may_try("tree cache", 1)
+    assert not lm._backend.passes.may_try("tree cache", 1)

@@ -77,7 +77,7 @@ def test_the_zoo(name, request):
         assert_path(lm, whole, UNEVEN if can["uneven"] == "yes" else EVEN)
     assert_gradient(lm, whole)
     contexts = [tokens(ib.Prompt(CAPITALS[:1], x, "y"))[0] for x in ("ab", "xyz")]
-    written = greedy_tokens(lm._passes, contexts, 2, [lambda _: False] * 2)
+    written = greedy_tokens(lm._backend.passes, contexts, 2, [lambda _: False] * 2)
     for context, new in zip(contexts, written, strict=True):
         assert_greedy(whole, context, new)
 

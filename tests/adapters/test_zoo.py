@@ -130,7 +130,7 @@ def test_a_row_is_shared_only_where_the_manual_says(subject):
 def test_generation_past_windows_and_limits(subject):
     context = tokens(LONG.first(2))[0]
     n_new = zoo.ROPE_LIMIT + 3 - len(context)
-    (written,) = greedy_tokens(subject.lm._passes, [context], n_new, [lambda _: False])
+    (written,) = greedy_tokens(subject.lm._backend.passes, [context], n_new, [lambda _: False])
     assert len(written) == n_new > 5
     for step, token in enumerate(written):
         logits = logits_of(subject.model, context + written[:step])[-1]
@@ -141,13 +141,13 @@ def test_generation_in_one_row_is_that_of_each_context_alone(subject):
     demos = LONG.demos[:1] if "longrope" in subject.name.lower() else LONG.demos[:2]
     contexts = [tokens(ib.Prompt(demos, x, "y"))[0] for x in ("ab", "xyz", "ab", "q")]
     ends = [lambda written, n=n: len(written) == n for n in (4, 1, 2, 4)]
-    written = greedy_tokens(subject.lm._passes, contexts, 4, ends)
+    written = greedy_tokens(subject.lm._backend.passes, contexts, 4, ends)
     assert list(map(len, written)) == [4, 1, 2, 4]
     for context, new in zip(contexts, written, strict=True):
         for step, token in enumerate(new):
             logits = logits_of(subject.model, context + new[:step])[-1]
             assert logits[token].item() == subject.close_to(logits.max().item())
-    assert subject.lm._passes.may_try("tree cache", 1)  # the self-check had nothing to catch
+    assert subject.lm._backend.passes.may_try("tree cache", 1)  # the self-check had nothing to catch
 
 
 def test_a_path_between_prompts_of_one_shape(subject):

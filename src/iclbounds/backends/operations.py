@@ -63,7 +63,7 @@ def _own_answers(backend: Backend, batch: Batch) -> Iterator[Any]:
             with contextlib.suppress(InputError):  # as when a token spans the join
                 backend.encode(own := replace(prompts[index], answer=text))
                 scorable[index] = own
-    values = backend.log_probs([list(scorable.values())]) if scorable else []
+    values = backend.log_probs([list(scorable.values())]) if scorable else np.empty(0)
     log_probs = dict(zip(scorable, values, strict=True))
     for index, each in enumerate(written):
         yield {**each._asdict(), "log_prob": log_probs.get(index, -np.inf)}

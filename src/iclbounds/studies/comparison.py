@@ -235,8 +235,8 @@ def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> Stu
     for name, study in named.items():
         checks.instance(f"studies[{name!r}]", study, Study)
     (name, first), *others = named.items()
-    for (a, one), (b, other) in itertools.combinations(named.items(), 2):
-        _refuse_other_settings((a, b), one, other)
+    for a, b in itertools.combinations(named, 2):
+        _refuse_other_settings((a, b), named[a], named[b])
     labels = first.settings.get("labels")
     has_labels = labels and all(each.settings.get("labels") == labels for _, each in others)
     rows = {
