@@ -78,7 +78,9 @@ def noise_floor(lm):
     """Return the adapter's measure of noise, which it takes by itself only below float32."""
     path = lm._backend._aligned(*UNRELATED, "aligned", None)
     return _losses.noise_floor(
-        lambda t: _losses.negative_log_likelihood(t, _path_passes.along(lm._backend.passes, path, t))
+        lambda t: _losses.negative_log_likelihood(
+            t, _path_passes.along(lm._backend.passes, path, t)
+        )
     )
 
 

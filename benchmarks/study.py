@@ -36,7 +36,7 @@ def run(task_file, report):
     for n, *cells in zip(curves[0].n_demos, *columns, strict=True):
         row(n, *(f"{cell:.3f}" for cell in cells))
     header("The sensitivity at the largest N", "Method", "Bound", "Prompts for 1.5 times the mean")
-    for name, sharp in (("Betting", False), ("Gaffke", True)):
+    for name, sharp in (("The default", False), ("Gaffke", True)):
         curve = replace(curves[0], sharp=sharp)
         row(name, f"{curve.bounds[-1]:.4f}", curve.prompts_within(1.5))
     row("The least possible", f"{curve.best_possible[-1]:.4f}", "")

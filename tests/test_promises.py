@@ -76,7 +76,8 @@ def test_a_stopped_study_ends_with_the_released_samples_and_keeps_its_work(name,
     measured = released.keys() & study.measurements.keys()
     assert len(measured) >= 3
     for table in measured:
-        assert study.measurements[table] == [pytest.approx(row) for row in released[table]]
+        for row, old in zip(study.measurements[table], released[table], strict=True):
+            assert {name: row[name] for name in old} == pytest.approx(old)
     assert STUDIES[name](Hashing(), checkpoint=file) == study
     assert ("template_labels" in study.tables) == (name == "labels-and-templates")
 
@@ -99,7 +100,7 @@ def test_a_real_models_stopped_study_ends_with_the_released_samples(tmp_path):
     released = stored_json("distilgpt2.study.json")["tables"]
     for table in ("samples", "tokens", "gradients", "orderings", "labels", "shuffles"):
         found, expected = pd.DataFrame(study.tables[table]), pd.DataFrame(released[table])
-        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-3)
+        pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-3, atol=1e-3)
 
 
 def test_stopped_chains_resume_and_are_judged_as_today(tmp_path):
@@ -128,7 +129,8 @@ def test_a_stored_checkpoint_resumes(file, tmp_path):
     lm, copy = Scripted(), shutil.copy(file, tmp_path)
     resumed = studies.run_study(lm, TASK, **SMALL, checkpoint=copy)
     kept = [row for line in file.read_text().splitlines()[1:] for row in json.loads(line)["rows"]]
-    assert resumed.tables["samples"][: len(kept)] == kept
+    for row, old in zip(resumed.tables["samples"], kept, strict=False):
+        assert {name: row[name] for name in old} == old
     assert len(resumed.tables["samples"]) == 2 * (3 * 4 + 4 * 2)
     assert resumed.loss[0].mean == pytest.approx([0.52, 0.145])
 

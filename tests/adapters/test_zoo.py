@@ -147,7 +147,9 @@ def test_generation_in_one_row_is_that_of_each_context_alone(subject):
         for step, token in enumerate(new):
             logits = logits_of(subject.model, context + new[:step])[-1]
             assert logits[token].item() == subject.close_to(logits.max().item())
-    assert subject.lm._backend.passes.may_try("tree cache", 1)  # the self-check had nothing to catch
+    assert subject.lm._backend.passes.may_try(
+        "tree cache", 1
+    )  # the self-check had nothing to catch
 
 
 def test_a_path_between_prompts_of_one_shape(subject):

@@ -13,6 +13,7 @@ import iclbounds as ib
 from iclbounds import studies
 from iclbounds.cli import main
 from tests.stored_runs import REVIEWS, STUDIES, Hashing
+from tests.support import n_answers
 
 STUDY = ["study", "task.csv", "--n-prompts=2"]
 PROMPTS = ["--anchor", "a -> b", "--test", "c -> d"]
@@ -120,6 +121,7 @@ def test_a_stored_table_cannot_name_a_file_elsewhere(tmp_path):
 def test_a_full_disk_leaves_earlier_files_whole(n_fitting, tmp_path, monkeypatch, capsys):
     kept = ["--checkpoint=c.jsonl", "--csv=tables"]
     assert main([*STUDY, *kept]) == 0
+    n_kept = n_answers(checkpoint := tmp_path / "c.jsonl")
     before, room = contents(tmp_path), iter(range(1 + n_fitting))  # the checkpoint comes first
 
     def filling(_):
@@ -131,7 +133,8 @@ def test_a_full_disk_leaves_earlier_files_whole(n_fitting, tmp_path, monkeypatch
     assert "No space left on device" in capsys.readouterr().err
     with pytest.raises(ib.InputError, match="No space left"):
         studies.write_tables(STUDIES["labels"](Hashing()), "tables")
-    assert contents(tmp_path) == before
+    assert contents(tmp_path) | {checkpoint: None} == before | {checkpoint: None}
+    assert n_answers(checkpoint) == n_kept
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
@@ -141,3 +144,24 @@ def test_output_to_a_full_disk_gives_the_cause():
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
     assert done.stderr == "iclbounds: error: cannot write the output: No space left on device\n"
+
+
+@pytest.mark.parametrize("more", ["--n-prompts=9", "--max-prompts=9"])
+def test_a_study_grows_without_overwrite_and_pays_only_for_what_is_new(more, model):
+    assert main(STUDY) == 0
+    first, n_first = studies.read_study("report.study.json"), len(model.scored)
+    assert main([*STUDY, more]) == 0
+    grown = studies.read_study("report.study.json").loss[0].samples
+    assert len(grown) == 9
+    assert grown[:2].tolist() == first.loss[0].samples.tolist()
+    again = set(map(repr, model.scored[:n_first])) & set(map(repr, model.scored[n_first:]))
+    assert len(again) < n_first  # the probe alone
+
+
+@pytest.mark.parametrize("other", [["--n-prompts=1"], ["--n-prompts=9", "--seed=1"]])
+def test_a_study_that_would_lose_samples_does_not_pass_for_growth(other, tmp_path):
+    assert main(STUDY) == 0
+    before = contents(tmp_path)
+    assert main([*STUDY, *other]) == 2
+    assert contents(tmp_path) == before
+    assert main([*STUDY, *other, "--overwrite"]) == 0

@@ -91,7 +91,12 @@ def test_the_command_resumes_after_a_kill(folder, serial, tmp_path, capsys):
     saved = read_study(tmp_path / "r.study.json")
     assert json.loads(capsys.readouterr().out) == saved.to_dict()
     assert_same(saved, serial)
-    assert {file.name for file in tmp_path.iterdir()} == {"r.html", "r.study.json", "tables"}
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "r.html",
+        "r.study.json",
+        "r.checkpoint.jsonl",
+        "tables",
+    }
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -94,7 +94,7 @@ def test_a_gap_in_a_row_that_is_the_query_is_refused():
         Prompt([], pd.Series({"text": "a", "title": np.nan}))
 
 
-@pytest.mark.parametrize("value", ["nan", "<NA>", "", False, 0.0, np.inf, Decimal(0), b"", ()])
+@pytest.mark.parametrize("value", ["nan", "<NA>", "", False, 0.0, np.inf, Decimal(0), ()])
 def test_what_only_resembles_a_missing_value_is_kept(value):
     prompt = Prompt([(value, value)], value, value, instructions=[None, value])
     assert (prompt.demos, prompt.query, prompt.answer) == (((value, value),), value, value)

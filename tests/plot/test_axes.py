@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 import iclbounds as ib
 from iclbounds import plot, studies
 from iclbounds.adapters import FunctionModel
+from tests.studies.test_settling import TASK, at_size
+from tests.studies.test_trust import Doubler, questions
 
 PATH = ib.PathSamples([0, 0.5, 1], [0, 0.1, 0.5])
 LINES = ib.RegressionModel([1, -1], noise=2, instructions=ib.InstructionDensity([1, -1]))
@@ -18,11 +20,17 @@ def compared():
     return studies.compare_to_predictor(model, tasks, true_task=0, n_demos=[4], n_prompts=3)
 
 
+def two_models():
+    both = {name: studies.run_study(at_size(0.5), TASK, n_demos=[0]) for name in "ab"}
+    return studies.compare_studies(both)
+
+
 CALLS = {
     "plot_anchors": (2, lambda: [ib.audit_anchors([PATH], coverage=0.5)], {}),
     "plot_audit": (2, lambda: [ib.audit(PATH, coverage=0.5)], {}),
     "plot_ball": (1, lambda: [LINES, LINES.sample(5, true_task=0, n_demos=3, rng=0)], BALL),
     "plot_chain": (2, lambda: [ib.audit_chain([PATH], coverage=0.5)], {}),
+    "plot_comparison": (1, lambda: [two_models()], {}),
     "plot_cube": (2, lambda: [ib.audit_cube(lambda u: u.mean(1), dim=2, degree=1, inner=0.5)], {}),
     "plot_curves": (1, lambda: [studies.Curve([0, 4], [[1, 0]] * 9, 0.05)], {}),
     "plot_drift": (
@@ -33,6 +41,7 @@ CALLS = {
     "plot_formats": (6, lambda: [LINES], {"true_task": 0, "n_demos": 4, "n_prompts": 20}),
     "plot_predictor": (9, lambda: [compared()], {}),
     "plot_steps": (1, lambda: [ib.rollout(abs, abs, max, 1.0, n_steps=2)], {}),
+    "plot_trust": (1, lambda: [studies.when_to_trust(Doubler(), questions(range(9)))], {}),
 }
 
 

@@ -15,7 +15,7 @@ pytest.importorskip("torch")
 import torch
 
 from iclbounds.adapters import LanguageModel
-from iclbounds.backends.huggingface import devices
+from iclbounds.backends.huggingface import _generation, devices
 from tests.stored_runs import Hashing
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
 
@@ -30,11 +30,19 @@ def watched(**options):
     return LanguageModel(model, tokenizer(), **options), shapes
 
 
-def test_the_default_study_takes_few_passes_and_gives_the_same_numbers():
+def test_the_default_study_takes_few_passes_and_gives_the_same_numbers(monkeypatch):
     (lm, shapes), (one_by_one, _) = watched(batch_tokens=16384), watched(batch_tokens=1)
+    respelt = []
+
+    def writing_on(passes, contexts, *_):
+        respelt.extend(contexts)
+        return [[0]] * len(contexts)
+
+    monkeypatch.setattr(_generation, "greedy_tokens", writing_on)
     study = studies.run_study(lm, TASK, **WORDINGS, n_gradients=0)
     assert len(shapes) <= 40
     rows = study.tables["samples"]
+    assert len(respelt) < 0.02 * len(rows)  # only answers begun in other tokens need more passes
     n_read = sum(shape[:2].numel() for shape in shapes)
     assert n_read < 5 * len(rows)  # an answer and its stop have up to four tokens
     few = studies.run_study(one_by_one, TASK, **WORDINGS, n_gradients=0, n_prompts=5, n_other=2)

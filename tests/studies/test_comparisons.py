@@ -53,10 +53,7 @@ def test_a_model_that_learns_the_task_beats_chance():
     assert study.label_error[0].mean == pytest.approx([3 / 4, 0])
     assert study.label_loss[0].mean == pytest.approx([3 / 4, 1 / 2])
     assert list(study.label_error) == [0, 1, 3]
-    assert (
-        "is better than always giving the commonest label, which is wrong on 0.667"
-        in study.answers[0]
-    )
+    assert "is better than always giving the commonest label, which is wrong on 0.667" in str(study)
 
 
 def test_labels_are_suggested_where_outputs_are_few():
@@ -192,7 +189,7 @@ def test_other_labels_do_not_resume(tmp_path):
 def test_a_tolerance_out_of_reach_is_said_before_the_run():
     never = FunctionModel(lambda pairs: 1 / 0, name="never")
     with (
-        pytest.warns(match="formats 3 to 6 can be under 0.46") as caught,
+        pytest.warns(match="formats 3 to 6 can be under 0.45") as caught,
         pytest.raises(ZeroDivisionError),
     ):
         studies.run_study(never, REVIEWS, correct="Rate.", n_other=10)

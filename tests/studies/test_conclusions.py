@@ -22,8 +22,8 @@ def test_a_model_that_ignores_its_input_does_not_beat_the_commonest_label():
     model = scripted(lambda _, answer: 0.8 if answer == "no" else 0.2)
     study = studies.run_study(model, task, labels=True, n_demos=[2])
     assert study.label_error[0].bounds[0] < 0.5
-    assert "does not clearly beat" in study.answers[0]
-    assert "is wrong on 0.1 of the 100 distinct rows" in study.answers[0]
+    assert "does not clearly beat" in str(study)
+    assert "is wrong on 0.1 of the 100 distinct rows" in str(study)
 
 
 @pytest.mark.parametrize("twins", [("Yes", "yes"), ("yes", "yes."), ("1", "1.0"), (1, 1.0)])
@@ -101,11 +101,6 @@ def test_a_default_study_gives_no_warning_and_no_odd_count(factor, tmp_path):
         study = studies.run_study(Scripted(factor=factor), TASK, correct=WORDINGS["correct"])
     studies.write_report(study, tmp_path / "r.html")
     assert "about 1 prompt" not in (tmp_path / "r.html").read_text()
-
-
-def test_repeats_do_not_tighten_a_calibration():
-    prompts = [ib.Prompt([], f"q{i}", i) for i in range(4)]
-    assert studies.calibrate(Hashing(), prompts * 20).factor.value == math.inf
 
 
 @pytest.mark.parametrize("cell", [b"go", np.bytes_(b"go"), ("a", b"go"), {"k": bytearray(b"go")}])

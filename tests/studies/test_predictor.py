@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import numpy as np
@@ -116,9 +115,9 @@ def test_an_instruction_moves_with_its_demonstration():
 
     model = ib.TaskModel.arithmetic(noise=0.2)
     studies.compare_to_predictor(Watching(), model, true_task=0, n_demos=[6], n_prompts=1)
-    given, moved = (list(zip(p.demos, p.instructions, strict=False)) for p in seen[-2:])
-    assert given != moved
-    assert sorted(given) == sorted(moved)
+    orders = {tuple(zip(p.demos, p.instructions, strict=False)) for p in seen}
+    assert len(orders) == 4  # formats 5 and 6, as drawn and shuffled
+    assert len({tuple(sorted(order)) for order in orders}) == 2
 
 
 @pytest.mark.parametrize("change", [{"true_task": 7}, {"n_demos": []}, {"n_prompts": 10**8}])
@@ -146,46 +145,6 @@ def test_the_command_builds_rival_tasks_from_files(tmp_path, monkeypatch, capsys
     assert errors == pytest.approx([0.1, 0.9] * 3)
     assert main(["bayes", *small]) == 0
     assert main(["bayes", "past.csv", *small]) == 2
-
-
-class Guesser:
-    """Answers "own" with the query's probability, and gives any other answer half of the rest."""
-
-    metadata = {}  # noqa: RUF012
-
-    def log_prob(self, prompts):
-        return np.log([p.query if p.answer == "own" else (1 - p.query) / 2 for p in prompts])
-
-    def generate(self, prompts, max_tokens):
-        assert all(prompt.answer is None for prompt in prompts)
-        return ["own"] * len(prompts)
-
-
-def questions(rng, count):
-    chances = rng.uniform(0.4, 0.95, count)
-    return [ib.Prompt([], q, "own" if rng.random() < q else "other") for q in chances]
-
-
-def test_calibrated_bounds_cover_nine_in_ten():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(200):
-        calibration, new = studies.calibrate(Guesser(), questions(rng, 19)), questions(rng, 20)
-        losses = 1 - np.exp(Guesser().log_prob(new))
-        covered += list(losses <= calibration.bound(new).value)
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
-    assert "no promise about a given query" in str(calibration)
-
-
-def test_a_model_that_is_always_right_is_covered_exactly_and_too_few_prompts_give_nothing():
-    right = [dataclasses.replace(p, answer="own") for p in questions(np.random.default_rng(0), 99)]
-    bounds = studies.calibrate(Guesser(), right[:9]).bound(right)
-    losses = np.abs(np.expm1(Guesser().log_prob(right)))
-    assert (bounds.value >= losses).all()
-    assert bounds.value == pytest.approx(losses)
-    assert studies.calibrate(Guesser(), right[:8]).bound(ib.Prompt([], 1.0)).vacuous
-    for model, prompts in [(Exact(), right), (Guesser(), [ib.Prompt([], 0.5)])]:
-        with pytest.raises(ib.InputError):
-            studies.calibrate(model, prompts)
 
 
 @pytest.mark.parametrize(

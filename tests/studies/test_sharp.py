@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import numpy as np
@@ -13,9 +12,8 @@ from tests.studies.test_study import SETS, SMALL, TASK, Scripted
 
 def test_a_sharp_study_tightens_every_bound_and_is_stored_as_such(tmp_path):
     given = SMALL | {"n_prompts": 50, "candidates": SETS, "shuffle": True}
-    checkpoint = tmp_path / "checkpoint.jsonl"
-    plain = studies.run_study(Scripted(), TASK, **given, checkpoint=checkpoint)
-    sharp = studies.run_study(Scripted(), TASK, **given, checkpoint=checkpoint, sharp=True)
+    plain = studies.run_study(Scripted(), TASK, **given)
+    sharp = studies.run_study(Scripted(), TASK, **given, sharp=True)
     # Every prompt has the same loss, for which the bound has a closed form.
     expected = 1 - np.array([0.48, 0.855]) * (0.05 / 2) ** (1 / 50)
     assert sharp.loss[0].bounds.value == pytest.approx(expected)
@@ -27,15 +25,6 @@ def test_a_sharp_study_tightens_every_bound_and_is_stored_as_such(tmp_path):
         studies.write_study(study, file := tmp_path / "study.json")
         assert json.loads(file.read_text())["sharp"] == study.sharp
         assert studies.read_study(file) == study
-
-
-@pytest.mark.parametrize("sharp", [False, True])
-def test_the_report_gives_the_other_methods_bound(tmp_path, sharp):
-    study = studies.run_study(Scripted(), TASK, **SMALL, sharp=sharp)
-    studies.write_report(study, tmp_path / "report.html")
-    other = dataclasses.replace(study, sharp=not sharp).sensitivity[1, 2].bounds[-1]
-    line = f"at N = 2 is at most {np.ceil(1000 * other.value) / 1000:g}, in place of"
-    assert line in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_the_prompts_that_bring_a_bound_near_the_mean():

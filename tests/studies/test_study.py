@@ -70,7 +70,8 @@ def test_the_curves_their_bounds_and_the_least_n():
         assert sum(bound.failure_probability for bound in curve.bounds) == pytest.approx(0.05)
     assert [curve.under_from(0.1) for curve in study.sensitivity.values()] == [4, None, None]
     assert study.sensitivity[1, 2].fit.rate.value == pytest.approx(np.log(2), rel=1e-3)
-    assert "formats 1 and 2), on the answer's probability stays under 0.1 from N = 4" in str(study)
+    (effect,) = (answer for answer in study.answers if "(formats 1 and 2)" in answer)
+    assert "is under 0.1 at N = 4" in effect
     assert "more prompts than 10" in str(study)
     looser = dataclasses.replace(study, tolerance=0.5)
     assert "from N = 0 on" in str(looser)

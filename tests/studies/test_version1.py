@@ -33,6 +33,8 @@ def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path):
     found = [
         row for name in resumed.measurements.keys() - {"paths"} for row in resumed.tables[name]
     ]
+    columns = {name for row in rows for name in row}
+    found = [{name: row[name] for name in row if name in columns} for row in found]
     assert sorted(map(json.dumps, found)) == sorted(map(json.dumps, rows))
     assert len(lm.scored) <= 8  # its probe
     assert resumed == studies.run_study(
@@ -74,7 +76,8 @@ def test_a_real_models_released_checkpoint_resumes(name, model, options, tmp_pat
     file = released(name, tmp_path)
     kept = [row for line in file.read_text().splitlines()[1:] for row in json.loads(line)["rows"]]
     study = studies.run_study(model, VERBS, **FOUR, model_options=options, checkpoint=file)
-    assert study.tables["samples"][: len(kept)] == [pytest.approx(row, abs=1e-4) for row in kept]
+    for row, old in zip(study.tables["samples"], kept, strict=False):
+        assert {name: row[name] for name in old} == pytest.approx(old, abs=1e-4)
     assert len(study.tables["samples"]) == 8 > len(kept)
 
 

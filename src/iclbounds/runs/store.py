@@ -116,7 +116,7 @@ class Store:
         if self.settings is None:
             return
         before = dict.fromkeys(settings) | self.settings
-        now = dict(settings) | dict.fromkeys(self.settings.keys() - settings.keys())
+        now = dict(settings) | {key: None for key in self.settings if key not in settings}
         if before["kind"] == now["kind"] and before.get("rng") != now.get("rng"):
             was, given = (each.get("seed") for each in (before, now))
             change: str | None = (

@@ -25,9 +25,9 @@ _Pair = tuple[str, str]
 #: The settings that decide a study's prompts, and how a message calls each.
 _DECIDING = {
     "rng": "seeds",
+    "queries_digest": "queries",
     "n_rows": "tasks",
     "task_digest": "tasks",
-    "queries_digest": "queries",
     "correct": "correct instructions",
     "each_once": "settings of each_once",
 }

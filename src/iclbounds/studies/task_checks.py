@@ -154,7 +154,9 @@ def checked_n_prompts(
         raise InputError("sharp needs a number of prompts fixed beforehand, and not max_prompts")
     if n_prompts is None:
         return min(USUAL_COUNTS["n_prompts"], max_prompts)
-    return checks.count("n_prompts", n_prompts, 1, max_prompts)
+    if (first := checks.count("n_prompts", n_prompts, 1)) > max_prompts:
+        raise InputError(f"max_prompts must be at least n_prompts, {first}; got {max_prompts}")
+    return first
 
 
 def refuse_oversize(plan: Plan) -> None:

@@ -95,8 +95,9 @@ class AnswerEnd:
             return True
         if written.has_ended:
             return written.text == self._answer
-        so_far = written.text.rstrip("\ufffd")  # part of a character
-        return None if (self._answer + self._closing).startswith(so_far) else False
+        whole, so_far = self._answer + self._closing, written.text.rstrip("\ufffd")
+        has_stray_bytes = so_far != written.text and whole[len(so_far) :].isascii()
+        return None if whole.startswith(so_far) and not has_stray_bytes else False
 
     @property
     def most_tokens(self) -> int:
