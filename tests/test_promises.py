@@ -139,3 +139,25 @@ def test_the_citation_and_the_changelog_have_this_version():
     root = STORED.parents[1]
     assert f"\nversion: {ib.__version__}\n" in (root / "CITATION.cff").read_text()
     assert f"\n## {ib.__version__}\n" in (root / "CHANGELOG.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("*/*.stored.json")), ids=lambda file: file.name)
+def test_each_kind_of_result_opens_whole(file):
+    stored = json.loads(file.read_text())
+    del stored["format_version"]
+    again = studies.read_study(file).to_dict()
+    assert {key: again[key] for key in stored} == stored
+
+
+def test_a_checkpoint_of_version_3_keeps_its_draws_and_answers(tmp_path):
+    model, file = Hashing(), shutil.copy(STORED / "version-3/labels.checkpoint.jsonl", tmp_path)
+    study = STUDIES["labels"](model, checkpoint=file)
+    stored = studies.read_study(STORED / "version-3/labels.study.json")
+    assert study.loss[0].samples.tolist() == stored.loss[0].samples.tolist()
+    assert len(model.scored) < len(stored.tables["labels"]) / 2
+
+
+def test_stored_tables_are_known_by_their_hashes(tmp_path):
+    folder = shutil.copytree(STORED / "version-3/tables", tmp_path / "tables")
+    studies.write_tables(STUDIES["labels"](Hashing()), folder)
+    assert not (folder / "differences.csv").exists()

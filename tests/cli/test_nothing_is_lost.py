@@ -165,3 +165,12 @@ def test_a_study_that_would_lose_samples_does_not_pass_for_growth(other, tmp_pat
     assert main([*STUDY, *other]) == 2
     assert contents(tmp_path) == before
     assert main([*STUDY, *other, "--overwrite"]) == 0
+
+
+def test_lack_of_memory_gives_the_cause(model, monkeypatch, capsys):
+    def failing(prompts):
+        raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+
+    monkeypatch.setattr(model, "log_prob", failing)
+    assert main(STUDY) == 2
+    assert "error: out of memory. CUDA error" in capsys.readouterr().err

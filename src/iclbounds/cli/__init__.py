@@ -21,6 +21,7 @@ from iclbounds.cli import (
 )
 from iclbounds.cli._common import notify
 from iclbounds.core.errors import InputError, MissingExtraError
+from iclbounds.core.memory import is_out_of_memory
 from iclbounds.core.version import __version__
 
 __all__ = ["main"]
@@ -77,6 +78,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         notify("iclbounds: interrupted")
         return 130
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        notify(f"iclbounds: error: out of memory. {error}")
+        return 2
     except BrokenPipeError:  # as under `| head`
         _drop_output()
         return 141

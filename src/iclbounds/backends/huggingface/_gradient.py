@@ -13,10 +13,10 @@ from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.backends.huggingface._embeddings import Edit
 from iclbounds.backends.huggingface._network import Network, token_log_probs
 from iclbounds.backends.huggingface._rows import Row, prompt_row
-from iclbounds.backends.huggingface.devices import is_out_of_memory
 from iclbounds.backends.results import InstructionGradient
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.memory import is_out_of_memory
 from iclbounds.text.tokens import Encoded
 
 # A backward pass keeps every layer's activations.

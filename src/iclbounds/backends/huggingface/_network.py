@@ -18,11 +18,11 @@ from iclbounds.backends.huggingface._rows import Batch, Row
 from iclbounds.backends.huggingface.devices import (
     BatchSize,
     input_device,
-    is_out_of_memory,
     refuse_after_fork,
 )
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
+from iclbounds.core.memory import is_out_of_memory
 
 _READS_A_SOFTMAX = 128
 

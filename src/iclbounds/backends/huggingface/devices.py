@@ -10,21 +10,13 @@ import torch
 from filelock import BaseFileLock, FileLock, Timeout
 
 from iclbounds.core.errors import InputError
+from iclbounds.core.memory import is_out_of_memory
 
 _Result = TypeVar("_Result")
 
 _BATCH_TOKENS = {"cuda": 16384, "mps": 4096}
 _BATCH_TOKENS_ELSEWHERE = 2048
 _CALLS_BEFORE_GROWING = 8
-# Only torch's own allocator for GPUs has an error class for it.
-_LACK_OF_MEMORY = (
-    "out of memory",  # CUDA's runtime, and MPS
-    "_ALLOC_FAILED",  # cuBLAS, cuDNN 8 and their kin
-    "_ALLOCATION_FAILED",  # cuDNN 9
-    "Invalid buffer size",  # MPS, for one tensor that is too large
-    "DefaultCPUAllocator",
-    "std::bad_alloc",
-)
 _STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")
 
 
@@ -120,13 +112,6 @@ def free_memory() -> None:
     """Hand the memory that torch holds and no longer uses back to the GPU."""
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Return whether the GPU or the host ran out of memory, which says nothing of the model."""
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    return any(words in str(error) for words in _LACK_OF_MEMORY)
 
 
 class BatchSize:

@@ -13,9 +13,10 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from iclbounds.backends.huggingface._architecture import check_transformers, refuse_encoder
-from iclbounds.backends.huggingface.devices import choose_device, is_out_of_memory, refuse_unusable
+from iclbounds.backends.huggingface.devices import choose_device, refuse_unusable
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
+from iclbounds.core.memory import is_out_of_memory
 from iclbounds.text.tokenizer_files import load_tokenizer
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
