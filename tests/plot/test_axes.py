@@ -30,7 +30,7 @@ CALLS = {
     "plot_audit": (2, lambda: [ib.audit(PATH, coverage=0.5)], {}),
     "plot_ball": (1, lambda: [LINES, LINES.sample(5, true_task=0, n_demos=3, rng=0)], BALL),
     "plot_chain": (2, lambda: [ib.audit_chain([PATH], coverage=0.5)], {}),
-    "plot_comparison": (1, lambda: [two_models()], {}),
+    "plot_comparison": (2, lambda: [two_models()], {}),
     "plot_cube": (2, lambda: [ib.audit_cube(lambda u: u.mean(1), dim=2, degree=1, inner=0.5)], {}),
     "plot_curves": (1, lambda: [studies.Curve([0, 4], [[1, 0]] * 9, 0.05)], {}),
     "plot_drift": (

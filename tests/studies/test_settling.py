@@ -41,6 +41,13 @@ def test_each_size_is_over_under_or_not_yet_told():
     assert "--max-prompts" in study.answers[0]
 
 
+def test_a_small_effect_on_a_failing_model_is_called_that():
+    model = Losing(lambda p: 0.9 * (p.instruction != "a" or not p.demos))
+    study = studies.run_study(model, TASK, correct="a", incorrect="b", n_demos=[0, 1], n_other=0)
+    assert study.sensitivity[1, 2].verdicts(0.1) == ["under", "over"]
+    assert "But at N = 0 the model mostly fails" in str(study)
+
+
 def test_each_side_has_the_whole_delta():
     curve = studies.Curve([0, 1], [[1, 0]] * 200, delta=0.1)
     assert curve.bounds.value[1] == pytest.approx(0.02023623446782705)

@@ -94,8 +94,11 @@ class Trust(Result):
         count, risk, delta = self._limits
         if self.threshold < math.inf:
             n_wrong = sum(row["wrong"] for row in accepted)
+            which = "every answer"
+            if self.threshold:
+                which = f"an answer whose probability is at least {rounded_up(self.threshold)}"
             return (
-                f"Accept an answer whose probability is at least {rounded_up(self.threshold)}. "
+                f"Accept {which}. "
                 f"With {confidence(delta)} confidence, at most {100 * risk:g}% of those are wrong. "
                 f"Of {counted(count, 'labelled prompt')} that accepts {len(accepted)}, with "
                 f"{n_wrong} wrong."

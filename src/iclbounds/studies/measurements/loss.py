@@ -185,11 +185,9 @@ def _on_instructions(study: Measured) -> Iterator[str]:
             f"The effect of a wrong instruction, {_PLACEMENTS[a, b]} (formats {a} and {b}), on the "
             f"answer's probability {standing(curve, study.tolerance)}"
         )
-        start = curve.under_from(study.tolerance)
+        sizes = zip(curve.n_demos, curve.verdicts(study.tolerance), study.loss[a].mean, strict=True)
         failing = [
-            str(n)
-            for n, loss in zip(curve.n_demos, study.loss[a].mean, strict=True)
-            if start is not None and n >= start and loss > _FAILING_LOSS
+            str(n) for n, verdict, loss in sizes if verdict == "under" and loss > _FAILING_LOSS
         ]
         if failing:
             sentence += (

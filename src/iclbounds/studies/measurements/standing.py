@@ -31,8 +31,8 @@ def next_step(study: Measured, curve: Curve) -> str:
         if (enough := curve.under_from(study.tolerance)) is not None:
             return f"That is settled: {enough} demonstrations suffice, as do the larger N measured."
         return (
-            f"That is settled: {most} demonstrations do not suffice. Next, try more of them "
-            "(--n-demos), or another template or model."
+            f"That is settled: {most} demonstrations do not bring it under {study.tolerance:g}. "
+            "Next, try more of them (--n-demos), or another template or model."
         )
     if study.settings.get("each_once"):
         return "Each query was asked once, so only more queries can settle the rest."
