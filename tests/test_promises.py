@@ -142,10 +142,11 @@ def test_the_citation_and_the_changelog_have_this_version():
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("*/*.stored.json")), ids=lambda file: file.name)
-def test_each_kind_of_result_opens_whole(file):
+def test_each_kind_of_result_opens_whole(file, tmp_path):
     stored = json.loads(file.read_text())
     del stored["format_version"]
-    again = studies.read_study(file).to_dict()
+    studies.write_study(studies.read_study(file), tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
     assert {key: again[key] for key in stored} == stored
 
 
@@ -154,7 +155,8 @@ def test_a_checkpoint_of_version_3_keeps_its_draws_and_answers(tmp_path):
     study = STUDIES["labels"](model, checkpoint=file)
     stored = studies.read_study(STORED / "version-3/labels.study.json")
     assert study.loss[0].samples.tolist() == stored.loss[0].samples.tolist()
-    assert len(model.scored) < len(stored.tables["labels"]) / 2
+    STUDIES["labels"](fresh := Hashing())
+    assert len(model.scored) < len(fresh.scored) / 3  # its probe
 
 
 def test_stored_tables_are_known_by_their_hashes(tmp_path):

@@ -113,7 +113,7 @@ def test_a_study(request):
 
 def test_the_fingerprint_does_not_depend_on_the_split(gpus):
     models = tiny_model("llama"), spread(tiny_model("llama"), *gpus)
-    whole, split = (LanguageModel(each, tokenizer()).inspector.fingerprint() for each in models)
+    whole, split = (LanguageModel(each, tokenizer())._backend.fingerprint() for each in models)
     assert split == whole
 
 

@@ -17,7 +17,7 @@ def test_a_round_trip_keeps_every_bit(tmp_path):
     ib.write_path(samples, tmp_path / "p.json")
     assert ib.read_path(tmp_path / "p.json") == samples
     stored = json.loads((tmp_path / "p.json").read_text(), parse_constant=pytest.fail)
-    assert (stored["format"], stored["format_version"]) == ("iclbounds.path", 1)
+    assert (stored["format"], stored["format_version"]) == ("iclbounds.path", 2)
     assert stored.keys() == {"format", "format_version", "metadata", "t", "loss"}
 
 
@@ -123,7 +123,7 @@ STORED = (
         ('{"t": [0, 1], "t": [0, 1]}', "twice"),
         (STORED[:-9], "line 1 is not valid JSON"),
         (STORED.replace('n": 1', 'n": 3'), "version 3.*upgrade"),
-        (STORED.replace('n": 1', 'n": 2'), "lacks 'q0' and 'q1'"),
+        (STORED.replace('n": 1', 'n": 2, "q0": [0, 1]'), "q1"),
         (STORED.replace('n": 1', 'n": 2, "q0": [0, 1], "q1": [0]'), "2 of t.*1 of q1"),
         (STORED.replace('n": 1', 'n": 2, "q0": [0, 2], "q1": [0, 1]'), r"q0 must be in \[0, 1\]"),
         (STORED.replace(".path", ".study"), "'iclbounds.study'"),

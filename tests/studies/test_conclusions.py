@@ -23,6 +23,7 @@ def test_a_model_that_ignores_its_input_does_not_beat_the_commonest_label():
     study = studies.run_study(model, task, labels=True, n_demos=[2])
     assert study.label_error[0].bounds[0] < 0.5
     assert "does not clearly beat" in str(study)
+    assert "at N = 2 and" not in str(study)
     assert "is wrong on 0.1 of the 100 distinct rows" in str(study)
 
 

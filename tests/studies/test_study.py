@@ -74,7 +74,7 @@ def test_the_curves_their_bounds_and_the_least_n():
     assert "is under 0.1 at N = 4" in effect
     assert "more prompts than 10" in str(study)
     looser = dataclasses.replace(study, tolerance=0.5)
-    assert "from N = 0 on" in str(looser)
+    assert "is under 0.5 at N = 0, 1, 2, 4, 8 and 16" in str(looser)
     assert "at N = 0 the model mostly fails" in str(looser)
     gradients = pd.DataFrame(study.tables["mean_gradients"])
     assert (gradients.token_norm == 3 + gradients.n_demos).all()

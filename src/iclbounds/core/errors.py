@@ -22,6 +22,10 @@ class NoConvergenceError(InputError):
     """No number of demonstrations suffices. The message names the rival task."""
 
 
+class UnsupportedError(InputError):
+    """A model is asked for something that its kind cannot give."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 

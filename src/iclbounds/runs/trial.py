@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from iclbounds.backends.base import Backend
 from iclbounds.backends.operations import lacking
 from iclbounds.backends.requests import Request
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, UnsupportedError
 from iclbounds.core.prompt import Prompt
 from iclbounds.runs import probe
 from iclbounds.runs.batches import Group, plan_batches
@@ -114,7 +114,7 @@ class Trial:
         """Return the batches, and the tokens' hashes, of requests that come after the start."""
         for request in requests:
             if reason := lacking(held.backend.operations, request):
-                raise InputError(reason)
+                raise UnsupportedError(reason)
         tokens = self._tokenise(held, {"": requests})
         batches = plan_batches(requests, tokens, held.backend.tokens_a_pass)
         return _keys(batches), {key: _hash(each) for key, each in tokens.items()}

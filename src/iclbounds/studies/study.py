@@ -42,7 +42,7 @@ class Study(Result):
     >>> from iclbounds.studies import run_study
     >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
     >>> list(run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2).tables["loss"][0])
-    ['format', 'n_demos', 'n_prompts', 'mean', 'bound']
+    ['format', 'n_demos', 'n_prompts', 'mean', 'low', 'bound', 'verdict']
     """
 
     _KIND = "study"

@@ -218,7 +218,8 @@ def stepwise_guarantee(
     >>> import iclbounds as ib
     >>> from iclbounds.adapters import LanguageModel
     >>> from iclbounds.studies import stepwise_guarantee
-    >>> prompts = [ib.Prompt([("1+2+3", ("3+3", 6))], "2+2+1", ("4+1", 5))]
+    >>> demos = [("1+2+3", ("3+3", 6)), ("4+1+2", ("5+2", 7)), ("3+5+1", ("8+1", 9))]
+    >>> prompts = [ib.Prompt(demos, "2+2+1", ("4+1", 5))]
     >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
     >>> list(stepwise_guarantee(lm, [prompts, prompts]).terms)
     ['step 0', 'step 1']
@@ -318,7 +319,7 @@ def compare_chains(
     >>> direct = [ib.Prompt([("1+2+3", 6)], "2+2+1", 5)]
     >>> chain = [ib.Prompt([("1+2+3", ("3+3", 6))], "2+2+1", ("4+1", 5))]
     >>> lm = LanguageModel.load("HuggingFaceTB/SmolLM2-135M")
-    >>> compare_chains(lm, {"left first": chain}, direct=direct).verdicts
+    >>> compare_chains(lm, {"left first": chain}, direct=direct, max_tokens=16).verdicts
     {'left first': 'cannot tell'}
     """
     checks.instance("decompositions", decompositions, Mapping)

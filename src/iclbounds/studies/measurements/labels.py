@@ -39,9 +39,8 @@ class Labels(RowARequest):
         loss = result.label_loss[main_format(result)]
         sentences = {
             "error": _error_sentence(result),
-            "loss": f"The loss among the labels goes from {loss.mean[0]:.3g} to "
-            f"{loss.mean[-1]:.3g}. Unlike the plain loss, it does not fall when the model learns "
-            "only the format.",
+            "loss": f"The loss among the labels is {_at_both_ends(loss)}. Unlike the plain loss, "
+            "it does not fall when the model learns only the format.",
         }
         for column, curves in (("error", result.label_error), ("loss", result.label_loss)):
             name = f"{column} among the labels"
@@ -55,15 +54,19 @@ class Labels(RowARequest):
             )
 
 
+def _at_both_ends(curve: Curve) -> str:
+    ends = {curve.n_demos[i]: curve.mean[i] for i in (0, -1)}
+    return " and ".join(f"{mean:.3g} at N = {n}" for n, mean in ends.items())
+
+
 def _error_sentence(study: Measured) -> str:
     format = main_format(study)
     error = study.label_error[format]
     condition = "under a correct instruction" if format else "with no instruction"
-    top, n = float(error.bounds[-1]), error.n_demos
+    top = float(error.bounds[-1])
     sentence = (
         f"Among the {len(study.settings['labels'])} labels, the error {condition} is "
-        f"{error.mean[0]:.3g} at N = {n[0]} and {error.mean[-1]:.3g} at N = {n[-1]}, where it "
-        f"is at most {rounded_up(top)}."
+        f"{_at_both_ends(error)}, where it is at most {rounded_up(top)}."
     )
     if (baseline := _baseline(study)) is None:
         return sentence

@@ -194,6 +194,8 @@ def _on_instructions(study: Measured) -> Iterator[str]:
                 f" But at N = {', '.join(failing)} the model mostly fails even under the correct "
                 "instruction, so a small effect there says little."
             )
+        if a > 2 and "cannot tell" in curve.verdicts(study.tolerance):
+            sentence += f" Telling it takes more prompts than {len(curve.samples)} (--n-other)."
         yield sentence
     if not study.sensitivity:
         yield "Sensitivity was not measured: it needs a correct and an incorrect instruction."

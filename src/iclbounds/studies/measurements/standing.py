@@ -29,7 +29,9 @@ def next_step(study: Measured, curve: Curve) -> str:
     verdicts, most = curve.verdicts(study.tolerance), curve.n_demos[-1]
     if "cannot tell" not in verdicts:
         if (enough := curve.under_from(study.tolerance)) is not None:
-            return f"That is settled: {enough} demonstrations suffice, as do the larger N measured."
+            return (
+                f"That is settled: N = {enough} suffices, as does each larger N that was measured."
+            )
         return (
             f"That is settled: {most} demonstrations do not bring it under {study.tolerance:g}. "
             "Next, try more of them (--n-demos), or another template or model."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from iclbounds.backends.base import SURELY_GREEDY
 from iclbounds.backends.requests import Request
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import UnsupportedError
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Answers, Measurement
 from iclbounds.studies.measurements.common import (
@@ -33,7 +33,7 @@ class WrittenAnswers(Measurement):
             return
         for index in [i for i, value in enumerate(log_probs) if value <= SURELY_GREEDY][:_PROMPTS]:
             text = None
-            with contextlib.suppress(InputError):  # a model that cannot write still has its scores
+            with contextlib.suppress(UnsupportedError):  # a model that cannot write has its scores
                 text = answers[Request("generate", prompts[index], {"max_tokens": _TOKENS})]["text"]
             columns = query_columns(index, prompts[index]) | {"n_demos": draws.n_demos[-1]}
             yield columns | {"log_prob": log_probs[index], "written": text}

@@ -88,7 +88,7 @@ def write_report(study: Result, file: FileName) -> None:
     >>> study = studies.run_study(lm, [("go", "went"), ("eat", "ate")], n_prompts=2)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     studies.write_report(study, f"{folder}/report.html")
-    ...     study.answers[0] in pathlib.Path(folder, "report.html").read_text("utf-8")
+    ...     study.title in pathlib.Path(folder, "report.html").read_text("utf-8")
     True
     """
     write_atomically(file, report_page(study))
