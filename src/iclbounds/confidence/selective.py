@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.confidence.round_counts import ROUND_COUNTS
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label, labels_of
 
 _CUTS, _STARTS, _OWN_CUTS = 50, 5, 20
-_ROUND_COUNTS = sorted({digits * 10**power for digits in range(1, 101) for power in range(5)})
 
 
 class Cuts(NamedTuple):
@@ -72,8 +72,8 @@ def labelled_needed(cuts: Cuts, n_labelled: int, risk: float, delta: float) -> i
         scaled = cuts._replace(accepted=accepted, wrong=wrong)
         return count > n_labelled and loosest_passing(scaled, count, risk, delta) is not None
 
-    place = bisect.bisect_left(_ROUND_COUNTS, True, key=passes)
-    return _ROUND_COUNTS[place] if place < len(_ROUND_COUNTS) else None
+    place = bisect.bisect_left(ROUND_COUNTS, True, key=passes)
+    return ROUND_COUNTS[place] if place < len(ROUND_COUNTS) else None
 
 
 def _scores(name: str, values: ArrayLike) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.confidence.equal_samples import bound_if_all_equal
+from iclbounds.confidence.round_counts import ROUND_COUNTS
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
@@ -19,8 +20,6 @@ from iclbounds.core.labels import by_label
 from iclbounds.core.printing import confidence, counted, rounded_down, rounded_up
 from iclbounds.core.table import format_table
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
-
-_ROUND_COUNTS = sorted({digits * 10**power for digits in range(1, 101) for power in range(5)})
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -158,7 +157,7 @@ class Curve:
         # A large count is slow to try, so the search goes up by powers of ten.
         for most in (10**power for power in range(2, 7)):
             if is_within(most):
-                counts = [count for count in _ROUND_COUNTS if count <= most]
+                counts = [count for count in ROUND_COUNTS if count <= most]
                 return counts[bisect.bisect_left(counts, True, key=is_within)]
         return None
 
