@@ -1,4 +1,4 @@
-"""A mixture of four noisy tasks, and prompts from it for pretraining."""
+"""The mixtures of tasks that the small transformers are trained on."""
 
 import numpy as np
 
@@ -20,13 +20,11 @@ def four_tasks(noise: float) -> ib.TaskModel:
     )
 
 
-def pretraining_prompt(model: ib.TaskModel, n_demos: int, rng: np.random.Generator) -> ib.Prompt:
-    """Draw a task, then instructions from p(i | t): one, one repeated, or one a demonstration."""
-    task = int(rng.choice(len(model.prior), p=model.prior))
-    return model.sample(
-        int(rng.choice([1, 3, 5])),
-        true_task=task,
-        n_demos=n_demos,
-        instruction_probs=np.asarray(model.instructions)[task],
-        rng=rng,
+def eight_tasks() -> ib.TaskModel:
+    """Return 8 random tables of 8 inputs and 4 outputs. A task's own instruction has odds 7 : 3."""
+    outputs = np.random.default_rng(0).dirichlet(np.full(4, 0.5), (8, 8))
+    instructions = np.where(np.eye(8), 0.7, 0.3 / 7)
+    uniform = np.full((8, 8), 1 / 8)
+    return ib.TaskModel(
+        prior=uniform[0], inputs=uniform, outputs=outputs, instructions=instructions
     )

@@ -14,10 +14,15 @@ from iclbounds.bayes.demos.guarantees import (
     demos_needed,
     finite_sample_bound,
 )
+from iclbounds.bayes.markov import MarkovModel
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.network.audit import audit_network
+from iclbounds.bayes.network.result import NetworkAudit
+from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.posterior import Posterior
 from iclbounds.bayes.regression import RegressionModel, RegressionPosterior
+from iclbounds.bayes.ridge import RidgeModel
 from iclbounds.bayes.simulation.trajectories import Simulation
 from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.theorems.constants import Constants
@@ -29,6 +34,12 @@ from iclbounds.bayes.theorems.convergence import (
     sensitivity_bound,
 )
 from iclbounds.bayes.theorems.cube import CubeAudit, audit_cube
+from iclbounds.bayes.theorems.means import (
+    mean_error_bound,
+    pinsker_bound,
+    regret_bound,
+    tight_sensitivity_bound,
+)
 from iclbounds.bayes.theorems.mixed import (
     instruction_ball_bound,
     mixed_instruction_bound,
@@ -49,6 +60,7 @@ from iclbounds.core.version import __version__
 from iclbounds.cot.recursion import cot_bound, cot_drift
 from iclbounds.cot.rollout import Rollout, rollout
 from iclbounds.cot.sampled_chain import ChainAudit, audit_chain, chain_bound
+from iclbounds.files.network_audits import read_network_audit, write_network_audit
 from iclbounds.files.path_files import read_path, write_path
 from iclbounds.files.tasks import read_chains, read_task
 from iclbounds.paths.anchors import AnchorAudit, audit_anchors
@@ -71,17 +83,21 @@ __all__ = [
     "Estimate",
     "InputError",
     "InstructionDensity",
+    "MarkovModel",
     "MissingExtraError",
     "MonteCarloResult",
+    "NetworkAudit",
     "NoConvergenceError",
     "PathSamples",
     "Posterior",
     "Prompt",
+    "PromptBatch",
     "PromptFormat",
     "Proof",
     "ProofStep",
     "RegressionModel",
     "RegressionPosterior",
+    "RidgeModel",
     "Rollout",
     "Simulation",
     "TaskModel",
@@ -90,6 +106,7 @@ __all__ = [
     "audit_anchors",
     "audit_chain",
     "audit_cube",
+    "audit_network",
     "bernstein_error",
     "bernstein_monte_carlo",
     "burn_in",
@@ -110,6 +127,7 @@ __all__ = [
     "markov_factor",
     "max_padding",
     "mean_bound",
+    "mean_error_bound",
     "mean_interval",
     "mixed_instruction_bound",
     "mixed_instruction_gradient_bound",
@@ -117,18 +135,23 @@ __all__ = [
     "mixed_instruction_odds_bound",
     "odds_bound",
     "padding_bound",
+    "pinsker_bound",
     "posterior_bound",
     "prediction_bound",
     "quantile_bound",
     "read_chains",
+    "read_network_audit",
     "read_path",
     "read_task",
+    "regret_bound",
     "remez_factor",
     "rollout",
     "sample_path",
     "selective_threshold",
     "sensitivity_bound",
+    "tight_sensitivity_bound",
     "tightest",
     "to_latex",
+    "write_network_audit",
     "write_path",
 ]

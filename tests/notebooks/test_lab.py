@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import iclbounds as ib
-from notebooks.lab import addition, intervals, mixture, pools
+from notebooks.lab import addition, intervals, pools
 
 pytest.importorskip("torch")
 
@@ -58,16 +58,6 @@ def test_the_pools_are_disjoint_and_get_the_same_queries(task):
     first, second = (pools.prompts(task, pool, 8, 20, 0) for pool in ("ambiguous", "identifying"))
     assert [p.query for p in first] == [p.query for p in second]
     assert all(len(set(p.demos) & set(pools.PAIRS[task]["ambiguous"])) == 8 for p in first)
-
-
-def test_the_exact_predictor_is_calibrated_on_the_pretraining_prompts():
-    model, rng = mixture.four_tasks(0.3), np.random.default_rng(0)
-    prompts = [mixture.pretraining_prompt(model, 2, rng) for _ in range(1500)]
-    posteriors = [model.posterior(prompt) for prompt in prompts]
-    achieved = np.mean([p.probability(z.answer) for p, z in zip(posteriors, prompts, strict=True)])
-    assert achieved == pytest.approx(
-        np.mean([p.predictive @ p.predictive for p in posteriors]), abs=0.02
-    )
 
 
 def test_intervals():

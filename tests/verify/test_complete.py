@@ -14,6 +14,8 @@ from tests.verify.test_forms import CASES
 
 #: These are the roots of equations or order statistics, so no expression gives them.
 NO_CLOSED_FORM = {ib.mean_bound, ib.quantile_bound, ib.conformal_bound, ib.finite_sample_bound}
+#: These take a model.
+NO_CLOSED_FORM |= {ib.regret_bound, ib.mean_error_bound}
 USED_IN_CLAIMS = {
     node.id
     for file in Path(catalogue.__file__).parent.glob("_*.py")

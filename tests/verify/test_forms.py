@@ -71,6 +71,8 @@ CASES = [
     (ib.prediction_bound, {"wrong_mass": AMOUNT, "true_probability": SHARE}),
     (ib.gradient_bound, {"wrong_mass": AMOUNT, "score_norm": AMOUNT, "sharp": FLAG}),
     (ib.sensitivity_bound, {"wrong_mass": AMOUNT, "model_error": AMOUNT, "sharp": FLAG}),
+    (ib.tight_sensitivity_bound, {"predictor_sensitivity": AMOUNT, "model_error": AMOUNT}),
+    (ib.pinsker_bound, {"excess_loss": AMOUNT}),
     (
         ib.instruction_ball_bound,
         {

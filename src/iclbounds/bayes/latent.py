@@ -1,17 +1,20 @@
 """What every model of latent tasks offers: the six formats, their constants and simulation."""
 
 import abc
+import functools
 import reprlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from iclbounds.bayes.law import PretrainingLaw
 from iclbounds.bayes.predictor import formats
+from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.posterior import Posterior, shown_instructions
-from iclbounds.bayes.simulation.draws import PairSource
-from iclbounds.bayes.simulation.trajectories import Simulation, simulate
+from iclbounds.bayes.simulation.batches import InstructionDraws
+from iclbounds.bayes.simulation.trajectories import Simulation
 from iclbounds.bayes.tasks.family import Family, Mixture
 from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.labelled import headings
@@ -19,7 +22,7 @@ from iclbounds.bayes.tasks.symbols import Symbols, distribution
 from iclbounds.bayes.theorems.ball import largest_on_ball
 from iclbounds.bayes.theorems.constants import Constants, constants_of
 from iclbounds.core import checks
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.prompt import Prompt
@@ -28,8 +31,8 @@ from iclbounds.core.threads import worker_count
 _MOST_DEMOS = 10**7
 
 
-class LatentTaskModel(abc.ABC):
-    """The methods that `TaskModel` and `RegressionModel` share."""
+class LatentTaskModel(PretrainingLaw):
+    """The methods that the models with finitely many tasks share."""
 
     _family: Family
 
@@ -59,8 +62,23 @@ class LatentTaskModel(abc.ABC):
         """Return the exact posterior and predictive (Eqs. 26 and 88)."""
 
     @abc.abstractmethod
-    def _pair_source(self, truth: int, mixture: Mixture) -> PairSource:
-        """Return what draws the pairs of a simulation."""
+    def _simulate(
+        self, truth: int, kind: PromptFormat, mixture: Mixture, **options: Any
+    ) -> Simulation:
+        """Run `simulate` on checked arguments."""
+
+    @abc.abstractmethod
+    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Any, Any]:
+        """Return the inputs and outputs of a batch."""
+
+    @property
+    @abc.abstractmethod
+    def _values_a_pair(self) -> int:
+        """How many numbers an input and its output are."""
+
+    @property
+    def _pair_labels(self) -> dict[str, tuple[Any, ...]]:
+        return {}
 
     def gradient(self, prompt: Prompt, *, count_repeats: bool = False) -> Floats:
         """Return the gradient of p(answer | z) in the prompt's vector instructions (Eqs. 122, 124).
@@ -131,7 +149,8 @@ class LatentTaskModel(abc.ABC):
     def format_of(self, prompt: Prompt, *, true_task: Any) -> PromptFormat:
         """Return the prompt's format by Eq. 18, under which a tie is incorrect.
 
-        Varying instructions are format 5 if all are correct, and otherwise format 6.
+        With no instruction it is 0. Varying instructions are format 5 if all are correct, and
+        otherwise format 6.
         """
         return formats.format_of(*self._with(true_task), prompt)
 
@@ -215,7 +234,8 @@ class LatentTaskModel(abc.ABC):
 
         Instructions are drawn from `instruction_probs` as it is given (see `drift`). By default
         they are uniform over the correct ones (formats 1, 3, 5) or the incorrect ones (2, 4, 6).
-        `n_demos` is at most 10⁷.
+        Format 0 has none, and on a model without instructions format 2 is the same. `n_demos` is
+        at most 10⁷.
         """
         family, truth = self._with(true_task)
         kind = formats.as_format(format)
@@ -238,16 +258,15 @@ class LatentTaskModel(abc.ABC):
     ) -> Simulation:
         """Draw prompts as `sample` does, and follow the error of Eq. 27 as each one grows.
 
-        A prompt keeps its query, its answer and the query's instruction throughout. The result
-        does not depend on `workers`, the number of threads.
+        A prompt keeps its query, its answer and the query's instruction throughout; only a Markov
+        chain's query moves on. The result does not depend on `workers`, the number of threads.
         """
         checks.flag("count_repeats", count_repeats)
         family, truth = self._with(true_task)
         kind = formats.as_format(format)
         mixture = formats.mixture_for(family, truth, kind, instruction_probs)
-        return simulate(
-            self._pair_source(truth, mixture),
-            len(family.prior),
+        return self._simulate(
+            truth,
             kind,
             mixture,
             n_demos=checks.count("n_demos", n_demos),
@@ -257,15 +276,61 @@ class LatentTaskModel(abc.ABC):
             workers=worker_count(workers),
         )
 
+    @functools.cached_property
+    def _draw_instructions(self) -> InstructionDraws:
+        return InstructionDraws(self._family)
+
+    def _values_a_position(self, kind: PromptFormat | None) -> int:
+        model = self._family.instructions
+        size = model.centers.shape[1] if isinstance(model, InstructionDensity) else 1
+        return self._values_a_pair + size * ((kind or 0) > 2)
+
+    def _batch_labels(self, has_instructions: bool) -> dict[str, tuple[Any, ...]]:
+        if has_instructions and isinstance(self._family.instructions, InstructionTable):
+            return {**self._pair_labels, "instruction": self.instruction_labels}
+        return self._pair_labels
+
+    def _draw_batch(
+        self,
+        shape: tuple[int, int],
+        kind: PromptFormat | None,
+        true_task: Any,
+        is_natural: bool,
+        rng: Any,
+    ) -> PromptBatch:
+        family, (n_prompts, length) = self._family, shape
+        if true_task is None:
+            possible = np.arange(len(family.prior))
+            tasks = rng.choice(possible.size, n_prompts, p=family.prior)
+        else:
+            possible = np.array([self._with(true_task)[1]])
+            tasks = np.repeat(possible, n_prompts)
+        kind = None if kind is None else formats.format_in(family, kind)
+        is_instructed = family.instructions is not None if kind is None else kind > 0
+        inputs, outputs = self._draw_pairs(tasks, length, rng)
+        shown = None
+        if is_instructed:
+            to_fit = None if is_natural else possible
+            shown = self._draw_instructions(kind or PromptFormat(1), tasks, to_fit, length, rng)
+        return PromptBatch(
+            inputs=inputs,
+            outputs=outputs,
+            tasks=tasks,
+            instructions=shown,
+            prompt_format=kind,
+            labels=self._batch_labels(is_instructed),
+        )
+
     def _with(self, true_task: Any) -> tuple[Family, int]:
         return self._family, self._family.tasks.index_or_number(true_task)
 
 
-def family_of(model: LatentTaskModel, true_task: Any) -> tuple[Family, int]:
+def family_of(model: PretrainingLaw, true_task: Any) -> tuple[Family, int]:
     """Return a model's checked tasks, and the place of the true one."""
     if not isinstance(model, LatentTaskModel):
         raise InputError(
-            f"model must be a TaskModel or a RegressionModel, got {reprlib.repr(model)}"
+            "model must be a TaskModel, a MarkovModel or a RegressionModel, which have finitely "
+            f"many tasks; got {reprlib.repr(model)}"
         )
     return model._with(true_task)
 

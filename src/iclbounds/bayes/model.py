@@ -1,5 +1,6 @@
 """The latent task model of Section 4.1."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -7,9 +8,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.latent import LatentTaskModel, instruction_model
-from iclbounds.bayes.predictor.posterior import Posterior, posterior_of
-from iclbounds.bayes.simulation.draws import PairSource, TablePairs
+from iclbounds.bayes.latent import instruction_model
+from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.simulation.batches import TableDraws
+from iclbounds.bayes.simulation.draws import TablePairs
+from iclbounds.bayes.simulation.trajectories import Simulation, simulate
+from iclbounds.bayes.tabular import TabularModel
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.from_functions import table_arguments
 from iclbounds.bayes.tasks.instructions import InstructionDensity
@@ -17,12 +21,11 @@ from iclbounds.bayes.tasks.labelled import Ordered, in_order
 from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import checks
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
 
 
-class TaskModel(LatentTaskModel):
+class TaskModel(TabularModel):
     """Finitely many tasks, and the Bayesian predictor over them (Eqs. 16 to 18 and 26).
 
     Symbols are indices unless labels are given. A task may be named by its label or its index.
@@ -49,8 +52,6 @@ class TaskModel(LatentTaskModel):
     >>> coins.posterior(ib.Prompt([(0, 1)], 0)).predictive
     array([0.32, 0.68])
     """
-
-    _family: Tables
 
     def __init__(
         self,
@@ -195,17 +196,18 @@ class TaskModel(LatentTaskModel):
         """The outputs, in the order of the tables and of the predictive."""
         return self._family.output_symbols.labels
 
-    def posterior(self, prompt: Prompt, *, count_repeats: bool = False) -> Posterior:
-        """Return the exact posterior and predictive (Eqs. 26 and 88), for any of the six formats.
+    def _simulate(
+        self, truth: int, kind: PromptFormat, mixture: Mixture, **options: Any
+    ) -> Simulation:
+        source = TablePairs(self._family, truth, mixture)
+        return simulate(source, len(self.prior), kind, mixture, **options)
 
-        A repeated instruction counts once, as in Eq. 87. With `count_repeats` it counts at each
-        of its N + 1 appearances, and format 4 can then converge to a wrong task.
-        """
-        checks.flag("count_repeats", count_repeats)
-        return posterior_of(self._family, prompt, count_repeats)
+    @functools.cached_property
+    def _draws(self) -> TableDraws:
+        return TableDraws(self._family)
 
-    def _pair_source(self, truth: int, mixture: Mixture) -> PairSource:
-        return TablePairs(self._family, truth, mixture)
+    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Ints, Ints]:
+        return self._draws(tasks, length, rng)
 
     def __repr__(self) -> str:
         return "<TaskModel: {} tasks, {} inputs, {} outputs>".format(*self.outputs.shape)

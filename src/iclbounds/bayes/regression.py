@@ -7,14 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.bayes.latent import LatentTaskModel, instruction_model
+from iclbounds.bayes.predictor.batch import PromptBatch, with_points
+from iclbounds.bayes.predictor.batch_posterior import predict_lines, with_own_instructions
+from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.posterior import Posterior, from_largest, instruction_evidence
-from iclbounds.bayes.simulation.draws import LinePairs, PairSource
+from iclbounds.bayes.simulation.batches import draw_lines, line_means
+from iclbounds.bayes.simulation.draws import LinePairs
+from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.instructions import InstructionDensity
 from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.symbols import Symbols, prior_over
 from iclbounds.core import checks, logs
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label, labels_of, shared_order
 from iclbounds.core.prompt import Prompt
@@ -159,8 +164,31 @@ class RegressionModel(LatentTaskModel):
         log_weights = np.log(lines.prior) + from_instructions + from_largest(-misfits / 2)
         return RegressionPosterior(log_weights, lines.tasks, means, lines.noise)
 
-    def _pair_source(self, truth: int, mixture: Mixture) -> PairSource:
-        return LinePairs(self._family, truth, mixture)
+    def _simulate(
+        self, truth: int, kind: PromptFormat, mixture: Mixture, **options: Any
+    ) -> Simulation:
+        source = LinePairs(self._family, truth, mixture)
+        return simulate(source, len(self.prior), kind, mixture, **options)
+
+    @property
+    def _prediction_axes(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def _values_a_pair(self) -> int:
+        return self.weights.shape[1] + 1
+
+    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Floats, Floats]:
+        return draw_lines(self.weights[tasks], self.noise, length, rng)
+
+    def _read(self, batch: PromptBatch) -> PromptBatch:
+        return with_own_instructions(self._family, with_points(batch, self.weights.shape[1]))
+
+    def _predict(self, batch: PromptBatch) -> Floats:
+        return predict_lines(self._family, batch)
+
+    def _truths(self, batch: PromptBatch) -> Floats:
+        return line_means(batch.inputs, self.weights[batch.tasks])
 
     def __repr__(self) -> str:
         return "<RegressionModel: {} tasks in {} dimensions>".format(*self.weights.shape)

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--noise", type=float, default=0.2, metavar="P", help="of wrong outputs (default: 0.2)")
     add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
+    add("--formats", type=int, nargs="+", metavar="F", help="0 to 6 (default: all of the six)")
     add("--n-prompts", type=int, default=200, metavar="N", help="for each format (default: 200)")
     add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
     _common.add_sharp_option(parser)
@@ -117,6 +118,7 @@ def run(arguments: argparse.Namespace) -> int:
         task_model,
         true_task=task_model.task_labels[0],
         n_demos=arguments.n_demos,
+        formats=arguments.formats,
         n_prompts=arguments.n_prompts,
         delta=arguments.delta,
         rng=arguments.seed,

@@ -66,7 +66,14 @@ def _comparison(samples: dict[str, Any], metadata: dict[str, Any]) -> "Predictor
         ]
         scored[int(format)] = Scored(prompts, np.array(own["q"]), np.array(own["q_shuffled"]))
     return comparison_of(
-        scored, tasks, true_task, n_demos=sizes, delta=DELTA, sharp=True, metadata=metadata
+        scored,
+        tasks,
+        true_task,
+        n_demos=sizes,
+        delta=DELTA,
+        sharp=True,
+        rng=np.random.default_rng(0),
+        metadata=metadata,
     )
 
 

@@ -3,6 +3,7 @@
 from iclbounds.plot.audits import plot_audit
 from iclbounds.plot.ball_figure import plot_ball
 from iclbounds.plot.decisions import plot_comparison, plot_trust
+from iclbounds.plot.network import plot_network
 from iclbounds.plot.predictor import plot_drift, plot_formats
 from iclbounds.plot.steps import plot_steps
 from iclbounds.plot.study_figures import plot_curves
@@ -18,6 +19,7 @@ __all__ = [
     "plot_curves",
     "plot_drift",
     "plot_formats",
+    "plot_network",
     "plot_predictor",
     "plot_steps",
     "plot_trust",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import LatentTaskModel, family_of
-from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.predictor.formats import SIX_FORMATS, PromptFormat, mixture_for
 from iclbounds.bayes.theorems.asymptotic import eq117
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError, NoConvergenceError
@@ -61,12 +61,12 @@ def plot_formats(
     family, truth = family_of(model, true_task)
     confidence = 1 - checks.real("delta", delta, checks.OPEN_UNIT)
     given = {} if instruction_probs is None else instruction_probs
-    if not isinstance(given, Mapping) or not set(given) <= set(PromptFormat):
+    if not isinstance(given, Mapping) or not set(given) <= set(SIX_FORMATS):
         raise InputError(f"instruction_probs must be a dict by format, 1 to 6; got {given!r}")
     generator = checks.generator(rng)
     panels = Panels(ax, 2, 3, (11, 6), sharex=True, sharey=True)
     grid = panels.grid
-    for format, axes in zip(PromptFormat, grid.T.flat, strict=True):
+    for format, axes in zip(SIX_FORMATS, grid.T.flat, strict=True):
         mixture = mixture_for(family, truth, format, given.get(format))
         probs = dict(zip(mixture.instructions, mixture.probs, strict=True))
         error = model.simulate(

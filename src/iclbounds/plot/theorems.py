@@ -22,6 +22,7 @@ from iclbounds.plot.figures import (
     ORANGE,
     PALE,
     PALETTE,
+    PURPLE,
     RED,
     Panels,
     UsersAxes,
@@ -164,7 +165,7 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
     result : PredictorComparison
         From `studies.compare_to_predictor`.
     ax : sequence of Axes, optional
-        Three for each pair of formats; one in all if there are no instructions.
+        Three for each pair of formats, and for format 0; one each if no pair is whole.
 
     Returns
     -------
@@ -192,6 +193,8 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
     for row, pair in zip(grid, pairs, strict=True):
         formats = 2 * pair - 1, 2 * pair
         shown = [format for format in formats if format in result.model_error]
+        for axes in row[3 if formats in result.sensitivity else 1 :]:
+            axes.set_axis_off()
         for axes, format in zip(row, shown, strict=False):
             curve = result.model_error[format]
             axes.plot(n, curve.mean, "o-", color=BLUE, label="distance from the predictor")
@@ -206,6 +209,8 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
             bounds = result.sensitivity_bounds[formats]
             row[2].plot(n, result.sensitivity[formats].mean, "o-", color=GREEN, label="sensitivity")
             row[2].plot(n, bounds["direct"].value, "v:", color=GREEN, label="its direct bound")
+            if "tight" in bounds:
+                row[2].plot(n, bounds["tight"].value, "v--", color=PURPLE, label="Eq. 31, tight")
             row[2].plot(n, bounds["paper"].value, "v--", color=RED, label="Eq. 31")
             row[2].set(ylim=(0, None), title=f"formats {formats[0]} and {formats[1]}")
     compared = [axes for axes in grid[:, 2:].flat if axes.lines]

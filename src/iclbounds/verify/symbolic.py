@@ -19,6 +19,7 @@ _LETTERS = {
     "coverage": "e",
     "degree": "n",
     "dim": "d",
+    "excess_loss": "varepsilon",
     "final_loss": "R",
     "gradient_error": "delta_n",
     "injection": "beta",
@@ -32,6 +33,7 @@ _LETTERS = {
     "oracle_lipschitz": "L^*",
     "outer_radius": "R",
     "pad_scores": "x_pad",
+    "predictor_sensitivity": "S",
     "pretrain_loss": "s",
     "prior": "pi",
     "query_likelihood": "p_x",
@@ -165,6 +167,8 @@ _FORMS: dict[str, Callable[[Any], Any]] = {
     "prediction_bound": lambda a: sp.Max(a.true_probability, 1 - a.true_probability) * a.wrong_mass,
     "gradient_bound": _gradient_bound,
     "sensitivity_bound": lambda a: (1 if a.sharp else 2) * a.wrong_mass + 2 * a.model_error,
+    "tight_sensitivity_bound": lambda a: a.predictor_sensitivity + 2 * a.model_error,
+    "pinsker_bound": lambda a: sp.sqrt(a.excess_loss / 2),
     "instruction_ball_bound": lambda a: (
         (a.n_tasks - 1)
         * a.center_odds

@@ -54,11 +54,14 @@ def _upper_walks() -> Callable[[Rival], GridWalk]:
     return functools.cache(lambda rival: GridWalk(rival, 1))
 
 
-def sharp_log_limits(races: Sequence[Race], sizes: Floats, log_deltas: Floats) -> Floats:
-    """Return the log of a limit that the total odds pass, from N on, with a chance of at most δ."""
+def sharp_log_limits(
+    races: Sequence[Race], sizes: Floats, log_deltas: Floats, by_ville: Floats
+) -> Floats:
+    """Lower Ville's limits, which the total odds pass, from N on, with a chance of at most δ."""
     walk_of = _upper_walks()
     cases = zip(sizes, log_deltas, strict=True)
-    return np.array([max(map(_UpperLimits(walk_of, *case).of, races)) for case in cases])
+    found = [max(map(_UpperLimits(walk_of, *case).of, races)) for case in cases]
+    return np.minimum(by_ville, found)
 
 
 def _first(holds: Callable[[int], bool], low: int, high: int) -> int:

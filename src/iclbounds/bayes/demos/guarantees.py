@@ -3,19 +3,22 @@
 import functools
 import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from iclbounds.bayes.latent import LatentTaskModel, family_of
-from iclbounds.bayes.tasks.log_ratio import LogRatio
+from iclbounds.bayes.tasks.chains import Chains
+from iclbounds.bayes.tasks.family import Family
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.core.formula import Formula
 
 if TYPE_CHECKING:
+    from iclbounds.bayes.demos.rivals import Rivals
     from iclbounds.bayes.demos.ville import Race
 
 # An int, or an array of them for arrays. With Any, a caller who gave numbers need not check which.
@@ -53,16 +56,39 @@ def _by_ville(races: list["Race"], log_delta: float) -> int:
     return needed
 
 
+def _walks(rivals: "Rivals") -> ModuleType:
+    """Return the module that works out these rivals' own chances of leading again."""
+    from iclbounds.bayes.demos import _chain_walk, _two_sided
+
+    return _chain_walk if rivals.are_chains else _two_sided
+
+
+def _lag(family: Family, truth: int, rival: int, rate: float) -> Callable[[float], float] | None:
+    """Return N ↦ ln of a bound on the chance that a rival falls slower than `rate` from N on."""
+    from iclbounds.bayes.demos import chain_rival, ville
+
+    if isinstance(family, Chains):
+        return chain_rival.ChainRival(family, truth, rival).lag(rate)
+    ratio = family.log_ratio(truth, rival)
+
+    def exponent(s: float) -> tuple[float, float]:
+        value, slope = ratio.cumulant(s)
+        return value + s * rate, slope + rate
+
+    least = ville.least(exponent, ville.LARGEST_S)
+    return None if least > -1e-14 else lambda n: n * least
+
+
 def burn_in(model: LatentTaskModel, *, true_task: Any, rate: float, delta: float) -> int:
     """Return an N₀ from which Lemma F.1 (Eq. 95), and so Theorem 4.3, holds with confidence.
 
     It is the least N₀ with Σ_t exp(−N₀·I_t) ≤ δ, where I_t = sup_s [−ln r_t(s) − sα] and
     r_t(s) = Σ p*^(1−s)·p_t^s. With probability 1 − δ the lemma then holds at every N ≥ N₀, for
-    demonstrations that are drawn independently.
+    independent demonstrations or the transitions of a `MarkovModel`.
 
     Parameters
     ----------
-    model : TaskModel or RegressionModel
+    model : TaskModel, MarkovModel or RegressionModel
     true_task
     rate : float
         α, below every rival's KL divergence.
@@ -96,23 +122,15 @@ def burn_in(model: LatentTaskModel, *, true_task: Any, rate: float, delta: float
     others = family.rivals(truth)
     alpha = checks.real("rate", rate, checks.NON_NEGATIVE)
     log_delta = math.log(checks.real("delta", delta, checks.OPEN_UNIT))
-
-    def exponent(ratio: LogRatio, s: float) -> tuple[float, float]:
-        value, slope = ratio.cumulant(s)
-        return value + s * alpha, slope + alpha
-
-    ratios = (family.log_ratio(truth, rival) for rival in others)
-    exponents = np.array(
-        [ville.least(functools.partial(exponent, r), ville.LARGEST_S) for r in ratios]
-    )
-    if exponents.max() > -1e-14:
+    lags = [lag for rival in others if (lag := _lag(family, truth, rival, alpha))]
+    if len(lags) < len(others):
         kl = family.kl(truth)
         nearest = min(others, key=kl.__getitem__)
         raise NoConvergenceError(
             f"no number of demonstrations suffices: rate must be clearly below {kl[nearest]:.6g}, "
             f"the KL divergence of the rival task {family.tasks.labels[nearest]!r}; got {alpha}"
         )
-    return ville.least_count(lambda n: np.logaddexp.reduce(n * exponents) - log_delta, 1)
+    return ville.least_count(lambda n: logs.log_sum(*(lag(n) for lag in lags)) - log_delta, 1)
 
 
 def demos_needed(
@@ -140,12 +158,12 @@ def demos_needed(
     is then tol/(g_t − tol), and a rival with g_t ≤ tol drops out. The mean error is at most
     Σ_t g_t·s^s·(1 − s)^(1−s)·A_t^s·r_t(s)^N, with an s in [0, 1] for each rival.
 
-    The demonstrations must be drawn independently from the true task. Dependent ones, such as
-    those of a Markov chain, can need far more.
+    The demonstrations are drawn independently from the true task, or are the transitions of a
+    `MarkovModel`. There start·M^N·1 stands for r_t(s)^N, with M = P*^(1−s)·P_t^s entry by entry.
 
     Parameters
     ----------
-    model : TaskModel or RegressionModel
+    model : TaskModel, MarkovModel or RegressionModel
     true_task
     tolerance : float or array_like
         In (0, 1].
@@ -183,7 +201,8 @@ def demos_needed(
     one, a rival's log-odds is a random walk, whose steps are rounded up onto a grid. Its law at N
     comes from a Fourier transform, and that of its later maximum from Spitzer's identity [2]_.
     The rivals are then added by a bound that holds however they depend on each other.
-    Where the grid would pass 2¹⁸ cells it is coarser, and the gain smaller.
+    Where the grid would pass 2¹⁸ cells it is coarser, and the gain smaller. A chain's walk is
+    followed step by step, while transitions × rivals × N is below about 5·10⁵.
 
     References
     ----------
@@ -222,11 +241,7 @@ def demos_needed(
     def count(tolerance: float, log_delta: float) -> int:
         races = rivals.races_to_one(rivals.gaps, tolerance)
         needed = _by_ville(races, log_delta)
-        if sharp:
-            from iclbounds.bayes.demos._two_sided import count_needed
-
-            return count_needed(races, log_delta, needed)
-        return needed
+        return _walks(rivals).count_needed(races, log_delta, needed) if sharp else needed
 
     return _counts(count, cases)
 
@@ -266,7 +281,8 @@ def demos_necessary(
     -----
     This is not in the paper. It takes the hardest rival alone, and the chance that its odds ever
     pass tol/(1 − tol), with the steps of their log rounded down onto a grid. The law of the walk's
-    later maximum comes from Spitzer's identity [1]_.
+    later maximum comes from Spitzer's identity [1]_. For a chain past the size that
+    `demos_needed` states, the result is 0.
 
     References
     ----------
@@ -282,7 +298,6 @@ def demos_necessary(
     >>> ib.demos_necessary(coins, **asked), ib.demos_needed(coins, **asked, sharp=True)
     (16, 16)
     """
-    from iclbounds.bayes.demos._two_sided import count_necessary
     from iclbounds.bayes.demos.rivals import Rivals
 
     checks.one_of("of", of, _OF_ONE_PROMPT)
@@ -291,7 +306,7 @@ def demos_necessary(
 
     def count(tolerance: float, log_delta: float) -> int:
         races = rivals.races_to_one(rivals.shared_gaps, tolerance)
-        return count_necessary(races, log_delta, _by_ville(races, log_delta))
+        return _walks(rivals).count_necessary(races, log_delta, _by_ville(races, log_delta))
 
     return _counts(count, cases)
 
@@ -312,8 +327,8 @@ def finite_sample_bound(
     """Bound the posterior mass on wrong tasks, or the error, at N demonstrations and later.
 
     This is Theorem 4.3 (Eq. 116) without "sufficiently large": the least tolerance for which
-    `demos_needed` is at most N. It too needs independent demonstrations. For the error of Eq. 27
-    it is g times that bound, with g the largest g_t of `demos_needed`, and A_t scaled by g_t/g.
+    `demos_needed` is at most N. For the error of Eq. 27 it is g times that bound, with
+    g the largest g_t of `demos_needed`, and A_t scaled by g_t/g.
 
     Parameters
     ----------
@@ -367,9 +382,7 @@ def finite_sample_bound(
     source = "Theorem 4.3, finite-sample form"
     latex = r"\inf\{\frac{\tau}{1 + \tau} : \inf_s \sum_t (A_t/\tau)^s\,r_t(s)^N \leq \delta\}"
     if sharp:
-        from iclbounds.bayes.demos._two_sided import sharp_log_limits
-
-        limits = np.minimum(limits, sharp_log_limits(races, sizes, log_deltas))
+        limits = _walks(rivals).sharp_log_limits(races, sizes, log_deltas, limits)
         source = "Theorem 4.3, sharp finite-sample form"
         latex = (
             r"\inf\{\frac{\tau}{1 + \tau} : P(\sum_t \sup_{n \geq N} A_t B_t > \tau) \leq \delta\}"

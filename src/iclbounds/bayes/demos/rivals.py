@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.bayes.demos.chain_rival import ChainRival
 from iclbounds.bayes.demos.ville import Race, Rival
 from iclbounds.bayes.latent import LatentTaskModel, family_of
+from iclbounds.bayes.tasks.chains import Chains
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.log_ratio import FiniteRatio
 from iclbounds.core import logs
@@ -56,8 +58,16 @@ class Rivals:
         log_probs, drawn = np.log(self._mixture.probs), self._mixture.log_likelihoods
         for table in (start, drawn):
             self._refuse_to_rule_out_truth(table)
+        self.are_chains = isinstance(family, Chains)
+        if self.are_chains and query is not None:
+            raise InputError(
+                "a MarkovModel takes no query=: its query is the chain's last state, and the "
+                "guarantee covers every state"
+            )
         self.each = [
-            Rival(family.log_ratio(truth, t), FiniteRatio(log_probs, drawn[t] - drawn[truth]))
+            ChainRival(family, truth, t)
+            if isinstance(family, Chains)
+            else Rival(family.log_ratio(truth, t), FiniteRatio(log_probs, drawn[t] - drawn[truth]))
             for t in others
         ]
         log_odds = (start - start[truth])[others].T
@@ -88,6 +98,11 @@ class Rivals:
         places = places[self.stay & (self.log_odds > -np.inf).any(axis=0)]
         drift = self._family.drift(self._truth, self._mixture)
         worst = places[drift[places].argmin()]
+        if self.are_chains:
+            return NoConvergenceError(
+                "no number of demonstrations is known to suffice: the true chain can end up among "
+                f"states where the rival task {self._family.tasks.labels[worst]!r} agrees with it"
+            )
         return NoConvergenceError(
             f"no number of demonstrations {'suffices' if is_certain else 'is known to suffice'}: "
             f"the rival task {self._family.tasks.labels[worst]!r} "

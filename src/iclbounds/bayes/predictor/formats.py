@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iclbounds.bayes.predictor.posterior import shown_instructions
 from iclbounds.bayes.tasks.family import Family, Mixture
@@ -16,7 +17,7 @@ from iclbounds.core.prompt import Prompt
 class PromptFormat(enum.IntEnum):
     """Where a prompt's instructions stand, and whether they are correct (Eqs. 19 to 24).
 
-    A prompt without an instruction has format 2.
+    A prompt without an instruction has format 0, which is not one of the paper's six.
 
     Examples
     --------
@@ -25,6 +26,7 @@ class PromptFormat(enum.IntEnum):
     <PromptFormat.VARYING_INCORRECT: 6>
     """
 
+    NO_INSTRUCTION = 0
     SINGLE_CORRECT = 1
     SINGLE_INCORRECT = 2
     REPEATED_CORRECT = 3
@@ -48,10 +50,13 @@ class PromptFormat(enum.IntEnum):
         return self in (5, 6)
 
 
-def as_format(value: Any) -> PromptFormat:
+SIX_FORMATS = tuple(PromptFormat)[1:]
+
+
+def as_format(value: Any, name: str = "format") -> PromptFormat:
     """Return the format with this number."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= 6:
-        raise InputError(f"format must be a PromptFormat, or 1 to 6; got {value!r}")
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 <= value <= 6:
+        raise InputError(f"{name} must be a PromptFormat, or 0 to 6; got {value!r}")
     return PromptFormat(int(value))
 
 
@@ -59,7 +64,9 @@ def format_of(family: Family, truth: int, prompt: Prompt) -> PromptFormat:
     """Return the prompt's format, with correctness by Eq. 18."""
     checks.instance("prompt", prompt, Prompt)
     instructions, _ = shown_instructions(prompt, False)
-    correct = bool(instructions) and all(
+    if not instructions:
+        return PromptFormat.NO_INSTRUCTION
+    correct = all(
         family.are_correct(instructions[start : start + 1024], truth).all()
         for start in range(0, len(instructions), 1024)
     )
@@ -70,20 +77,34 @@ def format_of(family: Family, truth: int, prompt: Prompt) -> PromptFormat:
     return PromptFormat(1 if correct else 2)
 
 
-def mixture_for(
-    family: Family, truth: int, format: PromptFormat, instruction_probs: Any
-) -> Mixture:
-    """Return the distribution of the instructions: as given, or uniform over those that fit."""
-    if instruction_probs is not None:
-        return family.mixture(instruction_probs)
-    if family.instructions is None and format == PromptFormat.SINGLE_INCORRECT:
-        return Mixture((None,), np.ones(1), np.zeros((len(family.prior), 1)))
+def format_in(family: Family, format: PromptFormat) -> PromptFormat:
+    """Return the format that prompts get. With no instructions, none is correct: 2 is then 0."""
+    is_bare = family.instructions is None and format == PromptFormat.SINGLE_INCORRECT
+    return PromptFormat.NO_INSTRUCTION if is_bare else format
+
+
+def instructions_for(family: Family, truth: int, format: PromptFormat) -> NDArray[np.bool_]:
+    """Return which of the model's instructions fit a format. One at least must."""
     fits = family.are_correct(family.need_instructions()._labels, truth) == format.correct
     if not fits.any():
         raise InputError(
             f"format {format:d} needs {'a ' if format.correct else 'an in'}correct instruction "
             f"for the task {family.tasks.labels[truth]!r} (Eq. 18), and the model has none"
         )
+    return fits
+
+
+def mixture_for(
+    family: Family, truth: int, format: PromptFormat, instruction_probs: Any
+) -> Mixture:
+    """Return the distribution of the instructions: as given, or uniform over those that fit."""
+    if instruction_probs is not None:
+        if format == PromptFormat.NO_INSTRUCTION:
+            raise InputError("format 0 has no instruction, so it takes no instruction_probs")
+        return family.mixture(instruction_probs)
+    if format_in(family, format) == PromptFormat.NO_INSTRUCTION:
+        return Mixture((None,), np.ones(1), np.zeros((len(family.prior), 1)))
+    fits = instructions_for(family, truth, format)
     return family.mixture(fits / fits.sum())
 
 

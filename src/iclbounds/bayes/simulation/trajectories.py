@@ -41,6 +41,17 @@ class Simulation:
         )
 
 
+def empty_simulation(n_prompts: int, n_demos: int) -> Simulation:
+    """Return a result to fill, if it is within the limit."""
+    shape = n_prompts, n_demos + 1
+    if math.prod(shape) > MAX_OUTPUT_VALUES:
+        raise InputError(
+            f"n_prompts × (n_demos + 1) must be at most 2^29 (8 GiB of results), got {shape}"
+        )
+    with checks.memory_for(f"a simulation of shape {shape}", 2 * math.prod(shape)):
+        return Simulation(np.empty(shape), np.empty(shape))
+
+
 def simulate(
     source: PairSource,
     n_tasks: int,
@@ -54,16 +65,10 @@ def simulate(
     workers: int,
 ) -> Simulation:
     """Draw prompts in slices, each with its own random stream, and follow them."""
-    shape = n_prompts, n_demos + 1
-    if n_prompts * (n_demos + 1) > MAX_OUTPUT_VALUES:
-        raise InputError(
-            f"n_prompts × (n_demos + 1) must be at most 2^29 (8 GiB of results), got {shape}"
-        )
-    with checks.memory_for(f"a simulation of shape {shape}", 2 * math.prod(shape)):
-        result = Simulation(np.empty(shape), np.empty(shape))
+    result = empty_simulation(n_prompts, n_demos)
     instructions = Sampler(mixture.probs)
     each_step = format.varying or (format.repeated and count_repeats)
-    compiled = math.prod(shape) * max(4, n_tasks) > _MOST_PLAIN_VALUES
+    compiled = result.error.size * max(4, n_tasks) > _MOST_PLAIN_VALUES
     entropy = rng.integers(2**63, size=2).tolist()
 
     def run(part: slice) -> None:

@@ -83,8 +83,8 @@ class Family(abc.ABC):
         """Return the model of instructions, which must exist."""
         if self.instructions is None:
             raise InputError(
-                "this model has no instructions; build it with instructions=, or use format 2, "
-                "which covers a prompt without one"
+                "this model has no instructions; build it with instructions=, or use format 0, "
+                "which has none"
             )
         return self.instructions
 
@@ -92,11 +92,15 @@ class Family(abc.ABC):
         """Return ln p(i | t), with a row for each task."""
         return self.need_instructions()._log_likelihoods(instructions)
 
-    def are_correct(self, instructions: Sequence[Any], truth: int) -> NDArray[np.bool_]:
-        """Return whether each instruction is likeliest under `truth` alone (Eq. 18)."""
+    def correct_instructions(self, instructions: Sequence[Any]) -> NDArray[np.bool_]:
+        """Return whether each task, by row, is alone in making each instruction likeliest."""
         table = self.instruction_logs(instructions)
         # Rescaling rows to sum to 1 moves their last digit, which must not break a tie.
-        return table[truth] > np.delete(table, truth, axis=0).max(axis=0) + 1e-14
+        return table > np.partition(table, -2, axis=0)[-2] + 1e-14
+
+    def are_correct(self, instructions: Sequence[Any], truth: int) -> NDArray[np.bool_]:
+        """Return whether each instruction is correct for `truth` (Eq. 18)."""
+        return self.correct_instructions(instructions)[truth]
 
     def _labelled(self, probs: Any) -> tuple[tuple[Any, ...], Any]:
         """Return the instructions that `probs` is about, and their probabilities."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from iclbounds.bayes.tasks.symbols import Symbols
 from iclbounds.core import checks, logs
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import Labels, labels_of, places
 
@@ -116,6 +116,19 @@ class InstructionDensity:
             middle = (points[usable] - center) / 2 + (points[usable] - nearest[usable]) / 2
             distance[usable] = np.vecdot(nearest[usable] - center, middle / mean[usable, None])
         return -self._score_norm * distances
+
+    def _draw(self, tasks: Ints, rng: Any) -> Floats:
+        """Draw from p(i | t), which is a mixture of normals over their variance."""
+        dim, g, h = self._centers.shape[1], self._score_norm, self._smoothing
+        if g * h < 1e-8:  # the density is then within 1e-8 of the one with a tip
+            variances = rng.gamma((dim + 1) / 2, 2, len(tasks)) / g**2
+        else:
+            from scipy.stats import geninvgauss
+
+            variances = geninvgauss.rvs((dim + 1) / 2, g * h, size=len(tasks), random_state=rng)
+            variances *= h / g
+        offsets = np.sqrt(variances)[:, None] * rng.standard_normal((len(tasks), dim))
+        return self._centers[tasks] + offsets
 
     def _scores(self, instructions: Sequence[Any] | Floats, weights: Floats) -> Floats:
         """Return Σ_t weights[t]·∇ ln p(i | t), with a row for each instruction."""

@@ -1,5 +1,6 @@
 """The bounds of Theorem 4.3 and Corollary 4.5, from a model's probabilities on drawn prompts."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.network.sensitivity import simulate_predictor, tight_form
 from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
 from iclbounds.bayes.theorems.asymptotic import eq117
 from iclbounds.bayes.theorems.convergence import sensitivity_bound
@@ -15,7 +17,7 @@ from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
-from iclbounds.core.errors import NoConvergenceError
+from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.core.prompt import Prompt
 from iclbounds.studies.predictor.results import PAIRS, PredictorComparison
 from iclbounds.studies.rows import query_columns
@@ -139,6 +141,7 @@ def comparison_of(
     n_demos: Sequence[int],
     delta: float,
     sharp: bool,
+    rng: Any,
     metadata: dict[str, Any],
 ) -> PredictorComparison:
     """Return the result of `compare_to_predictor`, from formats whose prompts share their pairs."""
@@ -149,13 +152,21 @@ def comparison_of(
         bounds.append(("predictor_bound", format, each.guarantee(delta, sharp)))
         bounds.append(("eq117", format, each.asymptotic()))
     for pair in (pair for pair in PAIRS if scored.keys() >= set(pair)):
+        errors = [np.abs(scored[f].q - exact[f].probability) for f in pair]
         forms = _eq31(
             [exact[f].wrong_mass for f in pair],
             [theory[f].log_mean_mass() for f in pair],
-            [np.abs(scored[f].q - exact[f].probability) for f in pair],
+            errors,
             delta,
             sharp,
         )
+        own = np.abs(exact[pair[0]].probability - exact[pair[1]].probability)
+        # Among more prompts, one may rule out every task. The scored ones then have to do.
+        with contextlib.suppress(InputError):
+            asked = {"n_demos": n_demos[-1], "true_task": true_task}
+            finer = simulate_predictor(task_model, task_model, pair, len(own), rng, **asked)
+            own = finer.sensitivity[:, list(n_demos)]
+        forms["tight"] = tight_form(own, errors, delta, sharp)
         bounds += [(name, pair[0], bound) for name, bound in forms.items()]
     samples = [
         {

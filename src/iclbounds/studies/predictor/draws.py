@@ -8,12 +8,12 @@ import numpy as np
 
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
+from iclbounds.bayes.predictor.formats import SIX_FORMATS, as_format, format_in, mixture_for
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import logs
 from iclbounds.core.content import digest
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
+from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.studies.draws import prompt_in, reordered
 from iclbounds.studies.plan import Pair
 from iclbounds.studies.sampler import Sampler
@@ -29,11 +29,26 @@ class TrueTask:
         tables, truth = family_of(task_model, true_task)
         assert isinstance(tables, Tables)
         self._tables, self._possible = tables, tables.possible_pairs(truth)
+        self._truth = truth
         self.probs = logs.exp(tables.log_joint(self._possible, truth))
         self.wordings: dict[int, tuple[Any, ...]] = {}
-        for format in PromptFormat:
+        for format in SIX_FORMATS:
             with contextlib.suppress(InputError):
                 self.wordings[int(format)] = mixture_for(tables, truth, format, None).instructions
+
+    def formats(self, asked: Any) -> list[int]:
+        """Return the formats to measure: those asked for, or each of the six that is possible."""
+        has_instructions = self._tables.instructions is not None
+        if asked is None:
+            return list(self.wordings) if has_instructions else [0]
+        given = {
+            as_format(each, "each of formats") for each in as_items("formats", asked, "formats")
+        }
+        if not given:
+            raise InputError("formats must hold at least one format, got none")
+        for format in given:
+            mixture_for(self._tables, self._truth, format, None)  # which says what is lacking
+        return sorted({int(format_in(self._tables, format)) for format in given})
 
     def pair(self, place: int) -> Pair:
         """Return the pair at a place in `probs`."""
@@ -51,17 +66,19 @@ class TrueTask:
         self, sampler: Sampler, format: int, sizes: Sequence[int], n_prompts: int
     ) -> tuple[Grid, Grid]:
         """Return a format's prompts, and each in another order. All formats share their pairs."""
-        own, cumulative = self.wordings[format], np.cumsum(self.probs[:-1])
+        own = self.wordings[format] if format else (None,)
+        stream = format or 2  # a prompt with no instruction is shuffled as in format 2
+        cumulative = np.cumsum(self.probs[:-1])
         given, moved, size = [], [], sizes[-1] + 1
         for index in range(n_prompts):
             places = sampler.independent(
                 "pairs", index, size=size, n_options=len(self.probs), cumulative=cumulative
             )
             picks = sampler.independent(
-                "wordings", index, format, size=size if format > 4 else 1, n_options=len(own)
+                "wordings", index, stream, size=size if format > 4 else 1, n_options=len(own)
             )
             whole = prompt_in(format, list(map(self.pair, places)), [own[pick] for pick in picks])
             given.append([whole.first(n) for n in sizes])
-            orders = [sampler.order("shuffle", index, format, size=n) for n in sizes]
+            orders = [sampler.order("shuffle", index, stream, size=n) for n in sizes]
             moved.append(list(map(reordered, given[-1], orders)))
         return given, moved

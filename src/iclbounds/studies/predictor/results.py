@@ -33,11 +33,12 @@ _HEADINGS = {
     "order_gap": "at least",
     "sensitivity": "sensitivity",
     "direct": "our best",
+    "tight": "Cor. 4.5, tight",
     "sharp": "Eq. 31, sharp",
     "paper": "Eq. 31, paper's",
 }
 _OUR_BEST = ("predictor_bound", "model_error_bound", "direct")
-_OTHER_BOUNDS = ("eq117", "sharp", "paper")
+_OTHER_BOUNDS = ("eq117", "tight", "sharp", "paper")
 
 
 _ORDER_GAP = (
@@ -135,10 +136,11 @@ class PredictorComparison(Result):
     def sensitivity_bounds(self) -> dict[tuple[int, int], dict[str, Bound]]:
         """For each pair, Bounds on its mean sensitivity.
 
-        "paper" is Eq. 31 with valid bounds for its two means, "sharp" its sharp form, and "direct"
-        the curve's own bound.
+        "paper" is Eq. 31 with valid bounds for its two means, "sharp" its sharp form, "tight" is
+        `iclbounds.tight_sensitivity_bound`, and "direct" the curve's own bound.
         """
-        forms = {name: self._theory(name) for name in ("sharp", "paper")}
+        names = ("tight", "sharp", "paper")
+        forms = {name: each for name in names if (each := self._theory(name))}
         return {
             (a, b): {"direct": curve.bounds, **{name: each[a] for name, each in forms.items()}}
             for (a, b), curve in self.sensitivity.items()

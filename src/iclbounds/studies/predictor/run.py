@@ -32,6 +32,7 @@ def compare_to_predictor(
     *,
     true_task: Any,
     n_demos: Sequence[int] | None = None,
+    formats: Sequence[int] | None = None,
     n_prompts: int = 200,
     delta: float = 0.05,
     sharp: bool = False,
@@ -44,9 +45,8 @@ def compare_to_predictor(
     """Measure how far a model is from the exact Bayesian predictor, in each of the six formats.
 
     Theorem 4.3 and Corollary 4.5 reach a model only through E abs(q − q*), which this measures.
-    Eq. 31, 2w + 2ε, then becomes a guarantee. Prompts are drawn from the true task independently,
-    so a query may be among its demonstrations. A format is left out if the task model has no
-    instruction for it.
+    Eq. 31, 2w + 2ε, and its tight form then become guarantees. Prompts are drawn from the true task
+    independently, so a query may be among its demonstrations.
 
     Parameters
     ----------
@@ -56,6 +56,9 @@ def compare_to_predictor(
     true_task
     n_demos : sequence of int, optional
         By default 0, 1, 2, 4, 8 and 16.
+    formats : sequence of int, optional
+        From 0, which has no instruction, to 6. By default each of the six that the task model has
+        instructions for, or format 0 if it has none. A sensitivity needs both formats of a pair.
     n_prompts : int, default 200
         For each format. Each is scored twice at each N, once shuffled.
     sharp : bool, default False
@@ -92,7 +95,8 @@ def compare_to_predictor(
         checks.real("delta", delta, checks.OPEN_UNIT),
     )
     task = TrueTask(task_model, true_task)
-    n_sweeps = 2 * count * len(task.wordings)
+    chosen = task.formats(formats)
+    n_sweeps = 2 * count * len(chosen)
     task_checks.refuse_too_many(
         n_sweeps * len(sizes), n_sweeps * sum(sizes), "n_prompts or n_demos"
     )
@@ -107,7 +111,7 @@ def compare_to_predictor(
             identified, () if sharp else ("n_demos", "n_prompts"), partial(migrate_predictor, task)
         )
         sampler = Sampler(root, runner.store.draws)
-        drawn = {format: task.draw(sampler, format, sizes, count) for format in task.wordings}
+        drawn = {format: task.draw(sampler, format, sizes, count) for format in chosen}
         requests = {
             format: [Request("log_prob", each) for part in both for row in part for each in row]
             for format, both in drawn.items()
@@ -127,6 +131,7 @@ def compare_to_predictor(
         n_demos=sizes,
         delta=risk,
         sharp=sharp,
+        rng=np.random.default_rng(root),
         metadata=runner.metadata,
     )
     return replace(

@@ -19,6 +19,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _decision_claims,
         _format_claims,
         _instruction_claims,
+        _network_claims,
         _path_claims,
         _probabilities,
     )
@@ -29,6 +30,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _chain_claims,
         _format_claims,
         _instruction_claims,
+        _network_claims,
         _probabilities,
         _decision_claims,
         _audit_claims,

@@ -15,6 +15,7 @@ from iclbounds.bayes.theorems.convergence import (
     prediction_bound,
     sensitivity_bound,
 )
+from iclbounds.bayes.theorems.means import tight_sensitivity_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.prompt import Prompt
 from iclbounds.verify._objects import as_bound
@@ -113,6 +114,12 @@ def _sensitivity(model: TaskModel, prompt: Prompt, error: Any = 0, *, sharp: boo
     return sensitivity_bound(as_bound(wrong_mass), model_error=error, sharp=sharp)
 
 
+def _tight_sensitivity(model: TaskModel, prompt: Prompt, errors: Any) -> Bound:
+    error = (abs(mp.mpf(errors[0])) + abs(errors[1])) / 2
+    own = _swap_effect(model, prompt)
+    return tight_sensitivity_bound(as_bound(own), model_error=as_bound(error))
+
+
 def _prediction(model: TaskModel, prompt: Prompt) -> Bound:
     exact = _Bayes(model, prompt)
     return prediction_bound(as_bound(exact.wrong_mass), true_probability=exact.chances[0])
@@ -207,5 +214,14 @@ CLAIMS = [
             model, prompt, max(map(abs, errors)), sharp=True
         ),
         witnesses=[{**case, "errors": (0.0, 0.0)} for case in _ATTAINING],
+    ),
+    Claim(
+        "learned-predictor-tight",
+        source="Corollary 4.5, tight",
+        statement="the swap moves a predictor by at most what it moves the exact one, plus both "
+        "of its errors",
+        premises=_cases(1, errors=_ERRORS),
+        left=_swap_effect,
+        right=_tight_sensitivity,
     ),
 ]

@@ -1,0 +1,161 @@
+"""What the audit of a network found."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iclbounds.core import checks
+from iclbounds.core.bound import Bound, Caveat, bound_from_dict
+from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
+from iclbounds.core.printing import confidence, counted, printable, rounded_up
+from iclbounds.core.strict_json import strict
+from iclbounds.core.table import format_table
+
+QUANTITIES = ("excess_loss", "model_error", "regret", "sensitivity")
+BOUND_NAMES = {
+    "direct": "our best",
+    "pinsker": "Pinsker",
+    "jensen": "√excess",
+    "entropy": "prior + excess",
+    "tight": "Cor. 4.5, tight",
+    "paper": "Eq. 31, paper's",
+}
+_MOST_ROWS = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NetworkAudit:
+    """The result of `audit_network`. Each array has an entry for N = 0 to `n_demos`.
+
+    q is the network's prediction, q* the Bayesian one, and p* the true task's. Print it for a
+    table, draw it with `plot.plot_network`, and store it with `write_network_audit`.
+
+    Attributes
+    ----------
+    excess_loss : ndarray
+        The network's loss less the predictor's: log loss in nats, or squared error in regression.
+        Under the pretraining law that is E KL(q* ‖ q), or E (q − q*)². Elsewhere it is the
+        measured difference, and may be negative.
+    model_error : ndarray
+        E TV(q*, q), or E abs(q − q*) in regression.
+    regret : ndarray
+        The network's loss less the true task's, summed over the positions before N.
+    sensitivity : ndarray or None
+        E abs(q_i − q_i′) at the answer (Eq. 30), for format 1 against format 2. None unless each
+        task has a correct and an incorrect instruction.
+    standard_errors : dict
+        Of each of those, by its name.
+    bounds : dict
+        For a quantity's name, a dict of Bounds on it. Those in one Bound that is not estimated
+        hold together with probability 1 − δ.
+
+        - "model_error": "direct", by `mean_bound`, and "pinsker". In regression, "jensen".
+        - "regret": "entropy", which is `regret_bound` plus the excess losses so far.
+        - "sensitivity": "direct", "tight" (`tight_sensitivity_bound`) and "paper" (Eq. 31).
+
+        A bound whose hypotheses fail is left out: under another model's law there is no "entropy"
+        and no "paper", and regression has neither those nor "direct".
+    is_pretraining_law, is_regression : bool
+    n_prompts : int
+    delta : float
+    description : str
+        The model, and the law of the prompts.
+    """
+
+    excess_loss: Floats
+    model_error: Floats
+    regret: Floats
+    sensitivity: Floats | None = None
+    standard_errors: Mapping[str, Floats]
+    bounds: Mapping[str, Mapping[str, Bound]]
+    is_pretraining_law: bool
+    is_regression: bool
+    n_prompts: int
+    delta: float
+    description: str
+
+    @property
+    def n_demos(self) -> int:
+        """The largest N."""
+        return len(self.excess_loss) - 1
+
+    @property
+    def measured(self) -> dict[str, Floats]:
+        """The quantities that were measured, by name."""
+        return {name: each for name in QUANTITIES if (each := getattr(self, name)) is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return all members as strict JSON, with infinities as "inf" and "-inf"."""
+        return strict(vars(self))
+
+    def _shown_sizes(self) -> list[int]:
+        if self.n_demos < _MOST_ROWS:
+            return list(range(self.n_demos + 1))
+        return sorted({0, *(2**k for k in range(self.n_demos.bit_length())), self.n_demos})
+
+    def _columns(self, name: str) -> Iterator[list[str]]:
+        sizes, errors = self._shown_sizes(), self.standard_errors[name]
+        means = (f"{self.measured[name][n]:.3g} ± {errors[n]:.2g}" for n in sizes)
+        yield [name.replace("_", " "), *means]
+        for key, bound in self.bounds.get(name, {}).items():
+            mark = "*" if Caveat.ESTIMATED in bound.caveats else ""
+            cells = (
+                rounded_up(float(bound[n])) + (" (vacuous)" if bound[n].vacuous else "")
+                for n in sizes
+            )
+            yield [BOUND_NAMES.get(key, key) + mark, *cells]
+
+    def _table(self, *names: str) -> str:
+        columns = [each for name in names for each in self._columns(name)]
+        return format_table(list(zip(["N", *map(str, self._shown_sizes())], *columns, strict=True)))
+
+    def __repr__(self) -> str:
+        unit = "squared errors" if self.is_regression else "in nats"
+        lines = [
+            printable(self.description),
+            f"Means over {counted(self.n_prompts, 'prompt')}, ± a standard error, each followed by "
+            f"its bounds. Losses are {unit}.",
+            self._table("excess_loss", "regret"),
+            "The distance from the Bayesian predictor:",
+            self._table("model_error"),
+        ]
+        if self.sensitivity is not None:
+            lines += ["The effect of a wrong instruction:", self._table("sensitivity")]
+        if not self.is_pretraining_law:
+            lines.append("Outside the pretraining law, the excess is a difference of losses.")
+        rest = f" The others hold with {confidence(self.delta)} confidence, a column at a time."
+        lines.append("* An estimate." + ("" if self.is_regression else rest))
+        return "\n".join(lines)
+
+
+def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
+    """Return the audit that gave these members in `NetworkAudit.to_dict`."""
+    measured: dict[str, Any] = {
+        name: np.array(members[name], dtype=float)
+        for name in QUANTITIES
+        if name != "sensitivity" or members[name] is not None
+    }
+    errors = {name: np.array(members["standard_errors"][name], dtype=float) for name in measured}
+    bounds = {
+        name: {key: bound_from_dict(each) for key, each in own.items()}
+        for name, own in members["bounds"].items()
+    }
+    logs = [bound.log for own in bounds.values() for bound in own.values()]
+    arrays = [*measured.values(), *errors.values(), *logs]
+    if {np.shape(each) for each in arrays} != {(max(1, np.size(arrays[0])),)}:
+        raise InputError("its lists must all have one number for each N")
+    if np.isnan(arrays).any():
+        raise InputError("a number is missing from one of its lists")
+    return NetworkAudit(
+        **measured,
+        standard_errors=errors,
+        bounds=bounds,
+        is_pretraining_law=checks.flag("is_pretraining_law", members["is_pretraining_law"]),
+        is_regression=checks.flag("is_regression", members["is_regression"]),
+        n_prompts=checks.count("n_prompts", members["n_prompts"], 2),
+        delta=checks.real("delta", members["delta"], checks.OPEN_UNIT),
+        description=str(members["description"]),
+    )

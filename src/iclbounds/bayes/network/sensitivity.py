@@ -1,0 +1,117 @@
+"""Corollary 4.5 from samples: the predictor's own part by simulation, and a network's beside it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iclbounds.bayes.latent import LatentTaskModel
+from iclbounds.bayes.law import PretrainingLaw
+from iclbounds.bayes.predictor.batch import PromptBatch
+from iclbounds.bayes.predictor.batch_posterior import log_odds
+from iclbounds.bayes.tasks.tables import Tables
+from iclbounds.bayes.theorems.convergence import sensitivity_bound
+from iclbounds.bayes.theorems.means import tight_sensitivity_bound
+from iclbounds.confidence.upper_bounds import mean_bound
+from iclbounds.core import logs
+from iclbounds.core.bound import Bound
+from iclbounds.core.checks import Floats
+
+_FINER = 16  # times as many prompts as the network sees, while that costs little
+_MOST_SIMULATED_VALUES = 2**23
+_MANTISSAS, _SMALLEST = 256, 1e-7
+
+
+class Simulated(NamedTuple):
+    """The exact predictor in two formats, with a row for each prompt and a column for each N."""
+
+    sensitivity: Floats
+    wrong_masses: tuple[Floats, ...]  # none if the true tasks are another model's
+
+
+def paired_batches(
+    model: LatentTaskModel,
+    source: PretrainingLaw,
+    formats: tuple[int, int],
+    n_prompts: int,
+    rng: Any,
+    **asked: Any,
+) -> list[PromptBatch]:
+    """Draw the same tasks and pairs from `source` in two formats, as `model` reads them."""
+    seed = rng.integers(2**63)
+    return [
+        model._read(source.sample_batch(n_prompts, prompt_format=format, rng=seed, **asked))
+        for format in formats
+    ]
+
+
+def at_answers(predictions: Floats, batch: PromptBatch) -> Floats:
+    """Return each answer's probability or, in regression, the predicted mean."""
+    if predictions.ndim == 2:
+        return predictions
+    return np.take_along_axis(predictions, batch.outputs[..., None], axis=2)[..., 0]
+
+
+def _answer_and_wrong_mass(tables: Tables, batch: PromptBatch) -> tuple[Floats, Floats]:
+    chances, wrong = np.empty((2, *batch.outputs.shape))
+    for part, odds in log_odds(tables, batch):
+        probs = logs.exp(odds)
+        probs /= probs.sum(axis=2, keepdims=True)
+        by_task = tables.outputs.transpose(1, 2, 0)[batch.inputs[part], batch.outputs[part]]
+        chances[part] = np.vecdot(probs, by_task)
+        is_rival = np.arange(len(tables.prior)) != batch.tasks[part[0], None]
+        wrong[part] = np.vecdot(probs, is_rival[:, None])
+    return chances, wrong
+
+
+def simulate_predictor(
+    model: LatentTaskModel,
+    source: PretrainingLaw,
+    formats: tuple[int, int],
+    n_prompts: int,
+    rng: Any,
+    *,
+    n_demos: int,
+    true_task: Any,
+) -> Simulated:
+    """Follow the predictor of finite tables on more prompts than the network's `n_prompts`."""
+    tables = model._family
+    assert isinstance(tables, Tables)
+    affordable = _MOST_SIMULATED_VALUES // ((n_demos + 1) * len(tables.prior))
+    size = max(n_prompts, min(_FINER * max(n_prompts, 1000), affordable))
+    batches = paired_batches(
+        model, source, formats, size, rng, n_demos=n_demos, true_task=true_task
+    )
+    chances, wrong = zip(*(_answer_and_wrong_mass(tables, each) for each in batches), strict=True)
+    return Simulated(np.abs(chances[0] - chances[1]), wrong if source is model else ())
+
+
+def _bound_on_many(samples: Floats, delta: float) -> Bound:
+    """Bound each column's mean. Rounded up by under 1%, the samples have few distinct values."""
+    mantissas, exponents = np.frexp(np.maximum(samples, _SMALLEST))
+    coarse = np.ldexp(np.ceil(mantissas * _MANTISSAS) / _MANTISSAS, exponents)
+    return mean_bound(np.minimum(1, coarse).T, delta=delta)
+
+
+def tight_form(own: Floats, errors: list[Floats], delta: float, sharp: bool = False) -> Bound:
+    """Return the tight form, from samples of the predictor's sensitivity and of both model errors.
+
+    Each has a column for each N, and the results hold together with probability 1 − δ.
+    """
+    share = delta / (2 * own.shape[1])
+    average = np.minimum(1, (errors[0] + errors[1]) / 2)
+    return tight_sensitivity_bound(
+        _bound_on_many(own, share), model_error=mean_bound(average.T, delta=share, sharp=sharp)
+    )
+
+
+def paper_form(wrong_masses: Sequence[Floats], errors: Sequence[Floats], delta: float) -> Bound:
+    """Return Eq. 31 as `tight_form` does, from samples under each of the two instructions."""
+    share = delta / (2 * errors[0].shape[1])
+
+    def larger(both: Sequence[Floats]) -> Bound:
+        # This fails only if the larger mean's own bound does, so the two cost one share.
+        log = np.maximum(*(_bound_on_many(each, share).log for each in both))
+        return Bound.from_log(log, ceiling=1.0, failure_probability=share)
+
+    return sensitivity_bound(larger(wrong_masses), model_error=larger(errors))

@@ -1,0 +1,38 @@
+"""Compiled kernels that draw batches. They give the same draws as `RowSampler` in NumPy."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.jit import kernel
+
+
+@kernel
+def _inverse(cumulative: Floats, guide: NDArray[np.uint32], row: int, uniform: float) -> int:
+    index = guide[np.uint64(row), np.uint32(uniform * guide.shape[1])]
+    while cumulative[np.uint64(row), index] <= uniform:
+        index += np.uint32(1)
+    return index
+
+
+@kernel
+def draw_rows(cumulative: Floats, guide: NDArray[np.uint32], rows: Ints, uniforms: Floats) -> Ints:
+    """Draw each line of uniform numbers from its own row."""
+    out = np.empty(uniforms.shape, np.int64)
+    for p in range(len(out)):
+        for n in range(uniforms.shape[1]):
+            out[p, n] = _inverse(cumulative, guide, rows[p], uniforms[p, n])
+    return out
+
+
+@kernel
+def draw_chains(
+    cumulative: Floats, guide: NDArray[np.uint32], rows: Ints, states: Ints, uniforms: Floats
+) -> Ints:
+    """Draw the states that follow `states`. Chain p leaves state a by the row `rows[p] + a`."""
+    out = np.empty(uniforms.shape, np.int64)
+    for p in range(len(out)):
+        state = states[p]
+        for n in range(uniforms.shape[1]):
+            state = out[p, n] = _inverse(cumulative, guide, rows[p] + state, uniforms[p, n])
+    return out

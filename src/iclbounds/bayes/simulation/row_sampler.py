@@ -1,0 +1,41 @@
+"""Draws from many finite distributions at once, in constant time each."""
+
+import numpy as np
+
+from iclbounds.core.checks import Floats, Ints
+
+_CACHED_CELLS = 2**13
+
+
+class RowSampler:
+    """Inverts the distribution function of any row of a table, from a table of first guesses."""
+
+    def __init__(self, probs: Floats) -> None:
+        n_rows, size = probs.shape
+        self.cumulative = np.cumsum(probs, axis=1)
+        # Rounding must not carry a draw past the last entry that is possible.
+        lasts = size - 1 - (probs[:, ::-1] > 0).argmax(axis=1)
+        self.cumulative[np.arange(size) >= lasts[:, None]] = np.inf
+        cells = 2 ** (max(size, _CACHED_CELLS // n_rows) - 1).bit_length()
+        edges = np.arange(cells) / cells
+        self.guide = np.empty((n_rows, cells), np.uint32)
+        for guesses, row in zip(self.guide, self.cumulative, strict=True):
+            guesses[:] = np.searchsorted(row, edges, side="right")
+
+    def __call__(self, rows: Ints, uniforms: Floats, *, compiled: bool = False) -> Ints:
+        """Return an index for each uniform number, those in line p from the row `rows[p]`."""
+        if compiled:
+            from iclbounds.bayes.simulation._batch_kernels import draw_rows
+
+            return draw_rows(self.cumulative, self.guide, rows, uniforms)
+        cells, size = self.guide.shape[1], self.cumulative.shape[1]
+        starts = rows[:, None] * size
+        places = starts + self.guide.take(
+            rows[:, None] * cells + (uniforms * cells).astype(np.intp)
+        )
+        flat, wanted = places.ravel(), uniforms.ravel()
+        short = np.flatnonzero(self.cumulative.take(flat) <= wanted)
+        while short.size:
+            flat[short] += 1
+            short = short[self.cumulative.take(flat[short]) <= wanted[short]]
+        return places - starts

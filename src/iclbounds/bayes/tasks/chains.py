@@ -1,0 +1,79 @@
+"""Tasks that are Markov chains. A pair is one transition."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iclbounds.bayes.tasks.family import answer_gaps
+from iclbounds.bayes.tasks.tables import Tables
+from iclbounds.core.checks import Floats
+
+
+def reachable(edges: NDArray[np.bool_], sources: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return which states some path leads to from `sources`, themselves included."""
+    found, newest = sources.copy(), sources
+    while newest.any():
+        newest = edges[newest].any(axis=0) & ~found
+        found |= newest
+    return found
+
+
+def _stationary(transitions: Floats) -> Floats:
+    """Return an irreducible chain's stationary law, by an elimination that never subtracts."""
+    table, law = transitions.copy(), np.ones(len(transitions))
+    for last in range(len(table) - 1, 0, -1):
+        table[:last, last] /= table[last, :last].sum()
+        table[:last, :last] += np.outer(table[:last, last], table[last, :last])
+    for state in range(1, len(table)):
+        law[state] = law[:state] @ table[:state, state]
+    return law / law.sum()
+
+
+@dataclass(frozen=True)
+class Chains(Tables):
+    """`outputs` are the transitions. `inputs` are uniform, as a state is the last output."""
+
+    start: Floats
+
+    def visited(self, truth: int) -> NDArray[np.bool_]:
+        """Return which states the true chain can be in."""
+        return reachable(self.outputs[truth] > 0, self.start > 0)
+
+    def kl(self, truth: int) -> Floats:
+        """Return the long-run KL divergence of a transition, where the chain ends up worst."""
+        from scipy.sparse.csgraph import connected_components
+        from scipy.special import kl_div
+
+        own = self.outputs[truth]
+        by_state = np.array([kl_div(own, each).sum(axis=1) for each in self.outputs])
+        classes = connected_components(own > 0, connection="strong")[1]
+        rates = []
+        for inside in (classes == each for each in np.unique(classes[self.visited(truth)])):
+            if not own[inside][:, ~inside].any():
+                rates.append(by_state[:, inside] @ _stationary(own[np.ix_(inside, inside)]))
+        return np.maximum(0, np.min(rates, axis=0))
+
+    def log_ratio(self, truth: int, rival: int) -> Any:
+        raise TypeError("a chain's transitions are dependent, so no one law gives their ratios")
+
+    def query_logs(self, truth: int, query: Any = None) -> Floats:
+        if query is not None:
+            self.input_symbols.index(query)
+        return np.zeros((len(self.prior), 1))
+
+    def gaps(self, truth: int, query: Any = None) -> tuple[Floats, Floats]:
+        """Return the gaps that hold at every state, since the chain chooses the query."""
+        largest, shared = answer_gaps(self.outputs[:, self.visited(truth)], truth)
+        return largest.max(axis=0, keepdims=True), shared.min(keepdims=True)
+
+    def draw_pairs(self, truth: int, size: int, rng: Any) -> list[tuple[Any, Any]]:
+        cumulative = np.cumsum(self.outputs[truth], axis=1)
+        states = [int(rng.choice(self.start.size, p=self.start))]
+        for uniform in rng.random(size):
+            row = cumulative[states[-1]]
+            states.append(int(row.searchsorted(uniform * row[-1], side="right")))
+        labels = [self.input_symbols.labels[state] for state in states]
+        return list(itertools.pairwise(labels))

@@ -1,0 +1,64 @@
+"""The figure of a network's audit."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from iclbounds.bayes.network.result import BOUND_NAMES, NetworkAudit
+from iclbounds.core import checks
+from iclbounds.core.bound import Caveat
+from iclbounds.plot.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, Panels, UsersAxes
+
+_COLOURS = {"direct": SKY, "entropy": ORANGE, "tight": GREEN, "paper": RED}
+
+
+def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
+    """Draw a network's excess loss, model error, regret and sensitivity (Eq. 30) against N.
+
+    Each has a band of two standard errors, and its bounds. Those that are estimates are dashed.
+
+    Parameters
+    ----------
+    audit : NetworkAudit
+        From `iclbounds.audit_network`.
+    ax : sequence of Axes, optional
+        Four, or three if the audit has no sensitivity.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import iclbounds as ib
+    >>> from iclbounds.plot import plot_network
+    >>> hasty, model = ib.RidgeModel(2, noise=0.1), ib.RidgeModel(2, noise=1)
+    >>> len(plot_network(ib.audit_network(hasty.predict_batch, model, n_demos=6)).axes)
+    3
+    """
+    checks.instance("audit", audit, NetworkAudit)
+    n_panels, sizes = len(audit.measured), np.arange(audit.n_demos + 1)
+    panels = Panels(ax, 1, n_panels, (3.1 * n_panels, 3.5))
+    unit = "squared error" if audit.is_regression else "nats"
+    for axes, (name, means) in zip(panels.grid.flat, audit.measured.items(), strict=True):
+        shown = np.where(np.isfinite(means), means, np.nan)
+        band = 2 * audit.standard_errors[name]
+        axes.plot(sizes, shown, ".-", color=BLUE, label="measured", zorder=3)
+        axes.fill_between(sizes, shown - band, shown + band, color=BLUE, alpha=0.15, linewidth=0)
+        for key, bound in audit.bounds.get(name, {}).items():
+            style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
+            label = BOUND_NAMES.get(key, key)
+            axes.plot(sizes, bound.value, style, color=_COLOURS.get(key, PURPLE), label=label)
+        title = name.replace("_", " ") + (f" ({unit})" if name in ("excess_loss", "regret") else "")
+        axes.set(title=title, xlabel="demonstrations")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
+        if np.isinf(means).any():
+            note = f"infinite at {np.isinf(means).sum()} of {means.size} N"
+            axes.text(0.5, 0.9, note, transform=axes.transAxes, ha="center", color=GREY)
+        if name == "sensitivity" and (means > 0).all():
+            axes.set_yscale("log")
+        elif (means >= 0).all():
+            axes.set_ylim(bottom=0)
+        else:
+            axes.axhline(0, color=GREY, linewidth=0.6)
+    return panels.with_legend()

@@ -1,0 +1,138 @@
+"""Claims behind the audit of a network: the regret, the mean wrong mass, Pinsker, and chains."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from mpmath import mp
+
+from iclbounds.bayes.demos.guarantees import demos_needed
+from iclbounds.bayes.markov import MarkovModel
+from iclbounds.bayes.model import TaskModel
+from iclbounds.bayes.ridge import RidgeModel
+from iclbounds.bayes.theorems.means import mean_error_bound, pinsker_bound, regret_bound
+from iclbounds.verify._objects import as_bound
+from iclbounds.verify._ranges import whole_numbers
+from iclbounds.verify.catalogue._probabilities import rarely
+from iclbounds.verify.claim import Claim
+from iclbounds.verify.strategies import numbers
+
+_TRIALS, _HORIZON, _TOLERANCE = 2000, 100, 0.01
+
+
+def _coins(prior: float, p: float, q: float, **_: Any) -> TaskModel:
+    outputs = [[[1 - p, p]], [[1 - q, q]]]
+    return TaskModel(prior=[prior, 1 - prior], inputs=[[1], [1]], outputs=outputs)
+
+
+def _joint(prior: Any, p: Any, q: Any, n: int) -> Iterator[tuple[Any, Any]]:
+    """Yield, for each count of heads in n tosses, its probability jointly with each coin."""
+    prior, p, q = map(mp.mpf, (prior, p, q))
+    for k in range(n + 1):
+        ways = math.comb(n, k)
+        yield (
+            ways * prior * p**k * (1 - p) ** (n - k),
+            ways * (1 - prior) * q**k * (1 - q) ** (n - k),
+        )
+
+
+def _regret(prior: Any, p: Any, q: Any, n: int, is_fixed: bool) -> Any:
+    """Return Σ E KL(p* ‖ q*) over n positions, which is the KL divergence of the whole prompt."""
+
+    def of(own: Any, other: Any, weight: Any) -> Any:
+        return own * (-mp.log(weight) - mp.log1p(other / own))
+
+    first = mp.fsum(of(a, b, mp.mpf(prior)) for a, b in _joint(prior, p, q, n))
+    if is_fixed:
+        return max(0, first / prior)
+    return max(0, first + mp.fsum(of(b, a, 1 - mp.mpf(prior)) for a, b in _joint(prior, p, q, n)))
+
+
+def _ridge_regret(ratio: Any, n: int) -> Any:
+    """Return E ½ ln(1 + χ²_n·τ²/σ²), the regret in one dimension."""
+
+    def integrand(x: float) -> float:
+        density = math.exp((n - 1) * math.log(x) - x * x / 2 - math.lgamma(n / 2)) / 2 ** (
+            n / 2 - 1
+        )
+        return density * math.log1p((float(ratio) * x) ** 2) / 2
+
+    from scipy.integrate import quad
+
+    return quad(integrand, 0, 20, epsabs=0, epsrel=1e-8, limit=200)[0]
+
+
+def _divergence(a: Any, b: Any) -> Any:
+    with mp.extradps(60):
+        a, b = mp.mpf(a), mp.mpf(b)
+        return a * mp.log(a / b) + (1 - a) * (mp.log1p(-a) - mp.log1p(-b))
+
+
+def _chain_fails(keep: float, rival_keeps: float, delta: float, seed: int) -> Any:
+    """Return whether w passes the tolerance. The two chains differ only in state 1."""
+    transitions = np.array([[[keep, 1 - keep], [1 - k, k]] for k in (keep, rival_keeps)])
+    start = demos_needed(MarkovModel(transitions), true_task=0, tolerance=_TOLERANCE, delta=delta)
+    rng = np.random.default_rng(seed)
+    states, log_odds = rng.integers(2, size=_TRIALS), np.zeros(_TRIALS)
+    steps, has_failed = np.log(transitions[1] / transitions[0]), np.zeros(_TRIALS, bool)
+    for n in range(1, start + _HORIZON):
+        before, states = states, states ^ (rng.random(_TRIALS) > keep)
+        log_odds += steps[before, states]
+        has_failed |= (n >= start) & (log_odds > math.log(_TOLERANCE / (1 - _TOLERANCE)))
+    return has_failed
+
+
+_COINS = {
+    "prior": numbers(1e-6, 1 - 1e-6),
+    "p": numbers(0.501, 1 - 1e-6),
+    "q": numbers(1e-6, 0.499),
+    "n": whole_numbers(0, 30),
+}
+
+CLAIMS = [
+    Claim(
+        "regret",
+        source="Regret bound",
+        statement="the predictor's regret is at most H(task), or −ln π(t*) for one true task",
+        premises={**_COINS, "is_fixed": st.booleans()},
+        left=_regret,
+        right=lambda is_fixed, **coins: regret_bound(
+            _coins(**coins), true_task=0 if is_fixed else None
+        ),
+    ),
+    Claim(
+        "regret-ridge",
+        source="Regret bound, for ridge",
+        statement="ridge's regret is at most (d/2)·ln(1 + N·τ²/σ²); tried at d = 1",
+        premises={"ratio": numbers(0.1, 1000), "n": whole_numbers(1, 60)},
+        left=_ridge_regret,
+        right=lambda ratio, n: regret_bound(RidgeModel(1, noise=1, scale=ratio), n_demos=n),
+    ),
+    Claim(
+        "mean-wrong-mass",
+        source="Theorem 4.3, in the mean",
+        statement="E w ≤ Σ_t min_s s^s·(1 − s)^(1−s)·A_t^s·r_t(s)^N",
+        premises=_COINS,
+        left=lambda prior, **more: (
+            mp.fsum(a * b / (a + b) for a, b in _joint(prior, **more)) / prior
+        ),
+        right=lambda n, **coins: mean_error_bound(_coins(**coins), true_task=0, n_demos=n),
+    ),
+    Claim(
+        "pinsker",
+        source="Pinsker's inequality",
+        statement="TV(q*, q) ≤ √(KL(q* ‖ q)/2)",
+        premises=dict.fromkeys("ab", numbers(1e-100, 1 - 1e-12)),
+        left=lambda a, b: abs(a - b),
+        right=lambda a, b: pinsker_bound(as_bound(_divergence(a, b))),
+    ),
+    rarely(
+        "demos-needed-markov",
+        "Theorem 4.3, for a Markov chain",
+        "the wrong mass passes the tolerance at or after demos_needed transitions",
+        {"keep": numbers(0.7, 0.99), "rival_keeps": numbers(0.01, 0.5)},
+        _chain_fails,
+    ),
+]
