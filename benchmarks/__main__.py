@@ -5,7 +5,7 @@ import importlib
 
 from threadpoolctl import threadpool_limits
 
-SPEED = ["bernstein", "formulas", "models", "scaling", "startup"]
+SPEED = ["bernstein", "formulas", "batches", "models", "scaling", "startup"]
 ACCURACY = ["sampling", "chain", "two_sided"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

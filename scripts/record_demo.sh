@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Records the paths that `iclbounds demo` audits. Needs the `models` extra.
-# The samples for its table come from `python -m benchmarks.theorems DATA_FOLDER --record`.
+# The samples for its table come from `python -m benchmarks.theorems DATA_FOLDER --record`,
+# and from `python -m benchmarks.network`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

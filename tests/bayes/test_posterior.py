@@ -36,7 +36,8 @@ def test_reference(given, expected):
         options = {"instruction": next(iter(shown), None), "repeat": given["format"] >= 3}
     prompt = ib.Prompt(demos, given["x_query"], **options)
     posterior = model.posterior(prompt, count_repeats=given["counting"] == "each")
-    assert model.format_of(prompt, true_task=0) == given["format"]
+    is_bare = prompt.instruction is None and prompt.instructions is None
+    assert model.format_of(prompt, true_task=0) == (0 if is_bare else given["format"])
     for found, key in [(posterior.log_probs, "ln_posterior"), (posterior.predictive, "predictive")]:
         assert found == pytest.approx([float(x) for x in expected[key]], rel=1e-11, abs=0)
     assert_log(posterior.log_wrong_mass(0), log_of(expected, "wrong_mass"))

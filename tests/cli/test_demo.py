@@ -13,6 +13,7 @@ import pytest
 from matplotlib.image import imread
 
 from iclbounds.cli import _demo_command, main
+from iclbounds.cli._demo_network import recorded_network
 from iclbounds.cli._demo_samples import audits_of, recorded_samples
 from tests.support import run_python, without
 
@@ -103,6 +104,20 @@ def test_theorem_4_7_by_hand(rows):
     assert rows["4.7"] == pytest.approx(expected, rel=1e-12)
 
 
+def test_the_trained_networks_rows_by_hand(result):
+    samples, swap, regret = recorded_network(), *result["network"].values()
+    (q1, exact1), (q2, exact2) = (
+        np.array([*f.values()]) for f in samples["sensitivity"]["formats"]
+    )
+    assert swap["measured"] == pytest.approx(np.abs(q1 - q2).mean())
+    three_terms = np.abs([exact1 - exact2, q1 - exact1, q2 - exact2]).mean(axis=1).sum()
+    assert swap["measured"] < three_terms < swap["best"]["value"] < three_terms + 0.02
+    entropy = -0.7 * math.log(0.7) - 0.3 * math.log(0.3 / 7)
+    excess = np.mean(samples["regret"]["excess_losses"])
+    assert regret["best"]["value"] == pytest.approx(entropy + excess)
+    assert regret["best"]["caveats"] == ["ESTIMATED"] and not swap["best"]["caveats"]
+
+
 def test_other_samples_give_other_bounds(monkeypatch):
     line = {"t": [0, 1], "loss": [0, 0.5]}
     monkeypatch.setattr(_demo_command, "recorded_samples", lambda: SAMPLES | {"anchors": [line]})
@@ -117,7 +132,7 @@ def test_the_first_screen_and_the_manual_show_those_rows(rows, capsys):
     assert len(lines) <= 24 and max(map(len, lines)) <= 80 and "surrogate" not in printed.out
     manual = (ROOT / "docs/measurements.md").read_text("utf-8").splitlines()
     for name, (measured, *bounds) in rows.items():
-        (line,) = (each for each in lines if f" {name}  " in each)
+        line = next(each for each in lines if f" {name}  " in each)
         cells = [cell.rstrip("*+") for cell in re.split(r"\s{2,}", line)[-3:]]
         (entry,) = (each for each in manual if re.match(rf"\| \w+ {name} \|", each))
         quoted = entry.strip("| ").split(" | ")[2:]

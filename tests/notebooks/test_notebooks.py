@@ -20,6 +20,8 @@ TINY = {
     "5_decomposition": "SUM_PROMPTS = CHAIN_PROMPTS = 32; TEST_PROMPTS, N_DEMOS = 2, [1]; "
     "DISTRACTOR_SHARES = [0, 0.5]",
     "6_instructions": f"{SMALL_PRETRAINED}; MOST_DEMOS, PROMPTS, GRADIENT_SIZES = 4, 2, [1, 2]",
+    "7_known_pretraining": "N_DEMOS, TABLE_STEPS, TEST_PROMPTS = 4, 20, 50; "
+    "LINE_DEMOS, LINE_STEPS, TASK_COUNTS = 2, 20, [2, 4]",
 }
 
 
@@ -66,6 +68,11 @@ assert rows[-1][3] == np.mean(wrong)
 """,
     "6_instructions": """
 assert np.isclose(q["mixed"][0, -1], plain(lm, prompts["mixed"][0])[0], rtol=1e-3)
+""",
+    "7_known_pretraining": """
+batch = ridge.sample_batch(4000, n_demos=LINE_DEMOS, rng=1)
+distance = np.abs(lines(batch).numpy() - ridge.predict_batch(batch)).mean()
+assert np.isclose(rows[-1][1], distance, rtol=0.1)
 """,
 }
 

@@ -51,6 +51,19 @@ def test_the_exact_predictor_has_no_model_error_and_no_order_gap():
     assert "Eq. 31" in str(result)
 
 
+def test_chosen_formats_give_the_rows_of_the_whole_comparison(tmp_path):
+    asked = {**SIZES, "n_prompts": 20, "checkpoint": tmp_path / "work.jsonl"}
+    some = studies.compare_to_predictor(Exact(2), COINS, **asked, formats=[5, 0, 1, 2])
+    whole = studies.compare_to_predictor(Exact(2), COINS, **asked)
+    assert list(some.model_error) == [0, 1, 2, 5] and list(some.sensitivity) == [(1, 2)]
+    assert np.array_equal(some.model_error[5].samples, whole.model_error[5].samples)
+    assert some.predictor_error[0].mean[0] == pytest.approx(0.3)
+    assert sum(axes.has_data() for axes in plot_predictor(some).axes) == 5
+    for formats, message in [([1], "no instructions"), ([], "at least one"), ([7], "0 to 6")]:
+        with pytest.raises(ib.InputError, match=message):
+            studies.compare_to_predictor(Exact(), two_tasks(), **SIZES, formats=formats)
+
+
 def test_eq31_has_its_constants():
     class Guessing(Exact):
         def probability(self, prompt):
@@ -63,14 +76,15 @@ def test_eq31_has_its_constants():
     bounds = result.sensitivity_bounds[1, 2]
     assert 2 * 0.6 + 2 * 0.06 < float(bounds["paper"][0]) < 1.35
     assert 0.6 + 2 * 0.06 < float(bounds["sharp"][0]) < 0.75
+    assert 0.12 + 2 * 0.06 < float(bounds["tight"][0]) < 0.26
 
 
 def test_a_model_that_forgets_early_demonstrations_has_both():
     result = studies.compare_to_predictor(Exact(memory=1), two_tasks(), **SIZES, n_prompts=1000)
     # The last demonstration changes with chance 7/8 · 2 · 0.8 · 0.2, and q then moves by 0.36.
     true_gap = 7 / 8 * 0.32 * 0.36 / 2
-    assert 0.7 * true_gap < result.order_gap[2][1] < true_gap < result.model_error[2].mean[1]
-    assert (list(result.model_error), result.sensitivity) == ([2], {})
+    assert 0.7 * true_gap < result.order_gap[0][1] < true_gap < result.model_error[0].mean[1]
+    assert (list(result.model_error), result.sensitivity) == ([0], {})
     assert len(plot_predictor(result).axes) == 1
 
 
@@ -90,7 +104,7 @@ def test_an_exact_filter_for_a_hidden_markov_model_has_an_order_gap():
     result = studies.compare_to_predictor(
         Filter(), two_tasks(), true_task=0, n_demos=[2], n_prompts=1000
     )
-    assert 0.5 * true_gap < result.order_gap[2][0] < true_gap
+    assert 0.5 * true_gap < result.order_gap[0][0] < true_gap
     assert "no exchangeable predictor is nearer" in str(result)
 
 

@@ -5,6 +5,7 @@ import os
 
 from iclbounds.cli import _common, _demo_figure
 from iclbounds.cli._demo_formats import describe_formats, describe_wrong_instruction, format_rows
+from iclbounds.cli._demo_network import network_rows, recorded_network
 from iclbounds.cli._demo_samples import COVERAGE, audits_of, recorded_path, recorded_samples
 from iclbounds.cli._demo_theorems import describe_theorems, theorems_as_json
 from iclbounds.paths.audit import ESTIMATE_NOTE, Audit, audit, describe_audits
@@ -18,10 +19,9 @@ _PATHS = {
     "eq12": "Eq. 12: identifying demonstrations",
     "new_query": "Same demonstrations, query respelt",
 }
-_NEXT = """Next:
-  iclbounds study TASK.csv --model NAME   guarantees for your own task and model
-  iclbounds demo --steps                  where the proof loses its accuracy
-  iclbounds verify                        test each statement of the paper"""
+_NEXT = """Next: iclbounds study TASK.csv --model NAME   guarantees for your own task
+      iclbounds demo --steps                  where the proof loses its accuracy
+      iclbounds verify                        test each statement of the paper"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +53,11 @@ def _describe_steps(audits: dict[str, Audit], coverage: float) -> str:
 
 
 def _describe_first_look(model: str, figure: str | None) -> str:
-    parts = [describe_theorems(audits_of(recorded_samples())), describe_wrong_instruction(), _NEXT]
+    table = describe_theorems(audits_of(recorded_samples()), network_rows(recorded_network()))
+    notes = describe_wrong_instruction()
     if figure is not None:
-        parts.insert(2, f"The figure shows Theorem 2.3 at three prompts of {model}.")
-    return "\n\n".join(parts)
+        notes += f"\nThe figure shows Theorem 2.3 at three prompts of {model}."
+    return "\n\n".join([table, notes, _NEXT])
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -70,7 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
     audits = {name: audit(recorded_path(name), coverage=coverage) for name in _PATHS}
     if arguments.json:
         theorems = theorems_as_json(audits_of(recorded_samples()))
-        _common.print_json({"paths": audits, "formats": format_rows(), "theorems": theorems})
+        network = {name: row._asdict() for name, row in network_rows(recorded_network()).items()}
+        _common.print_json(
+            {"paths": audits, "formats": format_rows(), "theorems": theorems, "network": network}
+        )
     elif arguments.steps or arguments.coverage is not None:
         print(_describe_steps(audits, coverage), flush=True)
     else:

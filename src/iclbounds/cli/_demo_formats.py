@@ -53,7 +53,6 @@ def describe_wrong_instruction() -> str:
     least = demos_necessary(model, **_ASKED, instruction="minus")
     enough = demos_needed(model, **_ASKED, instruction="minus", sharp=True)
     return (
-        f'An ideal learner is told "minus", then shown sums, {_LABEL_NOISE:.0%} of them wrong.\n'
-        f"To be 99% sure of addition in 95% of runs, it needs at least {least} examples,\n"
-        f"and {enough} suffice."
+        f'Told "minus", then shown sums of which {_LABEL_NOISE:.0%} are wrong, an ideal learner '
+        f"needs\nat least {least} to be 99% sure of addition in 95% of runs, and {enough} suffice."
     )

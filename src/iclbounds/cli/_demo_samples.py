@@ -39,11 +39,16 @@ def recorded_path(name: str) -> PathSamples:
         return read_path(file)
 
 
+def recorded(name: str, kind: str, version: int, *keys: str) -> dict[str, Any]:
+    """Return one file of samples."""
+    document = json.loads((_FOLDER / name).read_text(encoding="utf-8"))
+    check_envelope(document, kind, version, *keys)
+    return document
+
+
 def recorded_samples() -> dict[str, Any]:
     """Return the samples behind the table."""
-    document = json.loads((_FOLDER / "theorems.json").read_text(encoding="utf-8"))
-    check_envelope(document, KIND, FORMAT_VERSION, "metadata", *Audits._fields)
-    return document
+    return recorded("theorems.json", KIND, FORMAT_VERSION, "metadata", *Audits._fields)
 
 
 def _comparison(samples: dict[str, Any], metadata: dict[str, Any]) -> "PredictorComparison":

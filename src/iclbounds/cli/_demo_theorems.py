@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iclbounds.cli._demo_network import NetworkRow
 from iclbounds.cli._demo_samples import COVERAGE, Audits
 from iclbounds.confidence.ranks import quantile_rank
 from iclbounds.core.bound import Bound, Caveat
@@ -58,24 +59,31 @@ def theorems_as_json(audits: Audits) -> dict[str, Any]:
     return {"metadata": audits.predictor.metadata, "coverage": COVERAGE, "theorems": rows}
 
 
-def _cell(bound: Bound) -> str:
+def _cell(bound: Bound, digits: int = 2) -> str:
     marks = "".join(mark for caveat, mark in _MARKS.items() if caveat in bound.caveats)
-    text = rounded_up(float(bound), 2)
+    text = rounded_up(float(bound), digits)
     return (f"{float(text):,.0f}" if float(text) >= 100 else text) + marks
 
 
-def describe_theorems(audits: Audits) -> str:
+def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     """Return the table, with what a reader needs who has not seen the paper."""
     rows = [["", "from", "measured", "paper", "our best"]]
     for name, (measured, paper, best) in theorem_rows(audits).items():
         ours = nothing_below(best) if best.vacuous else _cell(best)
         rows.append([*_QUESTIONS[name], f"{measured:.2g}", _cell(paper), ours])
+    swap, regret = network["sensitivity"], network["regret"]
+    assert swap.paper is not None
+    rows.append([*_QUESTIONS["4.5"], f"{swap.measured:.2g}", _cell(swap.paper), _cell(swap.best)])
+    rows.append(["Total regret, in nats", "", f"{regret.measured:.3g}", "", _cell(regret.best, 3)])
+    lines = format_table(rows).splitlines()
+    lines.insert(-2, "On a small transformer, trained on a known mixture of 8 tasks:")
+    table = "\n".join(lines)
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
         f"From samples of {audits.predictor.metadata['model']} on past tenses and small sums.\n"
-        "Each value is from 0 to 1, so an upper bound of 1 or more says nothing.\n\n"
-        f"{format_table(rows)}\n"
-        "  * an estimate, from sampled slopes    + only for long enough prompts\n"
+        "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n\n"
+        f"{table}\n"
+        "  * an estimate    + only for long enough prompts\n"
         "  The paper's bound is its best form. Unmarked ones hold with "
         f"{confidence(audits.predictor.delta)} confidence."
     )

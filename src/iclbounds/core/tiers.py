@@ -3,6 +3,9 @@
 import sys
 from collections import defaultdict
 
+#: How many floats a kernel holds as one value. Tables for such kernels are padded to a multiple.
+LANES = 8
+
 # Loading numba and a cached kernel takes about this long, and compiling one several times longer.
 _PATIENCE_SECONDS = 0.3
 _SECONDS_A_NUMPY_CALL, _SECONDS_AN_ELEMENT = 1e-6, 1e-9

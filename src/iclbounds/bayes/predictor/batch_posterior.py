@@ -16,10 +16,11 @@ from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.threads import for_each_slice, worker_count
+from iclbounds.core.tiers import LANES
 
 _VALUES_A_BLOCK = 2**15
 _MOST_PLAIN_PRODUCTS = 2**22  # some 30 ms in NumPy, so not worth the wait for numba
-_PRODUCTS_A_SLICE = 2**20
+_PRODUCTS_A_SLICE = 2**21
 
 Part = tuple[slice, slice]
 
@@ -124,11 +125,25 @@ def predict_tables(tables: Tables, batch: PromptBatch) -> Floats:
     """Return p(y | z) at each position."""
     out = np.empty((*batch.outputs.shape, tables.outputs.shape[2]))
     has_vectors = _varies(tables, batch) and isinstance(tables.instructions, InstructionDensity)
+    # The kernel needs a copy of the tables, which must be small beside the result.
+    copied = (len(tables.prior) + LANES) * tables.outputs[0].size
     is_large = out.size * len(tables.prior) > _MOST_PLAIN_PRODUCTS
-    if is_large and not has_vectors and _predict_compiled(tables, batch, out):
+    if (
+        is_large
+        and copied < max(_VALUES_A_BLOCK, out.size / 2)
+        and not has_vectors
+        and _predict_compiled(tables, batch, out)
+    ):
         return out
     # This also names the prompt that the kernel found impossible.
     return _average(tables, batch, out, lambda x: tables.outputs.transpose(1, 0, 2)[x])
+
+
+def _tasks_last(table: Floats) -> Floats:
+    """Return a table with its tasks along the last axis, padded with zeros to whole vectors."""
+    moved = np.zeros((*table.shape[1:], -(-len(table) // LANES) * LANES))
+    moved[..., : len(table)] = np.moveaxis(table, 0, -1)
+    return moved
 
 
 def _predict_compiled(tables: Tables, batch: PromptBatch, out: Floats) -> bool:
@@ -137,6 +152,7 @@ def _predict_compiled(tables: Tables, batch: PromptBatch, out: Floats) -> bool:
     table, shown = tables.inputs, np.empty((len(batch), 0), np.int64)
     if _varies(tables, batch) and isinstance(tables.instructions, InstructionTable):
         table, shown = tables.instructions.table, batch.instructions
+    probs = [_tasks_last(each) for each in (tables.inputs, tables.outputs, table)]
     are_possible = []
 
     def run(rows: slice) -> None:
@@ -144,9 +160,7 @@ def _predict_compiled(tables: Tables, batch: PromptBatch, out: Floats) -> bool:
             np.ascontiguousarray(each[rows]) for each in (batch.inputs, batch.outputs, shown)
         )
         start = _start(tables, batch, rows)
-        are_possible.append(
-            predict(start, tables.inputs, tables.outputs, table, x, y, i, out[rows])
-        )
+        are_possible.append(predict(start, probs[0], probs[1], probs[2], x, y, i, out[rows]))
 
     n_tasks = len(tables.prior)
     size = min(_PRODUCTS_A_SLICE // (out[0].size * n_tasks), _VALUES_A_BLOCK // n_tasks)

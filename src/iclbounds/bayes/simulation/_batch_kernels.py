@@ -16,13 +16,21 @@ def _inverse(cumulative: Floats, guide: NDArray[np.uint32], row: int, uniform: f
 
 
 @kernel
-def draw_rows(cumulative: Floats, guide: NDArray[np.uint32], rows: Ints, uniforms: Floats) -> Ints:
-    """Draw each line of uniform numbers from its own row."""
-    out = np.empty(uniforms.shape, np.int64)
-    for p in range(len(out)):
+def draw_pairs(
+    cumulative: Floats,
+    guide: NDArray[np.uint32],
+    rows: Ints,
+    uniforms: Floats,
+    n_outputs: int,
+    inputs: Ints,
+    outputs: Ints,
+) -> None:
+    """Draw each line of uniform numbers from its own row, whose entries are pairs x·Y + y."""
+    for p in range(len(uniforms)):
         for n in range(uniforms.shape[1]):
-            out[p, n] = _inverse(cumulative, guide, rows[p], uniforms[p, n])
-    return out
+            pair = _inverse(cumulative, guide, rows[p], uniforms[p, n])
+            x = np.uint32(pair) // np.uint32(n_outputs)
+            inputs[p, n], outputs[p, n] = x, pair - x * n_outputs
 
 
 @kernel

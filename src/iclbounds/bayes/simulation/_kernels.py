@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from iclbounds.bayes.simulation._lane_count import LANES
-from iclbounds.bayes.simulation._lanes import add, load, multiply, store, total
 from iclbounds.core.checks import Floats
 from iclbounds.core.jit import kernel
+from iclbounds.core.lanes import add, load, multiply, store, total
+from iclbounds.core.tiers import LANES
 
 Indices = NDArray[np.uint32]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.simulation._lane_count import LANES
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.tiers import LANES
 
 _LONGEST_PERIOD = 128
 

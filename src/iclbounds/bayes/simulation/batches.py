@@ -41,10 +41,16 @@ class TableDraws:
         inputs, outputs = np.empty(shape, np.int64), np.empty(shape, np.int64)
         size = min(inputs.size, _VALUES_A_BLOCK)
         compiled = wants_kernels(_KERNELS, _CALLS_A_DRAW * inputs.size / size, size)
+        sampler, n_outputs = self._sampler, self._n_outputs
         for part in blocks(shape):
-            pairs = self._sampler(tasks[part[0]], rng.random(inputs[part].shape), compiled=compiled)
-            np.floor_divide(pairs, self._n_outputs, out=inputs[part])
-            np.subtract(pairs, inputs[part] * self._n_outputs, out=outputs[part])
+            rows, x, y = tasks[part[0]], inputs[part], outputs[part]
+            uniforms = rng.random(x.shape)
+            if compiled:
+                from iclbounds.bayes.simulation._batch_kernels import draw_pairs
+
+                draw_pairs(sampler.cumulative, sampler.guide, rows, uniforms, n_outputs, x, y)
+            else:
+                np.divmod(sampler(rows, uniforms), n_outputs, out=(x, y))
         return inputs, outputs
 
 

@@ -22,12 +22,8 @@ class RowSampler:
         for guesses, row in zip(self.guide, self.cumulative, strict=True):
             guesses[:] = np.searchsorted(row, edges, side="right")
 
-    def __call__(self, rows: Ints, uniforms: Floats, *, compiled: bool = False) -> Ints:
+    def __call__(self, rows: Ints, uniforms: Floats) -> Ints:
         """Return an index for each uniform number, those in line p from the row `rows[p]`."""
-        if compiled:
-            from iclbounds.bayes.simulation._batch_kernels import draw_rows
-
-            return draw_rows(self.cumulative, self.guide, rows, uniforms)
         cells, size = self.guide.shape[1], self.cumulative.shape[1]
         starts = rows[:, None] * size
         places = starts + self.guide.take(

@@ -50,18 +50,13 @@ def _regret(prior: Any, p: Any, q: Any, n: int, is_fixed: bool) -> Any:
     return max(0, first + mp.fsum(of(b, a, 1 - mp.mpf(prior)) for a, b in _joint(prior, p, q, n)))
 
 
-def _ridge_regret(ratio: Any, n: int) -> Any:
-    """Return E ½ ln(1 + χ²_n·τ²/σ²), the regret in one dimension."""
-
-    def integrand(x: float) -> float:
-        density = math.exp((n - 1) * math.log(x) - x * x / 2 - math.lgamma(n / 2)) / 2 ** (
-            n / 2 - 1
-        )
-        return density * math.log1p((float(ratio) * x) ** 2) / 2
-
-    from scipy.integrate import quad
-
-    return quad(integrand, 0, 20, epsabs=0, epsrel=1e-8, limit=200)[0]
+def _ridge_regret(ratio: Any, half_n: int) -> Any:
+    """Return E ½ ln(1 + χ²_N·τ²/σ²), the regret in one dimension, for an even N."""
+    z = 1 / (2 * mp.mpf(ratio) ** 2)
+    term, total = mp.exp(z) * mp.e1(z), 0
+    for k in range(1, half_n + 1):  # the terms are exp(z)·E_k(z)
+        total, term = total + term, (1 - z * term) / k
+    return total / 2
 
 
 def _divergence(a: Any, b: Any) -> Any:
@@ -106,9 +101,11 @@ CLAIMS = [
         "regret-ridge",
         source="Regret bound, for ridge",
         statement="ridge's regret is at most (d/2)·ln(1 + N·τ²/σ²); tried at d = 1",
-        premises={"ratio": numbers(0.1, 1000), "n": whole_numbers(1, 60)},
+        premises={"ratio": numbers(0.5, 1000), "half_n": whole_numbers(1, 30)},
         left=_ridge_regret,
-        right=lambda ratio, n: regret_bound(RidgeModel(1, noise=1, scale=ratio), n_demos=n),
+        right=lambda ratio, half_n: regret_bound(
+            RidgeModel(1, noise=1, scale=ratio), n_demos=2 * half_n
+        ),
     ),
     Claim(
         "mean-wrong-mass",

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from iclbounds.bayes.simulation._lane_count import LANES
+from iclbounds.core.tiers import LANES
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
