@@ -65,6 +65,7 @@ from iclbounds.files.path_files import read_path, write_path
 from iclbounds.files.tasks import read_chains, read_task
 from iclbounds.paths.anchors import AnchorAudit, audit_anchors
 from iclbounds.paths.audit import Audit, audit
+from iclbounds.paths.certificate import Certificate
 from iclbounds.paths.padding import max_padding, padding_bound
 from iclbounds.paths.proof import Proof, ProofStep
 from iclbounds.paths.samples import PathSamples
@@ -77,6 +78,7 @@ __all__ = [
     "Bernstein",
     "Bound",
     "Caveat",
+    "Certificate",
     "ChainAudit",
     "Constants",
     "CubeAudit",

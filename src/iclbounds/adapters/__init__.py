@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from iclbounds.adapters.certifying import certify_path
 from iclbounds.adapters.function import FunctionModel
 from iclbounds.adapters.scorer import Scorer
 from iclbounds.adapters.served_model import ServedModel
@@ -22,6 +23,7 @@ __all__ = [
     "ServerError",
     "StepErrors",
     "TokenScores",
+    "certify_path",
 ]
 
 

@@ -195,6 +195,9 @@ class LanguageModel(WritingAdapter[LocalBackend]):
         ceiling: float | None = None,
         scheme: str = "aligned",
         step: int | None = None,
+        certify: bool = False,
+        rtol: float = 0.01,
+        timeout: float = 600,
         progress: bool = False,
     ) -> PathSamples:
         """Measure the loss along the straight path from `anchor` to `test` (Eqs. 5 and 6).
@@ -221,6 +224,12 @@ class LanguageModel(WritingAdapter[LocalBackend]):
             "zero_padding" reproduces the paper's Appendix D. Its ends are not the plain prompts.
         step : int, optional
             For answers that are tuples of steps: only this step, after the correct earlier ones.
+        certify : bool, default False
+            Also prove bounds on the slope and on the loss, as `certify_path` does, for one of the
+            three named losses. The samples are then in float64. On a model of 100 million weights
+            this takes minutes, and 16 bytes a weight of further memory.
+        rtol, timeout : float
+            As in `certify_path`.
 
         Returns
         -------
@@ -241,6 +250,7 @@ class LanguageModel(WritingAdapter[LocalBackend]):
             points=points,
             max_points=max_points,
             progress=progress,
+            certify={"rtol": rtol, "timeout": timeout} if checks.flag("certify", certify) else None,
         )
 
     def instruction_cube(

@@ -6,7 +6,7 @@ from iclbounds.cli import _common
 from iclbounds.core.errors import InputError
 from iclbounds.files.path_files import read_path
 from iclbounds.paths.anchors import audit_anchors
-from iclbounds.paths.audit import ESTIMATE_NOTE, describe_audits
+from iclbounds.paths.audit import describe_audits, standing_note
 from iclbounds.paths.samples import PathSamples
 
 NAME = "audit"
@@ -38,8 +38,8 @@ def _audit_anchors(paths: dict[str, PathSamples], arguments: argparse.Namespace)
     if arguments.json:
         _common.print_json({"audits": results} if arguments.coverage is None else results[0])
     else:
-        tables = [str(each).removesuffix(ESTIMATE_NOTE) for each in results]
-        print("".join(tables) + ESTIMATE_NOTE)
+        note = standing_note(results[0].audits)
+        print("".join(str(each).removesuffix(note) for each in results) + note)
     _common.save_plot("plot_anchors", results[0], arguments.plot)
     return 0
 
@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         _common.print_json({"audits": audits} if arguments.coverage is None else audits[0])
     else:
-        print(f"{_common.describe_source(samples)}{describe_audits(audits)}\n\n{ESTIMATE_NOTE}")
+        tables = describe_audits(audits)
+        print(f"{_common.describe_source(samples)}{tables}\n\n{standing_note(audits)}")
     _common.save_plot("plot_audit", titled, arguments.plot)
     return 0

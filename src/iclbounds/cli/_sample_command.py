@@ -10,7 +10,7 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.files.atomic import check_writable
 from iclbounds.files.path_files import check_path_name, write_path
 from iclbounds.files.prompts import read_prompt
-from iclbounds.paths.audit import ESTIMATE_NOTE, describe_audits
+from iclbounds.paths.audit import describe_audits, standing_note
 from iclbounds.paths.sampling import planned_points
 
 NAME = "sample"
@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--loss", choices=("total_variation", "nll", "reference"), help="default: total_variation")
     add("--reference", metavar="NAME", help="the loss is the distance to this model")
     add("--scheme", choices=("aligned", "zero_padding"), default="aligned", help="default: aligned")
+    add("--certify", action="store_true", help="also prove a bound on the slope; takes minutes")
+    add("--rtol", type=float, metavar="R", help="of the certified slope (default: 0.01)")
+    add("--timeout", type=float, metavar="SECONDS", help="of the certificate (default: 600)")
     _common.add_coverage_option(parser, "a table of several")
     _common.add_plot_option(parser)
     _common.add_overwrite_option(parser)
@@ -61,6 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
     if (loss == "reference") != bool(arguments.reference):
         raise InputError("--reference NAME and --loss reference go together")
     planned_points(arguments.points, arguments.max_points)
+    search = {name: getattr(arguments, name) for name in ("rtol", "timeout")}
+    search = {name: value for name, value in search.items() if value is not None}
+    if search and not arguments.certify:
+        raise InputError(f"--{min(search)} goes with --certify")
     if arguments.coverage is not None:
         checks.real("coverage", arguments.coverage, checks.SHARE)
     for items in (arguments.anchor, arguments.test):
@@ -85,7 +92,9 @@ def run(arguments: argparse.Namespace) -> int:
         loss=loss,
         reference=reference,
         scheme=arguments.scheme,
+        certify=arguments.certify,
         progress=True,
+        **search,
     )
     write_path(samples, arguments.output)
     _common.notify(f"Samples saved to {arguments.output}")
@@ -94,6 +103,6 @@ def run(arguments: argparse.Namespace) -> int:
         _common.print_json(samples)
     else:
         tables = describe_audits(list(audits.values()))
-        print(f"{_common.describe_source(samples)}{tables}\n\n{ESTIMATE_NOTE}")
+        print(f"{_common.describe_source(samples)}{tables}\n\n{standing_note(audits.values())}")
     _common.save_plot("plot_audit", audits, arguments.plot)
     return 0

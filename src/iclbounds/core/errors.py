@@ -40,3 +40,7 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"this needs the '{extra}' extra ({error}). "
             f'In your clone of iclbounds, run: pip install ".[{extra}]"'
         ) from error
+
+
+class UntraceableError(InputError):
+    """A function does something that a certificate cannot follow."""

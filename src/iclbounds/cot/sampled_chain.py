@@ -13,7 +13,7 @@ from iclbounds.core.formula import Formula, Upper
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.cot.recursion import cot_drift
-from iclbounds.paths.audit import BOUND_LABELS, ESTIMATE_NOTE, Audit, audit, bound_cells, slope_cell
+from iclbounds.paths.audit import BOUND_LABELS, Audit, audit, bound_cells, slope_cell, standing_note
 from iclbounds.paths.samples import PathSamples, named_paths
 
 _ROUNDING = 1e-6
@@ -115,7 +115,7 @@ class ChainAudit:
             f"The sampled chain is wrong somewhere with probability {self.measured:.4g}.\n"
             f"Bounds at the assumed coverage {self.audits[0].coverage:g}:"
         )
-        return "\n".join([heading, format_table(rows), *lines, "", ESTIMATE_NOTE])
+        return "\n".join([heading, format_table(rows), *lines, "", standing_note(self.audits)])
 
 
 def _refuse_other_loss(name: str, path: PathSamples) -> None:

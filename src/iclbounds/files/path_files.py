@@ -16,9 +16,9 @@ from iclbounds.files import _table_reader, decoding, versioned
 from iclbounds.files._records import Record, Selection
 from iclbounds.files._request import Column, Request, is_number
 from iclbounds.files.atomic import FileName, as_path
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.samples import PathSamples, samples_from_dict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".npy")
 _COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -108,14 +108,14 @@ def read_path(
         with _table_reader.records(data, request) as records:
             t, loss = _numbers(records)
         if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
-            return PathSamples(t, loss, document["metadata"], q0=document["q0"], q1=document["q1"])
+            return samples_from_dict({**document, "t": t, "loss": loss})
         return PathSamples(t, loss, document.get("metadata"))
 
 
 def _stored(document: dict[str, Any]) -> PathSamples:
     keys = ["t", "loss", "metadata"]
     versioned.check_envelope(document, "path", FORMAT_VERSION, *keys)
-    return PathSamples(**{key: document[key] for key in (*keys, "q0", "q1") if key in document})
+    return samples_from_dict(document)
 
 
 def _numpy_columns(data: bytes, request: Request) -> list[Any]:

@@ -1,7 +1,7 @@
 """Theorem 2.3 for one test prompt against many known ones."""
 
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,12 @@ from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.paths.audit import (
     BOUND_LABELS,
-    ESTIMATE_NOTE,
     Audit,
     audit,
     bound_cells,
+    number_cell,
     slope_cell,
+    standing_note,
     theorem_bounds,
 )
 from iclbounds.paths.samples import PathSamples, named_paths
@@ -62,7 +63,7 @@ class AnchorAudit:
         rows = [["anchor", "slope", "pretrain loss", *BOUND_LABELS.values()]]
         for name, each in zip(self.names, self.audits, strict=True):
             rows.append(
-                [name, slope_cell(each), f"{each.pretrain_loss:.4g}", *bound_cells(each.bounds)]
+                [name, slope_cell(each), number_cell(each.pretrain_loss), *bound_cells(each.bounds)]
             )
         rows.append(["the least", "", "", *bound_cells(self.bounds)])
         rows.append(["as worded", "", "", *bound_cells(self.pooled)])
@@ -71,7 +72,7 @@ class AnchorAudit:
             f"Bounds on that loss from each anchor, at the assumed coverage "
             f"{self.audits[0].coverage:g}:\n{format_table(rows)}\n"
             f"The best anchor is {self.names[self.best]!r}. As worded, the theorem takes the least "
-            f"slope with the largest\npretraining loss.\n\n{ESTIMATE_NOTE}"
+            f"slope with the largest\npretraining loss.\n\n{standing_note(self.audits)}"
         )
 
 
@@ -96,6 +97,14 @@ def _refuse_other_ends(names: Sequence[str], paths: Sequence[PathSamples]) -> No
             f"the paths must end at one test prompt, and {names[low]!r} ends in the loss "
             f"{ends[low]:.4g} where {names[high]!r} ends in {ends[high]:.4g}"
         )
+
+
+def _chosen(pick: Callable[..., Any], values: Sequence[Bound | Estimate]) -> Bound | Estimate:
+    """Return the least or the largest value, which is an estimate if any of them is."""
+    found = pick(values, key=float)
+    if all(isinstance(each, Bound) for each in values):
+        return found
+    return found if isinstance(found, Estimate) else found * Estimate(1.0)
 
 
 def audit_anchors(
@@ -133,9 +142,9 @@ def audit_anchors(
     audits = tuple(audit(path, coverage=coverage, ceiling=top) for path in samples)
     best = int(np.argmin([each.bounds["lipschitz"].log for each in audits]))
     pooled = theorem_bounds(
-        lipschitz=Estimate(min(float(each.lipschitz) for each in audits)),
+        lipschitz=_chosen(min, [each.lipschitz for each in audits]),
         coverage=coverage,
-        pretrain_loss=Estimate(max(float(each.pretrain_loss) for each in audits)),
+        pretrain_loss=_chosen(max, [each.pretrain_loss for each in audits]),
         ceiling=top,
     )
     least = {key: tightest(*(each.bounds[key] for each in audits)) for key in BOUND_LABELS}

@@ -1,6 +1,6 @@
 """The measured loss beside every bound of Theorem 2.3."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.formula import Formula
-from iclbounds.core.printing import log_rounded_up
+from iclbounds.core.printing import log_rounded_up, rounded_down
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.paths.proof import Proof, ProofStep, run_proof, unbounded
@@ -34,6 +34,11 @@ ESTIMATE_NOTE = (
     "by construction: it describes the path and predicts nothing."
 )
 
+CERTIFIED_NOTE = (
+    "The slope and the pretraining loss are CERTIFIED, for exact arithmetic on the stored\n"
+    "weights, along this path. The coverage is your assumption."
+)
+
 _TARGET_NOTE = (
     "The moving target sets the loss's slope: half of it or more would remain if the model\n"
     "stood still. For how fast the model changes, read its own slope."
@@ -48,10 +53,10 @@ class Audit:
     ----------
     measured : float
         The loss at the test prompt, t = 1.
-    lipschitz : Estimate
-        The steepest sampled slope of the loss. Every bound uses this one.
-    pretrain_loss : Estimate
-        The largest loss on [0, coverage], with the samples joined by straight lines.
+    lipschitz : Bound or Estimate
+        The certified slope of the loss, or else its steepest sampled one. Every bound uses it.
+    pretrain_loss : Bound or Estimate
+        The largest loss on [0, coverage]: certified, or with the samples joined by straight lines.
     bounds : dict of Bound
         "paper" (Eq. 43), "paper_best" (Eq. 42 at its best degree, which is 1), "sharp" (the
         sharp route at degree 1) and "lipschitz" (the best).
@@ -62,8 +67,8 @@ class Audit:
     """
 
     measured: float
-    lipschitz: Estimate
-    pretrain_loss: Estimate
+    lipschitz: Bound | Estimate
+    pretrain_loss: Bound | Estimate
     bounds: Mapping[str, Bound]
     proofs: tuple[Proof, ...]
     coverage: float
@@ -71,8 +76,14 @@ class Audit:
 
     @property
     def converged(self) -> bool:
-        """Whether the slope converged; see `PathSamples.converged`."""
-        return self.samples.converged
+        """Whether the slope converged; see `Certificate.converged` and `PathSamples.converged`."""
+        certificate = self.samples.certificate
+        return self.samples.converged if certificate is None else certificate.converged
+
+    @property
+    def certified(self) -> bool:
+        """Whether the bounds rest on a certificate, and so are no estimates."""
+        return self.samples.certificate is not None
 
     @property
     def model_slope(self) -> Estimate | None:
@@ -91,12 +102,13 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON, with the samples' metadata in place of them."""
         slopes = ("lipschitz", "model_slope", "target_sets_slope")
-        names = ("measured", *slopes, "pretrain_loss", "coverage", "converged", "bounds")
-        members = {name: getattr(self, name) for name in names}
+        names = ("measured", *slopes, "pretrain_loss", "coverage", "converged", "certified")
+        members = {name: getattr(self, name) for name in (*names, "bounds")}
+        members |= {name: float(members[name]) for name in ("lipschitz", "pretrain_loss")}
         return strict({**members, "proofs": self.proofs, "metadata": self.samples.metadata})
 
     def __str__(self) -> str:
-        return f"{describe_audits([self])}\n\n{ESTIMATE_NOTE}"
+        return f"{describe_audits([self])}\n\n{standing_note([self])}"
 
     __repr__ = __str__
 
@@ -107,6 +119,8 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     Parameters
     ----------
     samples : PathSamples
+        With a certificate, the slope and the pretraining loss come from that. Without one, they
+        are sampled, and every bound is `Caveat.ESTIMATED`.
     coverage : float
         e in [0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
         Nothing can measure it, so it has no default. At 0 only the Lipschitz bound is finite.
@@ -128,14 +142,31 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     e = checks.real("coverage", Formula().exact("coverage", coverage, checks.UNIT))
     top = samples.ceiling if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
     checks.reals("loss, given its ceiling,", samples.loss, checks.Interval(0, top))
-    # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
-    at_edge = np.interp(e, samples.t, samples.loss)
-    pretrain_loss = Estimate(max(samples.loss[samples.t <= e].max(), at_edge))
-    slope = samples.slope
+    slope, pretrain_loss = _slope_and_pretrain_loss(samples, e)
     bounds = theorem_bounds(lipschitz=slope, coverage=e, pretrain_loss=pretrain_loss, ceiling=top)
-    degree = int(min(paper_degree(np.float64(slope.value)), MAX_SURROGATE_DEGREE))
+    degree = int(min(paper_degree(np.float64(samples.slope.value)), MAX_SURROGATE_DEGREE))
     proofs = tuple(run_proof(samples, e, n) for n in sorted({1, degree}))
     return Audit(float(samples.loss[-1]), slope, pretrain_loss, bounds, proofs, e, samples)
+
+
+def _slope_and_pretrain_loss(
+    samples: PathSamples, coverage: float
+) -> tuple[Bound | Estimate, Bound | Estimate]:
+    if (certificate := samples.certificate) is not None:
+        return certificate.slope, certificate._largest_size(coverage)
+    # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
+    at_edge = np.interp(coverage, samples.t, samples.loss)
+    return samples.slope, Estimate(max(samples.loss[samples.t <= coverage].max(), at_edge))
+
+
+def standing_note(audits: Iterable[Audit]) -> str:
+    """Return what the bounds of these audits rest on."""
+    certified = [each.certified for each in audits]
+    if all(certified):
+        return CERTIFIED_NOTE
+    if any(certified):
+        return "Some paths have no certificate. Bounds that use one of those are ESTIMATED."
+    return ESTIMATE_NOTE
 
 
 def theorem_bounds(**given: Any) -> dict[str, Bound]:
@@ -157,9 +188,14 @@ def bound_cells(bounds: Mapping[str, Bound]) -> list[str]:
     return [bound_cell(key, bounds[key]) for key in BOUND_LABELS]
 
 
+def number_cell(value: Bound | Estimate) -> str:
+    """Return a slope or a loss. A certified one is rounded up."""
+    return log_rounded_up(value.log) if isinstance(value, Bound) else f"{value:.4g}"
+
+
 def slope_cell(result: Audit) -> str:
     """Return the loss's slope, marked if it has not converged."""
-    return f"{result.lipschitz:.4g}" + ("" if result.converged else " (not converged)")
+    return number_cell(result.lipschitz) + ("" if result.converged else " (not converged)")
 
 
 def step_cells(step: ProofStep) -> list[str]:
@@ -172,8 +208,14 @@ def step_cells(step: ProofStep) -> list[str]:
 
 
 def _slope_lines(result: Audit) -> list[str]:
-    state = "converged" if result.converged else "NOT converged: a jump, noise or too few points"
-    lines = [f"Steepest slope over {len(result.samples)} points: {result.lipschitz:.4g} ({state})"]
+    samples, certificate = result.samples, result.samples.certificate
+    state = "converged" if samples.converged else "NOT converged: a jump, noise or too few points"
+    lines = [f"Steepest slope over {len(samples)} points: {samples.slope:.4g} ({state})"]
+    if certificate is not None:
+        reached = f"{rounded_down(certificate.attained_slope, 4)} is attained"
+        if not certificate.converged:
+            reached += f"; NOT converged, with {int(100 * certificate.enclosed)}% enclosed"
+        lines.append(f"Certified slope: at most {number_cell(certificate.slope)} ({reached})")
     if result.model_slope is not None:
         lines.append(
             f"The model's own slope, in either answer's probability: {result.model_slope:.4g} "
@@ -191,7 +233,7 @@ def describe_audits(audits: Sequence[Audit]) -> str:
     proofs = [["coverage", "degree", "error", "Lemma 2.2", "lost", "growth", "Remez", "lost"]]
     for each in audits:
         coverage = f"{each.coverage:g}"
-        bounds.append([coverage, f"{each.pretrain_loss:.4g}", *bound_cells(each.bounds)])
+        bounds.append([coverage, number_cell(each.pretrain_loss), *bound_cells(each.bounds)])
         proofs += [
             [coverage, str(proof.degree), *step_cells(proof.error), *step_cells(proof.growth)]
             for proof in each.proofs
@@ -204,6 +246,6 @@ def describe_audits(audits: Sequence[Audit]) -> str:
         "The proof's Bernstein surrogate, and the orders of magnitude lost in each step:",
         format_table(proofs),
     ]
-    if first.lipschitz.value > MAX_SURROGATE_DEGREE**0.5:
+    if first.samples.slope.value > MAX_SURROGATE_DEGREE**0.5:
         lines.append("The degree of Eq. 43 is above 10^6, where the surrogate stops.")
     return "\n".join(lines)

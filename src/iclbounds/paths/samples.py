@@ -13,6 +13,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.labels import like
 from iclbounds.core.strict_json import strict
+from iclbounds.paths.certificate import Certificate, certificate_from_dict
 from iclbounds.paths.slope import interval_slopes, is_settled
 
 
@@ -44,6 +45,8 @@ class PathSamples:
     q0, q1 : array_like, optional
         The model's probability of the anchor's answer, and of the test prompt's, at each point.
         Give both or neither.
+    certificate : Certificate, optional
+        An enclosure of this loss. With one the values may be negative, as a logit's are.
 
     Examples
     --------
@@ -63,9 +66,11 @@ class PathSamples:
         *,
         q0: ArrayLike | None = None,
         q1: ArrayLike | None = None,
+        certificate: Certificate | None = None,
     ) -> None:
         points = checks.reals("t", t, checks.UNIT)
-        values = _at_each(points, "loss", like(t, loss), checks.NON_NEGATIVE)
+        allowed = checks.NON_NEGATIVE if certificate is None else checks.FINITE
+        values = _at_each(points, "loss", like(t, loss), allowed)
         order = np.argsort(points)
         self._t: Floats = checks.frozen(points[order])
         self._loss: Floats = checks.frozen(values[order])
@@ -94,7 +99,13 @@ class PathSamples:
         self._noise = self._number("noise", checks.NON_NEGATIVE) or 0.0
         self._ceiling = self._number("ceiling", checks.CEILING)
         if self._ceiling is not None:
-            checks.reals("loss, given its ceiling,", values, checks.Interval(0, self._ceiling))
+            checks.reals(
+                "loss, given its ceiling,", values, checks.Interval(allowed.low, self._ceiling)
+            )
+        self._certificate = certificate
+        if certificate is not None:
+            checks.instance("certificate", certificate, Certificate)
+            certificate._refuse_other_loss(self._t, self._loss)
 
     def _number(self, key: str, allowed: checks.Interval) -> float | None:
         value = self._metadata.get(key)
@@ -121,6 +132,11 @@ class PathSamples:
     def q1(self) -> Floats | None:
         """The same for the test prompt's answer."""
         return self._q.get("q1")
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """Proven bounds on the slope and on the loss; None unless the path was certified."""
+        return self._certificate
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -163,9 +179,11 @@ class PathSamples:
         return is_settled(self._t, self._loss, self._noise)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return `metadata`, `t`, `loss`, and any `q0` and `q1`, as strict JSON."""
+        """Return `metadata`, `t`, `loss`, and any `q0`, `q1` and `certificate`, as strict JSON."""
         columns = {"t": self._t, "loss": self._loss, **self._q}
-        return {"metadata": self.metadata, **{name: x.tolist() for name, x in columns.items()}}
+        proven = {} if self._certificate is None else {"certificate": self._certificate.to_dict()}
+        lists = {name: column.tolist() for name, column in columns.items()}
+        return {"metadata": self.metadata, **lists, **proven}
 
     def __len__(self) -> int:
         return self._t.size
@@ -177,6 +195,19 @@ class PathSamples:
         return (
             f"<PathSamples: {len(self)} points, loss {self._loss[0]:.4g} to {self._loss[-1]:.4g}>"
         )
+
+
+def samples_from_dict(members: Mapping[str, Any]) -> PathSamples:
+    """Return the samples that gave these members in `PathSamples.to_dict`."""
+    stored = members.get("certificate")
+    return PathSamples(
+        members["t"],
+        members["loss"],
+        members.get("metadata"),
+        q0=members.get("q0"),
+        q1=members.get("q1"),
+        certificate=None if stored is None else certificate_from_dict(stored),
+    )
 
 
 def named_paths(

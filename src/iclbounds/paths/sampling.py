@@ -39,6 +39,22 @@ def _next_points(t: Floats, loss: Floats, noise: float, most: int) -> Floats:
     return t[chosen] + width[chosen] / 2
 
 
+def sample_curve(
+    measure: Callable[[Floats], Floats], budget: int = 33, noise: float = 0.0
+) -> tuple[Floats, Floats]:
+    """Return adaptively chosen points, in rising order, and any function's values there."""
+    t, values = _START, measure(_START)
+    while t.size < budget:
+        most = max(_POINTS_A_ROUND, int(_GROWTH * t.size))
+        new = _next_points(t, values, noise, min(most, budget - t.size))
+        if new.size == 0:
+            break
+        t, values = np.append(t, new), np.append(values, measure(new))
+        order = np.argsort(t, kind="stable")
+        t, values = t[order], values[order]
+    return t, values
+
+
 def sample_path(
     loss_at: Callable[[Floats], ArrayLike],
     *,
@@ -105,15 +121,7 @@ def sample_path(
             t = np.roll(np.linspace(0, 1, budget), 1)
             loss = measure_in_parts(t)
         else:
-            t, loss = _START, measure(_START)
-            while t.size < budget:
-                most = max(_POINTS_A_ROUND, int(_GROWTH * t.size))
-                new = _next_points(t, loss, noise, min(most, budget - t.size))
-                if new.size == 0:
-                    break
-                t, loss = np.append(t, new), np.append(loss, measure_in_parts(new))
-                order = np.argsort(t, kind="stable")
-                t, loss = t[order], loss[order]
+            t, loss = sample_curve(measure_in_parts, budget, noise)
     record["sampling"] = "adaptive" if points is None else "even"
     record["converged"] = PathSamples(t, loss, record).converged
     return PathSamples(t, loss, record)

@@ -1,16 +1,18 @@
 """The figure of an audit."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from iclbounds.core import checks, logs
-from iclbounds.core.bound import Bound
+from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import log_rounded_up
+from iclbounds.core.printing import log_rounded_up, rounded_up
 from iclbounds.paths.audit import BOUND_LABELS, Audit
+from iclbounds.paths.certificate import Certificate
 from iclbounds.paths.samples import PathSamples
 from iclbounds.paths.wording import nothing_below
 from iclbounds.plot.figures import (
@@ -21,6 +23,7 @@ from iclbounds.plot.figures import (
     PALE,
     PURPLE,
     RED,
+    SKY,
     Panels,
     UsersAxes,
     literal,
@@ -74,22 +77,37 @@ def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     samples, proof = audit.samples, audit.proofs[-1]
     t = np.linspace(0, 1, 257)
     axes.axvspan(0, audit.coverage, color=PALE, label="assumed pretraining set")
+    highest = samples.loss.max()
     marker = "." if len(samples) <= 129 else ""
     axes.plot(samples.t, samples.loss, marker=marker, color=BLUE, label="measured loss")
+    if samples.certificate is not None:
+        highest = max(highest, _draw_enclosure(axes, samples.certificate))
     axes.plot(t, proof.surrogate(t), "--", color=ORANGE, label="Bernstein surrogate")
     edge = [float(audit.pretrain_loss), float(audit.bounds["lipschitz"])]
     axes.plot([audit.coverage, 1], edge, ":", color=GREEN, linewidth=2, label="Lipschitz bound")
-    highest = samples.loss.max()
     top = min(max(edge[1], highest), 3 * highest, audit.bounds["lipschitz"].ceiling) or 1.0
     axes.set(xlim=(0, 1), ylim=(0, _HEADROOM * top), xlabel="t, from anchor to test prompt")
     state = "" if audit.converged else " (not converged)"
-    detail = f"slope {audit.lipschitz:.3g}{state}, surrogate degree {proof.degree}"
+    slope = f"slope {audit.lipschitz:.3g}"
+    if audit.certified:
+        slope = f"certified slope {rounded_up(float(audit.lipschitz))}"
+    detail = f"{slope}{state}, surrogate degree {proof.degree}"
     if audit.model_slope is not None:
         _draw_probabilities(axes, samples)
         detail += f"\nmodel's own slope {audit.model_slope:.3g}"
     if audit.target_sets_slope:
         detail += "\nthe moving target sets the loss's slope"
     axes.set_title(f"{literal(title, 46)}\n{detail}".strip(), fontsize=10)
+
+
+def _draw_enclosure(axes: Axes, certificate: Certificate) -> float:
+    """Draw the band that the loss is proven to stay in, and return its top."""
+    t = np.unique([np.linspace(piece.start, piece.end, 33) for piece in certificate._pieces])
+    between = np.sort(np.append(t, (t[1:] + t[:-1]) / 2))  # so that a gap shows as one
+    lower, upper = (np.where(np.isinf(x), np.nan, x) for x in certificate.enclosure(between))
+    style: dict[str, Any] = {"color": SKY, "linewidth": 4, "alpha": 0.6, "zorder": 1.8}
+    axes.fill_between(between, lower, upper, **style, label="certified enclosure")
+    return float(np.nanmax(upper, initial=0))
 
 
 def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
@@ -126,7 +144,9 @@ def draw_bounds(axes: Axes, labelled: Mapping[str, Bound], measured: float, of: 
     texts.append(f"{measured:.4g}")
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
     axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)
-    ceiling, caption = bounds[0].ceiling, f"estimated bounds on {of}"
+    is_estimate = any(Caveat.ESTIMATED in bound.caveats for bound in bounds)
+    ceiling = bounds[0].ceiling
+    caption = f"{'estimated' if is_estimate else 'certified'} bounds on {of}"
     if ceiling < np.inf:
         axes.axvline(np.arcsinh(np.log10(ceiling)), color=GREY, linestyle="--", linewidth=1)
         caption += f"\ndashed: the trivial bound, {ceiling:g}"

@@ -123,6 +123,10 @@ class AlignedPath:
         per_row = max(1, spare // len(self._branch))
         return [self._row(part) for part in np.array_split(t, -(-t.size // per_row))]
 
+    def split(self) -> tuple[Row, int]:
+        """Return one point as a row, and how many of its first slots do not move with t."""
+        return self._row(np.array([0.5])), self._shared
+
     def _row(self, t: Floats) -> Row:
         shared, size = self._shared, len(self._branch)
         starts = shared + size * np.arange(t.size)[:, None]

@@ -25,11 +25,17 @@ def _for_each_kind(
 
 
 def attention_masks(
-    batch: Batch, layers: Mapping[str, int | None], dtype: torch.dtype, device: torch.device
+    batch: Batch,
+    layers: Mapping[str, int | None],
+    dtype: torch.dtype,
+    device: torch.device,
+    *,
+    finite: bool = True,
 ) -> Any:
     """Return one mask, or one for each kind of layer in `layers`.
 
-    A model takes a 4D mask as it is, so its windows and chunks have to be put in here.
+    A model takes a 4D mask as it is, so its windows and chunks have to be put in here. A hidden
+    slot has the least finite number, or else −inf.
     """
     wide = torch.promote_types(dtype, torch.float32)
     slot = torch.arange(batch.t.shape[1], device=device)
@@ -55,7 +61,8 @@ def attention_masks(
     def mask(kind: str, size: int | None) -> torch.Tensor:
         weight = weights(kind, size) * in_tree
         weight.diagonal(dim1=1, dim2=2).fill_(1)
-        return weight.log_().clamp_(min=torch.finfo(dtype).min).to(dtype)[:, None]
+        bias = weight.log_()
+        return (bias.clamp_(min=torch.finfo(dtype).min) if finite else bias).to(dtype)[:, None]
 
     return _for_each_kind(mask, layers, batch.positions.max())
 

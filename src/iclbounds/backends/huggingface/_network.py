@@ -21,7 +21,7 @@ from iclbounds.backends.huggingface.devices import (
     refuse_after_fork,
 )
 from iclbounds.core.checks import Floats, Ints
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, UntraceableError
 from iclbounds.core.memory import is_out_of_memory
 
 _READS_A_SOFTMAX = 128
@@ -127,7 +127,7 @@ class Network:
         try:
             return self.model(**inputs)
         except Exception as error:
-            if is_out_of_memory(error):
+            if is_out_of_memory(error) or isinstance(error, UntraceableError):
                 raise
             raise FailedPassError(
                 f"{self.architecture.name}'s forward pass failed with "
@@ -249,6 +249,10 @@ class Network:
             **({"logits_to_keep": reads} if self._keeps_logits else {}),
         ).logits[0]
         return self._usable(logits if self._keeps_logits else logits[torch.as_tensor(reads)])
+
+    def logits_after(self, cache: Any, **inputs: Any) -> torch.Tensor:
+        """Return the logits of a pass that reads `cache` and adds to it."""
+        return self._forward(**inputs, **{self._cache_name: cache}, use_cache=True).logits
 
     def _refuse_unless(self, is_finite: Any) -> None:
         if not is_finite:

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,13 @@ import transformers
 from numpy.typing import NDArray
 
 from iclbounds.backends.base import Backend, Groups, Score
-from iclbounds.backends.huggingface import _fingerprint, _generation, _gradient, _path_sampling
+from iclbounds.backends.huggingface import (
+    _fingerprint,
+    _generation,
+    _gradient,
+    _losses,
+    _path_sampling,
+)
 from iclbounds.backends.huggingface._alignment import AlignedPath
 from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.backends.huggingface._network import Network, Scores
@@ -213,7 +219,15 @@ class LocalBackend(Backend):
         points: int | None = None,
         max_points: int = 33,
         progress: bool = False,
+        certify: Mapping[str, float] | None = None,
     ) -> PathSamples:
+        """Sample a path. `certify` holds the `rtol` and `timeout` of a certificate, if any."""
+        if certify is not None:
+            from iclbounds.backends.huggingface._path_certificate import certified
+            from iclbounds.tracing.certified import Search
+
+            search = Search(**certify, progress=progress)
+            checks.one_of("to certify a path, loss", loss, _losses.CEILINGS)
         record = self.metadata | _path_sampling.loss_record(loss, reference is not None, ceiling)
         models = [self]
         if reference is not None:
@@ -221,9 +235,10 @@ class LocalBackend(Backend):
             record["reference"] = reference.metadata
         paths = [(each.passes, each._aligned(anchor, test, scheme, step)) for each in models]
         record |= {"scheme": scheme, "anchor": anchor, "test": test, "step": step}
-        return _path_sampling.measure_path(
+        samples = _path_sampling.measure_path(
             paths, loss, record, points=points, max_points=max_points, progress=progress
         )
+        return samples if certify is None else certified(paths, loss, samples, search)
 
     def check_path(self, anchor: Prompt, test: Prompt) -> None:
         self._aligned(anchor, test)

@@ -1,0 +1,55 @@
+"""Certified slopes of a user's own torch function."""
+
+from collections.abc import Callable
+from typing import Any
+
+from iclbounds.core.errors import needs_extra
+from iclbounds.paths.samples import PathSamples
+
+
+def certify_path(
+    f: Callable[[Any], Any],
+    start: Any,
+    end: Any,
+    *,
+    rtol: float = 0.01,
+    timeout: float = 600,
+    progress: bool = False,
+) -> PathSamples:
+    """Prove a bound on the slope of f((1 − t)·start + t·end) over t in [0, 1] (Eqs. 5 and 44).
+
+    That is the Lipschitz constant l of Theorem 2.3. The operations of one call to `f` are
+    recorded, and each number in them is then carried as a polynomial in t with a bounded remainder.
+
+    Parameters
+    ----------
+    f : callable
+        A deterministic torch function from embeddings to one number. It may use linear layers,
+        attention, norms, and smooth activations. Any other operation, such as ReLU, and any branch
+        on the data are refused by name. For `iclbounds.audit` it must be a loss, 0 or more.
+    start, end : Tensor
+        The embeddings at t = 0 and t = 1. The work is done on their device, in float64.
+    rtol : float, default 0.01
+        How far the bound may lie above a slope that is attained. At least 1e-4.
+    timeout : float, default 600
+        In seconds. After it the certificate is returned as it stands, and not converged.
+    progress : bool, default False
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    PathSamples
+        With a `certificate`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from iclbounds.adapters import certify_path
+    >>> spike = lambda x: torch.exp(-(x**2).sum())
+    >>> path = certify_path(spike, torch.tensor([-300.0, 0]), torch.tensor([700.0, 0]))
+    >>> print(f"sampled {path.slope:.0f}, certified {path.certificate.slope:.0f}")
+    sampled 0, certified 858
+    """
+    with needs_extra("models"):
+        from iclbounds.tracing.certified import Search, certify_function
+    return certify_function(f, start, end, Search(rtol, timeout, progress))

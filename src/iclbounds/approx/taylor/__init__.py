@@ -1,0 +1,1 @@
+"""Polynomials in one variable with bounded remainders, on NumPy arrays or torch tensors."""

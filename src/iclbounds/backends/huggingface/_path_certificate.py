@@ -1,0 +1,134 @@
+"""Certifies a built-in loss along a path, by recording the model's own forward pass."""
+
+import copy
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from iclbounds.backends.huggingface import _embeddings, _losses
+from iclbounds.backends.huggingface._alignment import AlignedPath
+from iclbounds.backends.huggingface._checked import CheckedPasses
+from iclbounds.backends.huggingface._masks import attention_masks
+from iclbounds.backends.huggingface._network import Network
+from iclbounds.backends.huggingface._rows import Batch, Row
+from iclbounds.core.errors import InputError
+from iclbounds.paths.samples import PathSamples
+from iclbounds.tracing.certified import Search, refuse_other_values
+from iclbounds.tracing.graph import mapped
+from iclbounds.tracing.recorder import record
+
+
+def _at(batch: Batch, t: torch.Tensor) -> Batch:
+    """Return the batch with a tensor for t, which the recorder can follow."""
+    moving: Any = copy.copy(batch)
+    moving.t = moving.position_t = t.expand(batch.t.shape)
+    return moving
+
+
+def _log_q(network: Network, path: AlignedPath, t: torch.Tensor) -> torch.Tensor:
+    """Return ln q of each distinct answer. Slots that do not move go first, into a cache."""
+    row, shared = path.split()
+    whole, t = Batch([row]), t.to(network.device)
+    later = Batch(
+        [Row(row.slots[shared:], row.t[shared:], row.reach[shared:], row.reads, row.targets)]
+    )
+    layers = network.architecture.local_layers
+    has_windows = any(size and row.span > size for size in layers.values())
+
+    def masks(batch: Batch, rows: slice, columns: slice) -> Any:
+        found = attention_masks(batch, layers, network.dtype, network.device, finite=False)
+        return mapped(lambda mask: mask[..., rows, columns], found)
+
+    cache = transformers.DynamicCache()
+    if shared:
+        network.logits_after(
+            cache,
+            input_ids=network.tensor(whole.tokens[0, :, :shared]),
+            position_ids=network.tensor(whole.positions[0, :, :shared]),
+            attention_mask=masks(whole, slice(shared), slice(shared)),
+            logits_to_keep=1,
+        )
+    positions = network.tensor(later.positions)
+    position_ids = positions[0]
+    if later.moves and network.tables.positions is None:
+        position_ids = _embeddings.blend(positions[..., None].float(), t)[..., 0]
+    mask_moves = path.fades or (has_windows and path.moves)
+    with _embeddings.blending(network.tables, _at(later, t), None):
+        logits = network.logits_after(
+            cache,
+            input_ids=network.tensor(np.maximum(later.tokens[0], 0)),
+            position_ids=position_ids,
+            attention_mask=masks(
+                _at(whole, t) if mask_moves else whole, slice(shared, None), slice(None)
+            ),
+            logits_to_keep=network.tensor(row.reads - shared),
+        )[0]
+    if len(logits) == len(later.t[0]) != len(row.reads):  # the model ignores logits_to_keep
+        logits = logits[row.reads - shared]
+    targets = torch.as_tensor(row.targets, device=logits.device)[:, None]
+    by_token = logits.log_softmax(dim=-1).gather(-1, targets)[:, 0].to(t)
+    return torch.stack([part.sum() for part in by_token.split([*map(len, path.answers)])])
+
+
+def _branches(loss: str, t: torch.Tensor, log_q: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Return smooth functions whose largest is the loss. Each `log_q` is of one model."""
+    own, q = log_q[0], log_q[0].exp()
+    if loss == "nll":
+        return [-(1 - t) * own[0] - t * own[-1]]
+    if loss == "reference":
+        gaps = q - log_q[1].exp()
+        sums = [*gaps, gaps.sum()] if len(gaps) > 1 else [gaps[0]]
+        return [sign * each for each in sums for sign in (1, -1)]
+    if len(q) == 1:
+        return [1 - q[0]]
+    # The fourth branch, 0, is never the largest, since q₀ + q₁ < 1.
+    return [1 - t - q[0], t - q[1], 1 - q[0] - q[1]]
+
+
+def certified(
+    models: Sequence[tuple[CheckedPasses, AlignedPath]],
+    loss: str,
+    samples: PathSamples,
+    search: Search,
+) -> PathSamples:
+    """Return the samples at their points in float64, with a certificate."""
+    networks = [passes.network for passes, _ in models]
+    for passes, path in models:
+        architecture = passes.network.architecture
+        with passes.measuring():
+            fault = passes.mask_fault(path.split()[0])
+        if fault or architecture.virtual_tokens:
+            cause = fault or "it has virtual tokens"
+            raise InputError(f"{architecture.name} cannot be certified: {cause}")
+
+    def outputs(t: torch.Tensor) -> torch.Tensor:
+        log_q = [_log_q(passes.network, path, t).to(t) for passes, path in models]
+        return torch.stack([*_branches(loss, t, log_q), log_q[0][0], log_q[0][-1]])
+
+    with ExitStack() as held:
+        for network in networks:
+            held.enter_context(network.measuring())
+            held.enter_context(network.eager())
+        graph = record(outputs, networks[0].device)
+        epsilon = max(network.epsilon for network in networks)
+    *branches, log_q0, log_q1 = np.transpose([graph.values(t).numpy() for t in samples.t])
+    values, (q0, q1) = np.max(branches, axis=0), np.exp([log_q0, log_q1])
+    own = np.array([samples.loss, samples.q0, samples.q1])
+    refuse_other_values(samples.t, own, np.array([values, q0, q1]), epsilon)
+    # With two answers the first branch leads at t = 0 and the second at 1, however small q is.
+    leaders = {0.0: 0, 1.0: 1} if loss == "total_variation" and len(branches) > 1 else {}
+    metadata = {
+        key: each for key, each in samples.metadata.items() if key not in ("noise", "converged")
+    }
+    return PathSamples(
+        samples.t,
+        values.clip(0, _losses.CEILINGS[loss]),
+        metadata,
+        q0=q0,
+        q1=q1,
+        certificate=search.certificate(graph, len(branches), samples.t, values, leaders),
+    )

@@ -1,0 +1,1 @@
+"""Follows a torch function of t, operation by operation, in Taylor models."""

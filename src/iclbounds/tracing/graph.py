@@ -1,0 +1,110 @@
+"""A recorded function of one number, as steps that can be run again in float64 or on models."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from iclbounds.approx.taylor.model import TaylorModel
+
+
+@dataclass(eq=False)
+class Step:
+    """One operation whose result moves with t. Its arguments are constants and earlier steps."""
+
+    operation: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    shape: tuple[int, ...]
+    #: Which of the operation's results this is, if it has several.
+    place: int | None = None
+    #: What its rule has worked out once, for every later piece.
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> list["Step"]:
+        """The steps that it reads."""
+        return [x for x in leaves((self.arguments, self.keywords)) if isinstance(x, Step)]
+
+    def call(self, *arguments: Any, **keywords: Any) -> torch.Tensor:
+        """Run the operation on plain tensors."""
+        result = self.operation(*arguments, **keywords)
+        return result if self.place is None else result[self.place]
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Yield what nested lists, tuples and dicts hold."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    """Return nested lists, tuples and dicts with each of their leaves changed."""
+    if isinstance(value, dict):
+        return {key: mapped(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mapped(change, item) for item in value]
+    return change(value)
+
+
+class Graph:
+    """The steps that lead from t to the output, in order."""
+
+    def __init__(self, t: Step, steps: Sequence[Step], output: Step, device: torch.device) -> None:
+        self.device, self._t, self._output = device, t, output
+        self._schedule: list[tuple[Step, list[Step]]] = []  # each with the inputs that it uses last
+        needed = {output}
+        for step in reversed(steps):
+            if step in needed:
+                self._schedule.append((step, list(set(step.inputs) - needed)))
+                needed.update(step.inputs)
+        self._schedule.reverse()
+
+    @property
+    def steps(self) -> list[Step]:
+        """Those that the output depends on."""
+        return [step for step, _ in self._schedule]
+
+    def run(self, t: Any, apply: Callable[..., Any], deadline: float = float("inf")) -> Any:
+        """Return the output, where `apply(step, *arguments, **keywords)` gives a step's value."""
+        values = {self._t: t}
+        for step, finished in self._schedule:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            given = step.arguments, step.keywords
+            arguments, keywords = mapped(lambda x: values[x] if isinstance(x, Step) else x, given)
+            values[step] = apply(step, *arguments, **keywords)
+            for each in finished:
+                del values[each]
+        return values[self._output]
+
+    def _tensor(self, t: float) -> torch.Tensor:
+        return torch.tensor(t, dtype=torch.float64, device=self.device)
+
+    def values(self, t: float) -> torch.Tensor:
+        """Return the output of a plain pass in float64."""
+        return self.run(self._tensor(t), Step.call).cpu()
+
+    def values_and_slope(self, t: float, count: int) -> tuple[torch.Tensor, float]:
+        """Return the output's first entries, and the largest's derivative by torch's autograd."""
+
+        def call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
+            if step.operation is torch.ops.aten.log.default:  # a mask's zeros would give 0/0
+                (x,) = arguments
+                return torch.where(x == 0, x.detach(), x).log()
+            return step.call(*arguments, **keywords)
+
+        with torch.inference_mode(False), torch.enable_grad():
+            point = self._tensor(t).requires_grad_()
+            output = self.run(point, call)[:count]
+            (slope,) = torch.autograd.grad(output[output.argmax()], point)
+        return output.detach().cpu(), slope.item()
+
+    def variable(self, center: float, radius: float, order: int) -> TaylorModel:
+        """Return t as a model, on the graph's device."""
+        return TaylorModel.variable(self._tensor(center), radius, order)

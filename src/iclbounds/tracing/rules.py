@@ -1,0 +1,253 @@
+"""Each torch operation that can be followed, as a rule on Taylor models."""
+
+import contextlib
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from iclbounds.approx.taylor import functions, layers
+from iclbounds.approx.taylor.model import TaylorModel, matrix_product
+from iclbounds.core.errors import UntraceableError
+from iclbounds.tracing import moves
+from iclbounds.tracing.graph import Step, mapped
+
+_BRANCHES = {
+    *("_local_scalar_dense", "is_nonzero", "equal", "nonzero", "topk", "sort", "argmax", "argmin"),
+    *("gt", "ge", "lt", "le", "eq", "ne", "isnan", "isinf"),
+}
+_RESHAPES = {"view", "_unsafe_view", "expand", "unsqueeze", "slice", "permute", "transpose"}
+_KINKS = {
+    *("relu", "leaky_relu", "abs", "clamp", "clamp_min", "clamp_max", "hardtanh", "elu"),
+    *("max", "min", "amax", "amin", "maximum", "minimum"),
+}
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """scores + ln(weights), left as it is in case a softmax comes next, which needs no log."""
+
+    weights: TaylorModel
+    scores: Any = None
+
+
+def evaluated(x: Any) -> Any:
+    """Return a Logarithm as a model, and anything else as it is."""
+    if not isinstance(x, Logarithm):
+        return x
+    return functions.log(x.weights) + (0 if x.scores is None else x.scores)
+
+
+def overwrite(old: torch.Tensor, new: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:
+    """Return `old` with entries of `new` in the places where `sources` names one."""
+    return torch.where(sources < 0, old, new.flatten()[sources.clamp(min=0)])
+
+
+def _along(rule: Callable[[TaylorModel], TaylorModel], x: TaylorModel, dims: Any) -> TaylorModel:
+    """Apply a rule for the last axis along other axes. The result keeps them all."""
+    x = x.with_axes(max(1, x.ndim))
+    listed = [dims] if isinstance(dims, int) else dims or range(x.ndim)
+    axes = sorted(dim % x.ndim - x.ndim for dim in listed)
+    last, sizes = list(range(-len(axes), 0)), [x.remainder.shape[axis] for axis in axes]
+    found = rule(x.mapped(lambda array: array.movedim(axes, last).flatten(-len(axes))))
+    sizes = sizes if found.remainder.shape[-1] == math.prod(sizes) else [1] * len(axes)
+    return found.mapped(lambda array: array.unflatten(-1, sizes).movedim(last, axes))
+
+
+def _reduction(rule: Callable[[TaylorModel], TaylorModel]) -> Callable[..., TaylorModel]:
+    return lambda x, dim=None, keepdim=False, dtype=None: _along(rule, x, dim)
+
+
+def _add(a: Any, b: Any, alpha: float = 1) -> Any:
+    return a + (b if alpha == 1 else b * alpha)
+
+
+def _divide(a: Any, b: Any) -> TaylorModel:
+    if isinstance(b, TaylorModel):
+        return functions.reciprocal(b) * a
+    return a * (1 / b)
+
+
+def _power(base: Any, exponent: Any) -> TaylorModel:
+    if isinstance(exponent, int | float):
+        return functions.power(base, exponent)
+    if isinstance(base, TaylorModel):
+        return functions.exp(functions.log(base) * exponent)
+    return functions.exp(exponent * torch.as_tensor(base, dtype=torch.float64).log())
+
+
+def _variance(x: TaylorModel, dim: Any = None, *, correction: Any = None, keepdim: Any = 0) -> Any:
+    def rule(flat: TaylorModel) -> TaylorModel:
+        count = flat.remainder.shape[-1] - (1 if correction is None else correction)
+        return layers.total(functions.power(flat - layers.mean(flat), 2)) * (1 / count)
+
+    return _along(rule, x, dim)
+
+
+def _normalised(rule: Any, x: Any, shape: Sequence[int], weight: Any, epsilon: float) -> Any:
+    dims = range(-len(shape), 0)
+    found = _along(lambda flat: rule(flat, epsilon), x, dims)
+    return found if weight is None else found * weight
+
+
+def _softmax(x: Any, dim: int, _option: Any = None) -> TaylorModel:
+    if isinstance(x, Logarithm):
+        weights, scores = x.weights, 0 if x.scores is None else x.scores
+        if not isinstance(scores, TaylorModel):
+            scores = weights * 0 + scores
+        if dim in (-1, max(weights.ndim, scores.ndim) - 1):
+            return layers.softmax(scores, weights)
+    return _along(layers.softmax, evaluated(x), dim)
+
+
+def _nll_loss(x: TaylorModel, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+    is_counted = target != ignored
+    places = torch.where(is_counted, target, 0).long()
+    shares = is_counted.double() * (1 if weight is None else weight[places])
+
+    def picked(array: torch.Tensor) -> torch.Tensor:
+        return array.gather(-1, places.expand(array.shape[:-1])[..., None])[..., 0]
+
+    losses = x.mapped(picked) * -(shares / shares.sum() if reduction == 1 else shares)
+    return _along(layers.total, losses, None) if reduction else losses
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "neg": lambda x: -x,
+    "add": _add,
+    "sub": lambda a, b, alpha=1: _add(a, b, -alpha),
+    "rsub": lambda a, b, alpha=1: _add(b, a, -alpha),
+    "mul": lambda a, b: a * b,
+    "div": _divide,
+    "lerp": lambda a, b, share: a + (b - a) * share,
+    "addcmul": lambda a, b, c, value=1: _add(a, b * c, value),
+    "sum": _reduction(layers.total),
+    "mean": _reduction(layers.mean),
+    "cumsum": lambda x, dim, dtype=None: _along(lambda y: y.mapped(lambda a: a.cumsum(-1)), x, dim),
+    "var": _variance,
+    "std": lambda x, dim=None, *, correction=None, keepdim=False: functions.power(
+        _variance(x, dim, correction=correction), 0.5
+    ),
+    "dot": lambda a, b: layers.total(a * b),
+    "mv": lambda a, b: layers.total(a * b),
+    "pow": _power,
+    "sqrt": lambda x: functions.power(x, 0.5),
+    "rsqrt": lambda x: functions.power(x, -0.5),
+    "reciprocal": functions.reciprocal,
+    "exp": functions.exp,
+    "expm1": lambda x: functions.exp(x) - 1,
+    "log": Logarithm,
+    "log1p": lambda x: functions.log(x + 1),
+    "sin": functions.sin,
+    "cos": functions.cos,
+    "erf": functions.erf,
+    "tanh": functions.tanh,
+    "sigmoid": functions.sigmoid,
+    "silu": layers.silu,
+    "gelu": lambda x, approximate="none": (
+        layers.gelu(x) if approximate == "none" else layers.gelu_by_tanh(x)
+    ),
+    "native_layer_norm": lambda x, shape, weight, bias, epsilon: _add(
+        _normalised(layers.layer_norm, x, shape, weight, epsilon), 0 if bias is None else bias
+    ),
+    "_softmax": _softmax,
+    "_safe_softmax": _softmax,
+    "_log_softmax": lambda x, dim, _option: _along(layers.log_softmax, x, dim),
+    "logsumexp": _reduction(layers.log_sum_exp),
+    "nll_loss_forward": _nll_loss,
+    "mse_loss": lambda a, b, reduction=1: _along(
+        [lambda x: x, layers.mean, layers.total][reduction], functions.power(a - b, 2), None
+    ),
+}
+_MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
+
+
+def _matrix_product(step: Step, *factors: Any, beta: float = 1, alpha: float = 1) -> Any:
+    *bias, a, b = factors
+    weights = [each for each in (a, b) if isinstance(each, torch.Tensor)]
+    if len(weights) == 1 and "sizes" not in step.memo:
+        step.memo["sizes"] = weights[0].abs()
+    found = a @ b if len(weights) == 2 else matrix_product(a, b, step.memo.get("sizes"))
+    found = found if alpha == 1 else found * alpha
+    return _add(found, bias[0], beta) if bias and beta else found
+
+
+def name_of(operation: Any) -> str:
+    """Return an operation's name, without its overload."""
+    return getattr(operation, "overloadpacket", operation).__name__
+
+
+def n_summands(step: Step) -> int:
+    """Return how many terms each entry of a matrix product adds up, and 1 for any other step."""
+    is_product = name_of(step.operation) in _MATRIX_PRODUCTS
+    return max(1, step.arguments[-1].shape[-2]) if is_product else 1
+
+
+def branch_error(operation: Any) -> UntraceableError:
+    """Return the refusal of an operation that makes a choice by the data."""
+    name = name_of(operation)
+    shown = "item(), float(), bool(), tolist() or numpy()" if "scalar" in name else operation
+    return UntraceableError(
+        f"the function branches on its data, in {shown}, as a router or an `if` does. The loss "
+        "may jump there, so no slope can be certified"
+    )
+
+
+def refuse_unknown(operation: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+    """Refuse an operation on what moves with t, unless it has a rule for these arguments."""
+    name = name_of(operation)
+    if name in _BRANCHES:
+        raise branch_error(operation)
+    if name in _KINKS:
+        raise UntraceableError(
+            f"there is no rule for {operation}, which is not smooth. GELU, SiLU, tanh, softmax and "
+            "logsumexp are"
+        )
+    is_known = name in moves.NAMES or name in _MATRIX_PRODUCTS
+    if name in _RULES:
+        with contextlib.suppress(TypeError):
+            is_known = bool(inspect.signature(_RULES[name]).bind(*arguments, **keywords))
+    adds_up = name == "index_put" and (keywords.get("accumulate") or any(arguments[3:]))
+    if not is_known or adds_up or operation._overloadname == "dtype":
+        options = f" with {', '.join(keywords)}" if keywords else ""
+        raise UntraceableError(f"there is no rule for the operation {operation}{options}")
+
+
+def _kept_logarithm(step: Step, name: str, arguments: Any, keywords: Any) -> Logarithm | None:
+    """Return the step's value as a Logarithm, if it only moves one or adds scores to it."""
+    logarithms = [x for x in arguments if isinstance(x, Logarithm)]
+    if len(logarithms) != 1 or (name != "add" and len(step.inputs) > 1):
+        return None
+    (own,) = logarithms
+    if name == "add" and len(arguments) == 2 and not keywords:
+        (other,) = (x for x in arguments if x is not own)
+        return Logarithm(own.weights, other if own.scores is None else own.scores + other)
+    if name in ("alias", "clone", "_to_copy"):
+        return own
+    if name in _RESHAPES and own.scores is None:
+        return Logarithm(moves.move(step, own.weights, *arguments[1:], **keywords))
+    return None
+
+
+def apply(step: Step, *arguments: Any, **keywords: Any) -> Any:
+    """Return a step's value, where those of earlier steps are models."""
+    name = name_of(step.operation)
+    if (kept := _kept_logarithm(step, name, arguments, keywords)) is not None:
+        return kept
+    if _RULES.get(name) is not _softmax:
+        arguments, keywords = mapped(evaluated, (arguments, keywords))
+    if name in moves.NAMES:
+        return moves.move(step, *arguments, **keywords)
+    if name in _MATRIX_PRODUCTS:
+        return _matrix_product(step, *arguments, **keywords)
+    if step.place:
+        raise UntraceableError(f"there is no rule for result {step.place} of {step.operation}")
+    arguments = mapped(lambda x: x.double() if isinstance(x, torch.Tensor) else x, arguments)
+    found = _RULES[name](*arguments, **keywords)
+    if isinstance(found, Logarithm):
+        return found
+    coefficients = found.coefficients.reshape(found.order + 1, *step.shape)
+    return TaylorModel(coefficients, found.remainder.reshape(step.shape), found.radius)
