@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 record() {
   local name=$1
   shift
-  iclbounds sample --model HuggingFaceTB/SmolLM2-360M --device cpu \
+  iclbounds sample --model HuggingFaceTB/SmolLM2-360M --device cpu --overwrite \
     -o "src/iclbounds/cli/recorded/$name.json" "$@"
 }
 

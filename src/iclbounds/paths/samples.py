@@ -14,7 +14,7 @@ from iclbounds.core.estimate import Estimate
 from iclbounds.core.labels import like
 from iclbounds.core.strict_json import strict
 from iclbounds.paths.certificate import Certificate, certificate_from_dict
-from iclbounds.paths.slope import interval_slopes, is_settled
+from iclbounds.paths.slope import TOLERANCE, interval_slopes, is_settled
 
 
 def _at_each(t: Floats, name: str, given: ArrayLike, allowed: checks.Interval) -> Floats:
@@ -173,9 +173,13 @@ class PathSamples:
     def converged(self) -> bool:
         """Whether the slope has stopped growing as the points get closer.
 
-        It is False at a jump, in noise, or with too few points. True is evidence and no proof:
-        a spike can hide between any two points.
+        It is False at a jump, in noise, with too few points, and where a change between two samples
+        does not fit their neighbours. True is evidence and no proof: a spike can hide between any
+        two points. It is False too if the certificate has found one.
         """
+        proven = 0.0 if self._certificate is None else self._certificate.attained_slope
+        if proven > (1 + TOLERANCE) * float(self.slope):
+            return False
         return is_settled(self._t, self._loss, self._noise)
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.paths.samples import PathSamples
-from iclbounds.paths.slope import interval_slopes, is_settled
+from iclbounds.paths.slope import interval_slopes, is_level, unexplained
 
 # Nine even points, and a probe near each end, where a fading token acts fastest.
 _START = np.sort(np.append(np.linspace(0, 1, 9), [1 / 256, 255 / 256]))
@@ -32,8 +32,11 @@ def _next_points(t: Floats, loss: Floats, noise: float, most: int) -> Floats:
     # The width's weight, and the floor under flat stretches, keep a kink or a peak that is
     # already found from using up the budget. Both were chosen on recorded paths.
     score = (slopes + change + 0.2 * slopes.max()) * width**0.4
-    if not is_settled(t, loss, noise):
+    if not is_level(t, loss, noise):
         score[np.argmax(slopes)] = np.inf
+    surprises = unexplained(t, loss, noise)
+    if surprises.max() > 1:
+        score[surprises.argmax()] = np.inf
     usable = np.flatnonzero((width > _NARROWEST) & (slopes.max() * width >= 20 * noise))
     chosen = usable[np.argsort(-score[usable], kind="stable")[:most]]
     return t[chosen] + width[chosen] / 2

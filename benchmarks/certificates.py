@@ -1,0 +1,146 @@
+"""Certified slopes beside true ones: python -m benchmarks.certificates small|random|models ..."""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import torch
+
+import iclbounds as ib
+from benchmarks._intervals import interval_slope
+from benchmarks._timing import duration, header, row
+from iclbounds.adapters import LanguageModel, certify_path
+from tests.random_networks import Transformer, ends, excess_over, hard_case, steepest
+
+SMALL = {
+    "2 layers": ({}, None),
+    "4 layers": ({"n_layers": 4}, None),
+    "Scores 10 times as sharp": ({"sharpness": 10}, None),
+    "Scores 30 times as sharp": ({"sharpness": 30}, None),
+    "A layer norm's input passes near 0": ({}, 1e-3),
+}
+CAPITALS = [("Japan", "Tokyo"), ("France", "Paris"), ("Peru", "Lima"), ("Italy", "Rome")]
+VERBS = [("go", "went"), ("see", "saw"), ("eat", "ate"), ("run", "ran")]
+COPIES = [(word, word) for word in ("cat", "tree", "house", "river", "green", "book")]
+#: A name, the anchor's pairs, which of them changes, and into what. The last is the query.
+PATHS = [
+    ("copy-demo", COPIES, 4, ("stone", "stone")),
+    ("copy-first-demo", COPIES[2:], 0, ("cloud", "cloud")),
+    ("copy-query", COPIES, 5, ("table", "table")),
+    ("copy-wrong-demo", COPIES, 4, ("green", "stone")),
+    ("copy-longer-demo", COPIES, 4, ("ice cream", "ice cream")),
+    ("capital-demo", CAPITALS, 2, ("Egypt", "Cairo")),
+    ("capital-query", CAPITALS, 3, ("Spain", "Madrid")),
+    ("capital-wrong-demo", CAPITALS, 2, ("Peru", "Berlin")),
+    ("past-demo", VERBS, 2, ("sit", "sat")),
+    ("past-query", VERBS, 3, ("take", "took")),
+]
+
+
+def timed(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def notebook_case():
+    from benchmarks.network import trained_network
+
+    model, network = trained_network()
+    batch = model.sample_batch(2, n_demos=16, rng=1)
+
+    def loss(tokens):
+        logits = network.from_embeddings(tokens.reshape(-1, *tokens.shape[-2:]))
+        return 1 - logits[:, -1].softmax(-1)[:, batch.outputs[1, -1]]
+
+    return loss, *network.double().embed(batch)
+
+
+def small(_):
+    cases = {}
+    for name, (options, near_zero) in SMALL.items():
+        torch.manual_seed(0)
+        cases[name] = Transformer(**options), *ends(20, 48, near_zero=near_zero)
+    cases["The notebook's trained network"] = notebook_case()
+    certify_path(torch.sin, torch.zeros(()), torch.ones(()))  # torch's own imports
+    header(
+        "Width 48, over the largest slope found",
+        *("Network", "Sampled", "Certified", "Pieces", "Time", "Intervals", "Their time"),
+    )
+    for name, case in cases.items():
+        path, seconds = timed(lambda case=case: certify_path(*case))
+        true, plain = steepest(*case, 20_000), ["-", "-"]
+        if name in SMALL:
+            found, taken = timed(lambda case=case: interval_slope(*case, 1024))
+            plain = [f"{found / true:.0e}", duration(taken)]
+        ratios = (f"{float(each) / true:.4f}" for each in (path.slope, path.certificate.slope))
+        row(name, *ratios, path.certificate.n_pieces, duration(seconds), *plain)
+
+
+def random(arguments):
+    found = []
+    for seed in range(arguments.count):
+        case = hard_case(seed)
+        path = certify_path(*case)
+        certificate, alone = path.certificate, ib.PathSamples(path.t, path.loss.clip(0))
+        true, outside = excess_over(certificate, *case, 300)
+        if certificate.slope < true or outside > 1e-12:
+            print(f"seed {seed} is not enclosed: {certificate} for {true}", flush=True)
+        is_short = true > 1e-9 and alone.slope < 0.9 * true
+        found.append(
+            {
+                "Certificates below a true slope or value": certificate.slope < true
+                or outside > 1e-12,
+                "Certificates that converged": certificate.converged,
+                "Certificates within 1% of the largest slope found, or 1e-9": certificate.slope
+                <= 1.01 * true + 1e-9,
+                "Sampled slopes under 90% of it": is_short,
+                "Of those, called converged": is_short and alone.converged,
+            }
+        )
+    header(f"{arguments.count:,} random networks", "Paths", "Count")
+    for name in found[0]:
+        row(name, sum(each[name] for each in found))
+
+
+def prompt_of(pairs):
+    return ib.Prompt(pairs[:-1], *pairs[-1])
+
+
+def models(arguments):
+    warnings.filterwarnings("ignore", "the anchor's own loss")
+    lm = LanguageModel.load(arguments.model)
+    header(
+        arguments.model,
+        *("Path", "Sampled", "Converged", "Attained", "Certified", "Pieces", "Time", "Enclosed"),
+    )
+    for name, pairs, place, other in PATHS:
+        if arguments.paths and name not in arguments.paths:
+            continue
+        prompts = prompt_of(pairs), prompt_of([*pairs[:place], other, *pairs[place + 1 :]])
+        path, seconds = timed(
+            lambda p=prompts: lm.path(*p, certify=True, timeout=arguments.timeout)
+        )
+        certificate, alone = path.certificate, ib.PathSamples(path.t, path.loss)
+        slopes = (f"{x:.4g}" for x in (certificate.attained_slope, certificate.slope))
+        cost = certificate.n_pieces, f"{seconds:.0f} s", f"{certificate.enclosed:.2%}"
+        row(name, f"{alone.slope:.4g}", "yes" if alone.converged else "no", *slopes, *cost)
+        if arguments.folder:
+            ib.write_path(path, Path(arguments.folder, f"{name}.json"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.certificates")
+    parts = parser.add_subparsers(required=True)
+    parts.add_parser("small").set_defaults(run=small)
+    part = parts.add_parser("random")
+    part.add_argument("--count", type=int, default=1000)
+    part.set_defaults(run=random)
+    part = parts.add_parser("models")
+    part.add_argument("model")
+    part.add_argument("paths", nargs="*", help="default: all ten")
+    part.add_argument("--timeout", type=float, default=600)
+    part.add_argument("--folder", help="where to save the paths")
+    part.set_defaults(run=models)
+    chosen = parser.parse_args()
+    chosen.run(chosen)
