@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 export PYTHONPATH=src${PYTHONPATH:+:$PYTHONPATH}
 export ICLBOUNDS_TEST_DEVICE=${ICLBOUNDS_TEST_DEVICE:-cuda}
 
-all=(agreement zoo-float32 zoo-bfloat16 split speed study noise)
+all=(agreement certificates zoo-float32 zoo-bfloat16 split speed study noise)
 
 usage() {
   cat << 'END'
@@ -14,6 +14,7 @@ usage: scripts/gpu.sh [PART...] [--layers N] [--width N] [--n-prompts N]
 
 With no part, all run. The options size the model and the study of the last three.
   agreement     paths, a sweep, a study and the instruction cube, against the CPU
+  certificates  certified slopes, against the CPU and against autograd
   zoo-float32   every architecture, against plain passes
   zoo-bfloat16  the same in bfloat16
   split         every architecture over two GPUs, and offloaded weights
@@ -27,7 +28,8 @@ run_part() {
   local part=$1
   shift
   case $part in
-    agreement) python -m pytest -q tests/adapters/test_gpu.py ;;
+    agreement) python -m pytest -q tests/adapters/test_gpu.py -k "not certificate" ;;
+    certificates) python -m pytest -q tests/adapters/test_gpu.py -k certificate ;;
     zoo-*) python -m pytest -q tests/adapters/test_zoo.py -k "${part#zoo-}" ;;
     split) python -m pytest -q tests/adapters/test_split.py ;;
     *) python -m benchmarks.gpu --part "$part" --device "$ICLBOUNDS_TEST_DEVICE" "$@" ;;

@@ -117,7 +117,7 @@ def steepest(f, start, end, n_points, more=()):
 
 
 def excess_over(certificate, f, start, end, n_points):
-    """Return the true slope, and the most by which f leaves the certificate, beside its rounding."""
+    """Return the true slope, and the most by which f leaves the certificate, beside its size."""
     seams = np.concatenate([np.linspace(each.start, each.end, 5) for each in certificate._pieces])
     t = np.union1d(np.linspace(0, 1, n_points), seams)
     values = values_and_slopes(f, start, end, t)[0]

@@ -6,7 +6,8 @@ import torch
 
 import iclbounds as ib
 from iclbounds import studies
-from iclbounds.adapters import LanguageModel
+from iclbounds.adapters import LanguageModel, certify_path
+from tests.random_networks import excess_over, hard_case
 from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, plain_log_prob, tiny_model, tokenizer
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
@@ -28,6 +29,24 @@ def test_a_path_has_the_plain_ends_and_agrees_with_the_cpu(kind):
     plain = [-plain_log_prob(model, tokenizer(), *as_text(prompt)) for prompt in (ANCHOR, TEST)]
     assert on_gpu.loss[[0, -1]] == pytest.approx(plain, abs=1e-4)
     assert on_gpu.loss == pytest.approx(on_cpu.loss, abs=1e-3)
+
+
+@pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_certificate_agrees_with_the_cpu(kind):
+    model, asked = tiny_model(kind), {"loss": "nll", "certify": True}
+    on_cpu = LanguageModel(model, tokenizer()).path(ANCHOR, TEST, **asked).certificate
+    on_gpu = LanguageModel(model.to(GPU), tokenizer()).path(ANCHOR, TEST, **asked).certificate
+    assert on_gpu.converged and on_cpu.attained_slope <= on_gpu.slope <= 1.01 * on_cpu.slope
+
+
+@pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_certificate_holds_a_hard_network(seed):
+    case = [each.to(GPU) for each in hard_case(seed)]
+    certificate = certify_path(*case).certificate
+    true, outside = excess_over(certificate, *case, 200)
+    assert true <= certificate.slope <= 1.01 * true + 1e-9 and outside <= 1e-12
 
 
 def test_a_sweep_agrees_with_the_cpu():

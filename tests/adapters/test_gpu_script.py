@@ -35,7 +35,7 @@ def test_a_part_runs_alone_with_its_options(run):
 
 def test_all_parts_run_after_one_fails(run):
     status, commands, errors = run()
-    assert (status, len(set(commands)), errors) == (1, 7, "gpu.sh: failed: zoo-bfloat16\n")
+    assert (status, len(set(commands)), errors) == (1, 8, "gpu.sh: failed: zoo-bfloat16\n")
 
 
 @pytest.mark.parametrize("name", ["zoo", "--depth", "speed study", ""])

@@ -107,7 +107,10 @@ def read_path(
             return _stored(document)
         with _table_reader.records(data, request) as records:
             t, loss = _numbers(records)
-        if {"metadata", "q0", "q1"} <= document.keys():  # as `iclbounds sample --json` prints
+        if "metadata" in document and (
+            {"q0", "q1"} <= document.keys() or "certificate" in document
+        ):
+            # as `iclbounds sample --json` prints
             return samples_from_dict({**document, "t": t, "loss": loss})
         return PathSamples(t, loss, document.get("metadata"))
 

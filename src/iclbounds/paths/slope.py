@@ -1,12 +1,15 @@
 """The slope of sampled values, and whether closer samples would change it."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from iclbounds.core.checks import Floats
 
 TOLERANCE = 0.05
-# An unexplained change may be this share of the steepest slope, and of the range of the loss.
-_SLOPE_SHARE, _RANGE_SHARE = 0.05, 0.003
+# A step may be this share of the loss's range: the second only in an interval so narrow, or beside
+# a slope so steep, that the step is small beside what that slope would rise there.
+_STEP_SHARES, _RISE_SHARE = (0.002, 0.01), 0.1
+_WINDOW = 6
 _WIDER = 3.5  # four even intervals, with room for rounding
 
 
@@ -17,25 +20,25 @@ def interval_slopes(t: Floats, loss: Floats) -> Floats:
 
 
 def unexplained(t: Floats, loss: Floats, noise: float) -> Floats:
-    """Return each interval's change that its neighbours do not explain. Above 1 it is suspect.
+    """Return the step that each interval may hide, as a share of what is allowed.
 
-    On a resolved curve, and at a kink too, a slope lies among those next to it and those
-    extrapolated from each side. What is left may be a step, and nothing limits how steep that is.
+    Any six neighbouring samples lie on a quartic with one step in a given interval. On a resolved
+    curve some such window needs next to no step. Nothing limits how steep a real one is.
     """
-    width, middles = np.diff(t), (t[1:] + t[:-1]) / 2
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        slopes = np.diff(loss) / width
-        bends = np.diff(slopes) / np.diff(middles)
-        expected = np.full((4, slopes.size), np.nan)
-        expected[0, 1:], expected[1, :-1] = slopes[:-1], slopes[1:]
-        expected[2, 2:] = slopes[1:-1] + bends[:-1] * np.diff(middles)[1:]
-        expected[3, :-2] = slopes[1:-1] - bends[1:] * np.diff(middles)[:-1]
-        outside = np.maximum(np.fmin.reduce(expected) - slopes, slopes - np.fmax.reduce(expected))
-        steps = np.fmax(0, outside * width - 4 * noise)
-        allowed = np.minimum(
-            _SLOPE_SHARE * np.abs(slopes).max() * width, _RANGE_SHARE * np.ptp(loss)
+    size = min(_WINDOW, t.size)
+    points, values = (sliding_window_view(each, size) for each in (t, loss))
+    steps = np.full(t.size - 1, np.inf)
+    with np.errstate(all="ignore"):
+        gaps = (points[:, :, None] - points[:, None]) / np.ptp(points, axis=1)[:, None, None]
+        weights = 1 / (gaps + np.eye(size)).prod(axis=2)  # of the highest divided difference
+        rough = np.abs(np.vecdot(weights, values - values[:, :1])) - noise * np.abs(weights).sum(
+            axis=1
         )
-        return np.nan_to_num(steps / allowed)
+        for place in range(size - 1):
+            own = steps[place : place + len(points)]
+            np.fmin(own, rough / np.abs(weights[:, place + 1 :].sum(axis=1)), out=own)
+        rises = _RISE_SHARE * interval_slopes(t, loss).max() * np.diff(t)
+        return np.fmax(0, steps / np.clip(rises, *np.multiply(_STEP_SHARES, np.ptp(loss))))
 
 
 def is_level(t: Floats, loss: Floats, noise: float) -> bool:

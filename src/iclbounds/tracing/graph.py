@@ -52,6 +52,16 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return change(value)
 
 
+def _differentiable_call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
+    """Run a step in a form that autograd can follow."""
+    given = mapped(lambda x: x.clone() if torch.is_tensor(x) and x.is_inference() else x, arguments)
+    if step.operation is torch.ops.aten.log.default:  # a mask's zeros would give 0/0
+        return torch.where(given[0] == 0, given[0].detach(), given[0]).log()
+    if step.operation is torch.ops.aten.copy.default:
+        return given[0].clone().copy_(given[1])
+    return step.call(*given, **keywords)
+
+
 class Graph:
     """The steps that lead from t to the output, in order."""
 
@@ -92,16 +102,9 @@ class Graph:
 
     def values_and_slope(self, t: float, count: int) -> tuple[torch.Tensor, float]:
         """Return the output's first entries, and the largest's derivative by torch's autograd."""
-
-        def call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
-            if step.operation is torch.ops.aten.log.default:  # a mask's zeros would give 0/0
-                (x,) = arguments
-                return torch.where(x == 0, x.detach(), x).log()
-            return step.call(*arguments, **keywords)
-
         with torch.inference_mode(False), torch.enable_grad():
             point = self._tensor(t).requires_grad_()
-            output = self.run(point, call)[:count]
+            output = self.run(point, _differentiable_call)[:count]
             (slope,) = torch.autograd.grad(output[output.argmax()], point)
         return output.detach().cpu(), slope.item()
 
