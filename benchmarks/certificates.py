@@ -25,6 +25,7 @@ VERBS = [("go", "went"), ("see", "saw"), ("eat", "ate"), ("run", "ran")]
 COPIES = [(word, word) for word in ("cat", "tree", "house", "river", "green", "book")]
 #: A name, the anchor's pairs, which of them changes, and into what. The last is the query.
 PATHS = [
+    ("count-demo", [(str(n), str(n + 1)) for n in range(1, 9)], 5, ("16", "17")),
     ("copy-demo", COPIES, 4, ("stone", "stone")),
     ("copy-first-demo", COPIES[2:], 0, ("cloud", "cloud")),
     ("copy-query", COPIES, 5, ("table", "table")),
@@ -138,7 +139,7 @@ if __name__ == "__main__":
     part.set_defaults(run=random)
     part = parts.add_parser("models")
     part.add_argument("model")
-    part.add_argument("paths", nargs="*", help="default: all ten")
+    part.add_argument("paths", nargs="*", help="default: all")
     part.add_argument("--timeout", type=float, default=600)
     part.add_argument("--folder", help="where to save the paths")
     part.set_defaults(run=models)

@@ -37,11 +37,6 @@ def path(lm, anchor, test, step=None):
     return samples | {"metadata": {k: v for k, v in samples["metadata"].items() if k in kept}}
 
 
-def anchors(lm, rows):
-    demos, query = rows[:4], rows[4]
-    return [path(lm, ib.Prompt(demos, *known), ib.Prompt(demos, *query)) for known in rows[5:13]]
-
-
 def chain(lm):
     def solved(a, b, c):
         return f"{a}+{b}+{c}", (f"{a}+{b}={a + b}", f"{a + b}+{c}={a + b + c}", a + b + c)
@@ -113,7 +108,6 @@ def measure(lm, rows):
     samples = {
         "metadata": lm.metadata,
         "credit": CREDIT,
-        "anchors": anchors(lm, rows),
         "chain": chain(lm),
         "predictor": predictor(lm, rows),
         "cube": cube(instruction_cube(lm, rows)),
@@ -135,7 +129,7 @@ def theorems(lm, rows, figures):
         if bounds[-1].vacuous:
             cells[2:] = nothing_below(bounds[-1]), "-"
         row(name, f"{measured:.3g}", *cells)
-    shown = {name: getattr(results, name) for name in ("anchors", "chain", "predictor")}
+    shown = {name: getattr(results, name) for name in ("chain", "predictor")}
     shown["cube"] = ib.audit_cube(instruction_cube(lm, rows), **CUBE)  # with its surrogate
     for name, result in shown.items():
         print(f"\n{result}")

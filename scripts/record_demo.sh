@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 record() {
   local name=$1
   shift
-  iclbounds sample --model HuggingFaceTB/SmolLM2-360M --device cpu --overwrite \
+  iclbounds sample --model HuggingFaceTB/SmolLM2-360M --device cpu --overwrite --max-points 49 \
     -o "src/iclbounds/cli/recorded/$name.json" "$@"
 }
 
@@ -20,3 +20,7 @@ record eq12 --anchor "${anchor[@]}" --test "Australia -> Sydney" "Turkey -> Ista
 
 demos=("Japan -> Tokyo" "France -> Paris" "Peru -> Lima" "Egypt -> Cairo")
 record new_query --anchor "${demos[@]}" "Italy -> Rome" --test "${demos[@]}" "Italia -> Rome"
+
+# The certified path of the table's first row.
+python -m benchmarks.certificates models distilbert/distilgpt2 count-demo --folder src/iclbounds/cli/recorded
+mv src/iclbounds/cli/recorded/{count-demo,certified}.json

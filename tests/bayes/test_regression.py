@@ -108,3 +108,17 @@ def test_pandas_is_read_by_its_labels():
 def test_bad_input(call, cause):
     with pytest.raises(ib.InputError, match=cause):
         call()
+
+
+def test_the_sharp_count_for_distant_lines_holds_and_is_near_the_truth():
+    rng = np.random.default_rng(0)
+    model = ib.RegressionModel(rng.normal(size=(8, 4)), noise=0.3)
+    x, noise = rng.normal(size=(20_000, 20, 4)), rng.normal(size=(20_000, 20, 1))
+    shifts = x @ (model.weights[1:] - model.weights[0]).T / 0.3
+    odds = np.exp(np.cumsum(noise * shifts - shifts**2 / 2, axis=1)).sum(axis=2)
+    truth = next(n for n in range(1, 20) if (odds[:, n - 1 :].max(axis=1) > 1 / 99).mean() <= 0.05)
+    asked = {"true_task": 0, "tolerance": 0.01, "delta": 0.05}
+    assert (
+        ib.demos_necessary(model, **asked) <= truth <= ib.demos_needed(model, **asked, sharp=True)
+    )
+    assert ib.demos_needed(model, **asked, sharp=True) <= truth + 1

@@ -14,7 +14,7 @@ from matplotlib.image import imread
 
 from iclbounds.cli import _demo_command, main
 from iclbounds.cli._demo_network import recorded_network
-from iclbounds.cli._demo_samples import audits_of, recorded_samples
+from iclbounds.cli._demo_samples import audits_of, recorded_path, recorded_samples
 from tests.support import run_python, without
 
 ROOT = Path(__file__).parents[2]
@@ -56,10 +56,11 @@ def by_hand(path):
     return path["loss"][-1], paper, s + 0.75 * slope
 
 
-def test_theorem_2_3_by_hand(rows):
-    each = np.array([by_hand(path) for path in SAMPLES["anchors"]])
-    assert rows["2.3"] == pytest.approx(each.min(axis=0), rel=1e-3)
-    assert rows["2.3"][1:] == pytest.approx(each.min(axis=0)[1:], rel=1e-12)
+def test_theorem_2_3_is_certified_and_just_above_its_value_by_hand(rows, result):
+    path = recorded_path("certified")
+    assert rows["2.3"] == pytest.approx(by_hand(path.to_dict()), rel=0.01)
+    assert all(np.greater_equal(rows["2.3"], by_hand(path.to_dict()))) and rows["2.3"][2] < 1
+    assert result["theorems"]["theorems"]["2.3"]["best"]["caveats"] == []
 
 
 def test_theorem_3_1_by_hand(rows):
@@ -120,8 +121,9 @@ def test_the_trained_networks_rows_by_hand(result):
 
 def test_other_samples_give_other_bounds(monkeypatch):
     line = {"t": [0, 1], "loss": [0, 0.5]}
-    monkeypatch.setattr(_demo_command, "recorded_samples", lambda: SAMPLES | {"anchors": [line]})
-    row = as_json()["theorems"]["theorems"]["2.3"]
+    changed = SAMPLES | {"chain": {"steps": [line], "direct": line}}
+    monkeypatch.setattr(_demo_command, "recorded_samples", lambda: changed)
+    row = as_json()["theorems"]["theorems"]["3.1"]
     assert (row["paper"]["value"], row["best"]["value"]) == pytest.approx((2 + 17 / 4, 0.5))
 
 

@@ -12,13 +12,13 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.cot.sampled_chain import ChainAudit, audit_chain
 from iclbounds.files.path_files import read_path
 from iclbounds.files.versioned import check_envelope
-from iclbounds.paths.anchors import AnchorAudit, audit_anchors
+from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.samples import PathSamples
 
 if TYPE_CHECKING:
     from iclbounds.studies.predictor.results import PredictorComparison
 
-KIND, FORMAT_VERSION = "demo", 1
+KIND, FORMAT_VERSION = "demo", 2
 COVERAGE, DELTA = 0.25, 0.05
 
 _FOLDER = resources.files("iclbounds.cli") / "recorded"
@@ -27,14 +27,14 @@ _FOLDER = resources.files("iclbounds.cli") / "recorded"
 class Audits(NamedTuple):
     """What the library makes of the samples."""
 
-    anchors: AnchorAudit
+    path: Audit
     chain: ChainAudit
     predictor: "PredictorComparison"
     cube: CubeAudit
 
 
 def recorded_path(name: str) -> PathSamples:
-    """Return one of the paths that the figure shows."""
+    """Return one of the recorded paths."""
     with resources.as_file(_FOLDER / f"{name}.json") as file:
         return read_path(file)
 
@@ -48,7 +48,7 @@ def recorded(name: str, kind: str, version: int, *keys: str) -> dict[str, Any]:
 
 def recorded_samples() -> dict[str, Any]:
     """Return the samples behind the table."""
-    return recorded("theorems.json", KIND, FORMAT_VERSION, "metadata", *Audits._fields)
+    return recorded("theorems.json", KIND, FORMAT_VERSION, "metadata", *Audits._fields[1:])
 
 
 def _comparison(samples: dict[str, Any], metadata: dict[str, Any]) -> "PredictorComparison":
@@ -86,7 +86,7 @@ def audits_of(samples: dict[str, Any]) -> Audits:
     """Compute every bound from the samples."""
     chain, cube = samples["chain"], samples["cube"]
     return Audits(
-        audit_anchors([PathSamples(**path) for path in samples["anchors"]], coverage=COVERAGE),
+        audit(recorded_path("certified"), coverage=COVERAGE),
         audit_chain(
             [PathSamples(**path) for path in chain["steps"]],
             coverage=COVERAGE,

@@ -13,7 +13,7 @@ from iclbounds.core.table import format_table
 from iclbounds.paths.wording import nothing_below
 
 _QUESTIONS = {
-    "2.3": ("Loss on a new prompt", "Thm 2.3"),
+    "2.3": ("Loss on a new prompt, proven", "Thm 2.3"),
     "3.1": ("Error of a 3-step chain", "Thm 3.1"),
     "4.3": ("Error of an ideal learner", "Thm 4.3"),
     "4.5": ("Effect of a wrong instruction", "Cor 4.5"),
@@ -33,11 +33,11 @@ class Row(NamedTuple):
 
 def theorem_rows(audits: Audits) -> dict[str, Row]:
     """Return a row for each theorem. Those of the predictor are at the largest N."""
-    anchors, chain, predictor, cube = audits
+    path, chain, predictor, cube = audits
     errors = np.sort(predictor.predictor_error[_INCORRECT].samples[:, -1])
     sensitivity = predictor.sensitivity_bounds[_CORRECT, _INCORRECT]
     return {
-        "2.3": Row(anchors.measured, anchors.bounds["paper_best"], anchors.bounds["lipschitz"]),
+        "2.3": Row(path.measured, path.bounds["paper_best"], path.bounds["lipschitz"]),
         "3.1": Row(chain.measured, chain.sums["paper_best"], chain.bounds["lipschitz"]),
         "4.3": Row(
             errors[quantile_rank(errors.size, predictor.delta) - 1],
@@ -71,6 +71,8 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     for name, (measured, paper, best) in theorem_rows(audits).items():
         ours = nothing_below(best) if best.vacuous else _cell(best)
         rows.append([*_QUESTIONS[name], f"{measured:.2g}", _cell(paper), ours])
+    records = audits.path.samples.metadata, audits.predictor.metadata
+    first, others = (record["model"].rpartition("/")[2] for record in records)
     swap, regret = network["sensitivity"], network["regret"]
     assert swap.paper is not None
     rows.append([*_QUESTIONS["4.5"], f"{swap.measured:.2g}", _cell(swap.paper), _cell(swap.best)])
@@ -80,10 +82,10 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     table = "\n".join(lines)
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
-        f"From samples of {audits.predictor.metadata['model']} on past tenses and small sums.\n"
+        f"From samples of {first} in the first row, and then of {others}.\n"
         "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n\n"
         f"{table}\n"
         "  * an estimate    + only for long enough prompts\n"
-        "  The paper's bound is its best form. Unmarked ones hold with "
+        "  The paper's bound is its best form. The rest hold with "
         f"{confidence(audits.predictor.delta)} confidence."
     )

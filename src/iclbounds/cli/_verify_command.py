@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("claims", nargs="*", metavar="CLAIM", help="a name, or a source such as 'Lemma 2.1'")
     add("--examples", type=int, default=100, metavar="N", help="for each claim (default: 100)")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add("--workers", type=int, metavar="N", help="processes (default: one for each core)")
     add("--no-witnesses", action="store_true", help="leave the known examples out")
 
 
@@ -26,6 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         examples=arguments.examples,
         seed=arguments.seed,
         witnesses=not arguments.no_witnesses,
+        workers=arguments.workers,
         progress=True,
     )
     if arguments.json:

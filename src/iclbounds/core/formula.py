@@ -29,6 +29,8 @@ class Quantity:
             self.value = value
         if log is not None:
             self.log = log
+        #: The number, if it came as one. A log may stand for one that float64 cannot hold.
+        self.given = value
         self.shape = (log if value is None else value).shape
 
     @functools.cached_property

@@ -9,7 +9,9 @@ from iclbounds.approx.error import log_largest_error, log_uniform_error
 from iclbounds.approx.factors import log_remez
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound, Caveat
+from iclbounds.core.checks import Floats
 from iclbounds.core.formula import Formula, Upper
+from iclbounds.core.two_terms import two_terms
 
 
 def paper_degree(lipschitz: Any) -> Any:
@@ -25,6 +27,16 @@ def paper_degree(lipschitz: Any) -> Any:
         low = lipschitz - high
         rounded_down = ((high * high - square) + 2 * high * low) + low * low > 0
     return np.maximum(1, np.where(rounded_down, np.floor(square) + 1, np.ceil(square)))
+
+
+def _eq42(slope: Floats, e: Floats, s: Floats, n: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return ln Aⁿ, and each term of Eq. 42 over Aⁿ."""
+    growth = n * np.log(4 / e)
+    return growth, s, (0.5 + 0.5 * np.exp(-np.minimum(growth, 50))) * slope / np.sqrt(n)
+
+
+def _along_a_line(slope: Floats, e: Floats, s: Floats) -> tuple[float, Floats, Floats]:
+    return 0.0, s, slope * (1 - e)
 
 
 def generalization_bound(
@@ -95,6 +107,8 @@ def generalization_bound(
     else:
         source = "Theorem C.5, Eq. 42"
         latex = r"(4/e)^n s + \left(1 + (4/e)^n\right)\frac{l}{2\sqrt{n}}"
+        if fast := two_terms(("pretraining", "approximation"), _eq42, slope.given, e, s.given, n):
+            return formula.bound(fast, source=source, latex=latex, ceiling=ceiling, log=fast.log)
         growth = log_remez(n, e, sharp=False)
         approximation = logs.log_product(np.logaddexp(0, growth), slope.log, log_uniform_error(n))
     terms = {"pretraining": logs.log_product(growth, s.log), "approximation": approximation}
@@ -138,8 +152,11 @@ def lipschitz_bound(
     slope = formula.upper("lipschitz", lipschitz)
     e = formula.exact("coverage", coverage, checks.UNIT)
     s = formula.upper("pretrain_loss", pretrain_loss)
+    described: dict[str, Any] = {"source": "Lipschitz bound", "latex": r"s + l\,(1 - e)"}
+    if fast := two_terms(("pretraining", "distance"), _along_a_line, slope.given, e, s.given):
+        return formula.bound(fast, **described, ceiling=ceiling, log=fast.log)
     terms = {"pretraining": s.log, "distance": logs.log_product(slope.log, logs.log(1 - e))}
-    return formula.bound(terms, source="Lipschitz bound", latex=r"s + l\,(1 - e)", ceiling=ceiling)
+    return formula.bound(terms, **described, ceiling=ceiling)
 
 
 def informal_bound(

@@ -1,6 +1,8 @@
 """Searches for a counterexample to one claim, steering towards the tightest case."""
 
 import contextlib
+import gc
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -102,15 +104,22 @@ class _Search:
 
 
 @contextlib.contextmanager
-def scratch_storage() -> Iterator[None]:
+def scratch_storage() -> Iterator[str]:
     """Send the files that Hypothesis keeps to a folder that is removed afterwards."""
     earlier = vars(configuration).get("__hypothesis_home_directory")
     with tempfile.TemporaryDirectory() as folder:
         configuration.set_hypothesis_home_dir(folder)
         try:
-            yield
+            yield folder
         finally:
             configuration.set_hypothesis_home_dir(earlier)
+
+
+def start_worker(folder: str) -> None:
+    """Share the parent's scratch folder, and leave an interrupt to the parent."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # most objects here come from imports, and never die
+    configuration.set_hypothesis_home_dir(folder)
 
 
 def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result:

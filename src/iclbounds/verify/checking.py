@@ -1,19 +1,24 @@
 """Checks claims, and reports on them."""
 
+import contextlib
 import dataclasses
 import json
+import multiprocessing
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
 from iclbounds.core.table import format_table
+from iclbounds.core.threads import worker_count
 from iclbounds.verify import _search, _sides, _trial, catalogue
 from iclbounds.verify.catalogue.standings import STANDINGS
 from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, as_data
 
+_CLAIMS_A_WORKER = 8  # fewer do not pay for its start
 _MEANING = (
     '"held" means no counterexample in that many examples. It is no proof. A standing is that of '
     "the\npaper's statement, and a claim that drops its condition can be refuted while it stands.\n"
@@ -96,11 +101,22 @@ def _with_standing(result: Result, claim: Claim | SymbolicClaim) -> Result:
     return dataclasses.replace(result, standing=standing, condition=condition)
 
 
+def _check(claim: Claim | SymbolicClaim, options: dict[str, Any]) -> Result:
+    if isinstance(claim, SymbolicClaim):
+        return _with_standing(_search.decide(claim), claim)
+    return _with_standing(_search.search(claim, **options), claim)
+
+
+def _check_listed(name: str, options: dict[str, Any]) -> Result:
+    return _check(catalogue.claims(name)[0], options)
+
+
 def check(
     *claims: Claim | SymbolicClaim | str,
     examples: int = 100,
     seed: int = 0,
     witnesses: bool = True,
+    workers: int | None = 1,
     progress: bool = False,
 ) -> Report:
     """Try to refute claims: those given, or the whole catalogue.
@@ -118,6 +134,9 @@ def check(
     seed : int, default 0
     witnesses : bool, default True
         Also evaluate each claim's known examples.
+    workers : int or None, default 1
+        Processes for the catalogue's claims; None is one for each core. The report does not depend
+        on it. With more than one, a script needs the guard ``if __name__ == "__main__"``.
     progress : bool, default False
 
     Returns
@@ -142,13 +161,22 @@ def check(
         for claim in [item] if isinstance(item, Claim | SymbolicClaim) else catalogue.claims(item):
             if chosen.setdefault(claim.name, claim) is not claim:
                 raise InputError(f"two claims are named {claim.name!r}; each needs its own name")
-    results = []
-    with _search.scratch_storage(), progress_bar(len(chosen), "claim", progress) as bar:
-        for claim in chosen.values():
-            if isinstance(claim, SymbolicClaim):
-                result = _search.decide(claim)
-            else:
-                result = _search.search(claim, **settings, witnesses=witnesses)
-            results.append(_with_standing(result, claim))
+    options = {**settings, "witnesses": witnesses}
+    # A user's claim holds functions that may not pickle. The catalogue's travel by name.
+    listed = [claim.name for claim in catalogue.claims() if chosen.get(claim.name) is claim]
+    n_workers, results = min(worker_count(workers), len(listed) // _CLAIMS_A_WORKER), []
+    with contextlib.ExitStack() as held:
+        folder = held.enter_context(_search.scratch_storage())
+        bar = held.enter_context(progress_bar(len(chosen), "claim", progress))
+        futures = {}
+        if n_workers > 1:
+            pool = ProcessPoolExecutor(
+                n_workers, multiprocessing.get_context("spawn"), _search.start_worker, (folder,)
+            )
+            held.callback(pool.shutdown, cancel_futures=True)
+            # The slow claims stand late in the catalogue, and must not be left for last.
+            futures = {name: pool.submit(_check_listed, name, options) for name in listed[::-1]}
+        for name, claim in reversed(chosen.items()) if futures else chosen.items():
+            results.append(futures[name].result() if name in futures else _check(claim, options))
             bar.update()
-    return Report(results, **settings)
+    return Report(results[::-1] if futures else results, **settings)

@@ -4,6 +4,7 @@ Steps that are rounded up give an upper bound, and steps that are rounded down a
 are tilted by exp(s·x) before their Fourier transform, so that tiny chances keep their digits.
 """
 
+import copy
 import functools
 import math
 from typing import NamedTuple
@@ -128,7 +129,13 @@ class _Grid:
 
     def window(self, n_demos: float, s: float) -> range:
         """Return the cells that hold the tilted law at N, by Chernoff's bound on either side."""
-        moves = np.outer([-1, 1], np.geomspace(0.1 / _MOST_CELLS, 32, 24) / self._width)
+        rough = self._window(n_demos, s, np.geomspace(1e-3, 3e-2, 3))
+        if rough.stop - rough.start <= _MOST_CELLS / 8:
+            return rough
+        return self._window(n_demos, s, np.geomspace(0.1 / _MOST_CELLS, 32, 24))
+
+    def _window(self, n_demos: float, s: float, moves_a_cell: Floats) -> range:
+        moves = np.outer([-1, 1], moves_a_cell / self._width)
         values = self.rival.term(s + moves.ravel(), 0.0, n_demos)[0].reshape(moves.shape)
         below, above = (values - self.rival.term(s, 0.0, n_demos)[0] - _LOG_OUTSIDE) / moves
         return range(
@@ -158,9 +165,14 @@ class _Grid:
 
 
 class GridWalk:
-    """One rival's walk, on the finest grid that each N allows."""
+    """One rival's walk, on the finest grid that each N allows.
 
-    def __init__(self, rival: Rival, side: int) -> None:
+    Steps below `floor` need no cells of their own. The tail is then accurate only well above it.
+    """
+
+    def __init__(self, rival: Rival, side: int, floor: float = -math.inf) -> None:
+        rival = copy.copy(rival)
+        rival.pair = rival.pair.with_floor(floor)
         self._rival, self._side = rival, side
         s = min(rival.highest / 2, 1.0)
         self._finest = max(

@@ -14,6 +14,7 @@ from iclbounds.bayes.demos.ville import Race, Rival
 from iclbounds.core.checks import Floats
 
 _NEGLIGIBLE = 1e-3  # of δ and of the odds: what the easy rivals may take between them
+_OUT_OF_REACH = 25.0  # in nats
 
 
 class _UpperLimits:
@@ -50,8 +51,14 @@ class _UpperLimits:
         return float(np.logaddexp.reduce([least_limit(hard, left), *rough[is_easy]]))
 
 
-def _upper_walks() -> Callable[[Rival], GridWalk]:
-    return functools.cache(lambda rival: GridWalk(rival, 1))
+def _upper_walks(floor: float = -math.inf) -> Callable[[Rival], GridWalk]:
+    return functools.cache(lambda rival: GridWalk(rival, 1, floor))
+
+
+def _floor(races: Sequence[Race], log_delta: float) -> float:
+    """Return a step after which, by Ville's inequality, a rival all but never matters again."""
+    highest = max((log_odds for race in races for _, log_odds in race.runners), default=0.0)
+    return log_delta - max(0, highest) - _OUT_OF_REACH
 
 
 def sharp_log_limits(
@@ -71,7 +78,7 @@ def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
 
 def count_needed(races: Sequence[Race], log_delta: float, enough: int) -> int:
     """Return an N that keeps each race from passing 1, and is at most `enough`, which does."""
-    walk_of = _upper_walks()
+    walk_of = _upper_walks(_floor(races, log_delta))
 
     def suffices(n_demos: int) -> bool:
         limits = _UpperLimits(walk_of, float(n_demos), log_delta)
@@ -92,7 +99,9 @@ def count_necessary(races: Sequence[Race], log_delta: float, enough: int) -> int
     necessary = 0
     for rival in sorted(starts, key=lambda rival: -rival.best_term(starts[rival], enough)):
         if rival.best_term(starts[rival], necessary) > log_delta:
-            holds = functools.partial(may_suffice, GridWalk(rival, -1), starts[rival])
+            holds = functools.partial(
+                may_suffice, GridWalk(rival, -1, _floor(races, log_delta)), starts[rival]
+            )
             if not holds(necessary):
                 necessary = _first(holds, necessary + 1, enough)
     return necessary

@@ -39,6 +39,9 @@ class LogRatio(Protocol):
     def cells(self, width: float) -> Cells:
         """Return the law's atoms, or else its mass between the multiples of `width`."""
 
+    def with_floor(self, floor: float) -> "LogRatio":
+        """Return the same law, of which `cells` may put all below `floor` into one cell."""
+
 
 class FiniteRatio:
     """A ratio with finitely many values."""
@@ -55,6 +58,8 @@ class FiniteRatio:
     def cumulant(self, s: Any) -> tuple[Any, Any]:
         if self.is_empty:
             return NEVER + 0 * s, 0 * s
+        if self.values.size == 1:  # as for a prompt with no drawn instructions
+            return self.log_probs[0] + s * self.values[0], self.values[0] + 0 * s
         if np.size(s) > 1 and s.size * self.values.size > _VALUES_A_BLOCK:
             halves = zip(*map(self.cumulant, np.array_split(s, 2)), strict=True)
             return np.concatenate(next(halves)), np.concatenate(next(halves))
@@ -67,6 +72,9 @@ class FiniteRatio:
     def cells(self, width: float) -> Cells:
         return Cells(self.values, self.values, self.log_probs)
 
+    def with_floor(self, floor: float) -> "FiniteRatio":
+        return self
+
 
 class NormalRatio:
     """The ratio of two lines with normal inputs and noise, whose squared distance is c·σ².
@@ -77,10 +85,14 @@ class NormalRatio:
 
     is_empty = False
 
-    def __init__(self, c: float) -> None:
+    def __init__(self, c: float, floor: float = -math.inf) -> None:
         self._c, self._a = c, math.sqrt(0.25 + 1 / c)
-        self._ends = -_TAIL * c * (self._a + 0.5), _TAIL / (self._a + 0.5)
+        lowest = -_TAIL * c * (self._a + 0.5)
+        self._ends, self._has_floor = (max(lowest, floor), _TAIL / (self._a + 0.5)), floor > lowest
         self.span = self._ends[1] - self._ends[0]
+
+    def with_floor(self, floor: float) -> "NormalRatio":
+        return NormalRatio(self._c, floor)
 
     def cumulant(self, s: Any) -> tuple[Any, Any]:
         excess = s * (1 - s) * self._c
@@ -110,4 +122,8 @@ class NormalRatio:
         beside_the_pole = slice(-first - 1, -first + 1)
         ends = np.array([-width, 0]), np.array([0, width])
         log_probs[beside_the_pole] = tanhsinh(self._log_density, *ends, log=True).integral.real
-        return Cells(lows, lows + width, log_probs, -_TAIL)
+        if not self._has_floor:
+            return Cells(lows, lows + width, log_probs, -_TAIL)
+        log_rest = math.log(max(0, 1 - np.exp(log_probs).sum()) + 1e-13)
+        highs = np.append(lows[0], lows + width)
+        return Cells(np.append(-np.inf, lows), highs, np.append(log_rest, log_probs), -_TAIL)
