@@ -1,5 +1,7 @@
 """Two threads against one, and time and memory at ten times each usual size."""
 
+import multiprocessing
+import time
 from functools import partial
 
 import numpy as np
@@ -68,8 +70,31 @@ GROWTH = [
 ]
 
 
+def in_two_processes(call, rounds=7):
+    """Return the least time in which two processes, started together, each make the call."""
+    context = multiprocessing.get_context("fork")
+    barrier, queue = context.Barrier(2), context.SimpleQueue()
+
+    def work():
+        times = []
+        for _ in range(rounds):
+            barrier.wait()
+            start = time.perf_counter()
+            call()
+            barrier.wait()
+            times.append(time.perf_counter() - start)
+        queue.put(min(times))
+
+    processes = [context.Process(target=work) for _ in range(2)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return max(queue.get() for _ in processes)
+
+
 def run():
-    header("Two threads", "Work", "One", "Two", "Ratio")
+    header("Two threads", "Work", "One", "Two", "Ratio", "Two processes")
     for name, call in [
         ("Degree 64, 10⁷ points", polynomial(65, 10**7)),
         ("Degree 10⁴, 2·10⁶ points", polynomial(10**4, 2 * 10**6)),
@@ -83,6 +108,7 @@ def run():
             duration(one),
             duration(two),
             f"{one / two:.2f}×",
+            f"{2 * one / in_two_processes(call):.2f}×",
         )
 
     header(

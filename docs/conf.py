@@ -7,6 +7,8 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parent))
 
 import formulas
+from docutils import nodes
+from latex2mathml.converter import convert
 
 import iclbounds
 
@@ -14,6 +16,7 @@ project, release = "iclbounds", iclbounds.__version__
 author = project_copyright = "The iclbounds contributors"
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 html_theme = "furo"
+html_math_renderer = "mathml"  # browsers draw it themselves, so no script is fetched
 templates_path = ["_templates"]
 exclude_patterns = ["_templates", "**/.ipynb_checkpoints"]
 
@@ -50,8 +53,17 @@ def _add_formulas(_app, _what, _name, item, _options, lines):
             lines[end:end] = ["", f"{source}:", "", f".. math:: {latex}"]
 
 
+def _write_mathml(writer, node):
+    """Write one formula."""
+    is_block = isinstance(node, nodes.math_block)
+    mathml = convert(node.astext(), display="block" if is_block else "inline")
+    writer.body.append(f'<div class="math">{mathml}</div>' if is_block else mathml)
+    raise nodes.SkipNode
+
+
 def setup(app):
     """Register the hooks above. They run after numpydoc's."""
+    app.add_html_math_renderer("mathml", (_write_mathml, None), (_write_mathml, None))
     app.connect("source-read", _link_notebooks)
     app.connect("autodoc-process-docstring", _protect_prose, priority=600)
     app.connect("autodoc-process-docstring", _add_formulas, priority=700)
