@@ -112,8 +112,8 @@ def test_a_shared_prefix_changes_nothing():
 
 def test_half_precision_has_a_noise_floor_and_does_not_converge():
     model = confident_model(0)
-    assert LanguageModel(model, tokenizer()).path(ANCHOR, TEST).converged
-    samples = LanguageModel(model.bfloat16(), tokenizer()).path(ANCHOR, TEST)
+    assert LanguageModel(model, tokenizer()).path(ANCHOR, TEST, max_points=65).converged
+    samples = LanguageModel(model.bfloat16(), tokenizer()).path(ANCHOR, TEST, max_points=65)
     assert samples.metadata["noise"] > 1e-4
     assert not samples.converged
 

@@ -17,16 +17,16 @@ def test_a_round_trip_keeps_every_bit(tmp_path):
     ib.write_path(samples, tmp_path / "p.json")
     assert ib.read_path(tmp_path / "p.json") == samples
     stored = json.loads((tmp_path / "p.json").read_text(), parse_constant=pytest.fail)
-    assert (stored["format"], stored["format_version"]) == ("iclbounds.path", 2)
+    assert (stored["format"], stored["format_version"]) == ("iclbounds.path", 3)
     assert stored.keys() == {"format", "format_version", "metadata", "t", "loss"}
 
 
-def test_probabilities_are_stored_as_version_2(tmp_path):
+def test_probabilities_are_stored(tmp_path):
     samples = ib.PathSamples(T, LOSS, q0=[0.9, 1 / 3, 5e-324], q1=[0, 0.1 + 0.2, 0.3])
     ib.write_path(samples, tmp_path / "p.json")
     assert ib.read_path(tmp_path / "p.json") == samples != SAMPLES
     stored = json.loads((tmp_path / "p.json").read_text())
-    assert (stored["format_version"], stored["q0"]) == (2, [0.9, 1 / 3, 5e-324])
+    assert (stored["format_version"], stored["q0"]) == (3, [0.9, 1 / 3, 5e-324])
 
 
 def test_printed_json_keeps_its_probabilities(tmp_path):
@@ -122,7 +122,7 @@ STORED = (
         ('{"t": [0, 1], "loss": [0, true]}', "record 2: loss must be a number"),
         ('{"t": [0, 1], "t": [0, 1]}', "twice"),
         (STORED[:-9], "line 1 is not valid JSON"),
-        (STORED.replace('n": 1', 'n": 3'), "version 3.*upgrade"),
+        (STORED.replace('n": 1', 'n": 4'), "version 4.*upgrade"),
         (STORED.replace('n": 1', 'n": 2, "q0": [0, 1]'), "q1"),
         (STORED.replace('n": 1', 'n": 2, "q0": [0, 1], "q1": [0]'), "2 of t.*1 of q1"),
         (STORED.replace('n": 1', 'n": 2, "q0": [0, 2], "q1": [0, 1]'), r"q0 must be in \[0, 1\]"),

@@ -32,7 +32,8 @@ def certify_path(
     rtol : float, default 0.01
         How far the bound may lie above a slope that is attained. At least 1e-4.
     timeout : float, default 600
-        In seconds. After it the certificate is returned as it stands, and not converged.
+        In seconds. After it the certificate is returned as it stands: valid, and not converged.
+        Its `slope` is infinite while any stretch is not enclosed.
     progress : bool, default False
         Show a progress bar on standard error.
 

@@ -55,9 +55,10 @@ class PretrainingLaw(abc.ABC):
         >>> batch.tasks.shape, batch.inputs.shape, batch.instructions.shape
         ((100,), (100, 9), (100, 9))
         """
+        checks.flag("natural_instructions", natural_instructions)
         shape = checks.count("n_prompts", n_prompts, 1), checks.count("n_demos", n_demos) + 1
         kind = None if prompt_format is None else as_format(prompt_format, "prompt_format")
-        is_natural = checks.flag("natural_instructions", natural_instructions) or kind is None
+        is_natural = natural_instructions or kind is None
         n_values = math.prod(shape) * self._values_a_position(kind)
         what = f"a batch of {shape[0]:,} prompts with {shape[1] - 1:,} demonstrations"
         refuse_too_large(what, n_values)

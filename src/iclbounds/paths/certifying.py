@@ -136,8 +136,11 @@ def certify(
                 model = _enclosed(branches, center, _GROWTH * radius, deadline)
                 if model.radius < _NARROWEST:
                     raise SingularityError
-            except (TimeoutError, SingularityError) as error:
-                _warn(error, center, pieces)
+            except TimeoutError:
+                break
+            except SingularityError:
+                cause = f"the function is singular, or past float64, near t = {center:.6g}"
+                warnings.warn(f"the certified slope is infinite: {cause}", stacklevel=5)
                 break
             wanted = _Wanted(max(floor, rtol * size / 1000), max(floor, rtol * attained / 8))
             for finer in 10.0 ** -np.arange(0, 8, 2):  # near a kink, finer values tell who leads
@@ -152,17 +155,4 @@ def certify(
             bar.update(int(100 * (1 - sum(b - a for a, b in gaps))) - bar.n)
     return Certificate(
         pieces, rtol, max((_attained(each, branches.leaders) for each in pieces), default=0.0)
-    )
-
-
-def _warn(error: Exception, center: float, pieces: list[Piece]) -> None:
-    share = sum(piece.end - piece.start for piece in pieces)
-    cause = (
-        "the time ran out; raise timeout"
-        if isinstance(error, TimeoutError)
-        else f"the function is singular, or past float64, near t = {center:.6g}"
-    )
-    warnings.warn(
-        f"the certified slope is infinite, with {int(100 * share)}% of the path enclosed: {cause}",
-        stacklevel=4,
     )

@@ -32,11 +32,10 @@ def _next_points(t: Floats, loss: Floats, noise: float, most: int) -> Floats:
     # The width's weight, and the floor under flat stretches, keep a kink or a peak that is
     # already found from using up the budget. Both were chosen on recorded paths.
     score = (slopes + change + 0.2 * slopes.max()) * width**0.4
+    steps = unexplained(t, loss, noise)
+    score = np.where(steps > 1, score.max() * steps, score)  # a possible step comes before those
     if not is_level(t, loss, noise):
         score[np.argmax(slopes)] = np.inf
-    surprises = unexplained(t, loss, noise)
-    if surprises.max() > 1:
-        score[surprises.argmax()] = np.inf
     usable = np.flatnonzero((width > _NARROWEST) & (slopes.max() * width >= 20 * noise))
     chosen = usable[np.argsort(-score[usable], kind="stable")[:most]]
     return t[chosen] + width[chosen] / 2
@@ -69,7 +68,7 @@ def sample_path(
     """Measure any loss along a path (Eq. 44), so as to estimate its Lipschitz constant.
 
     Adaptive sampling starts from nine even points and a probe near each end. It then bisects
-    the intervals with the largest slope plus change of slope, wide ones first.
+    the intervals that may hide a step, and those with the largest slope plus change of slope.
 
     Parameters
     ----------

@@ -116,5 +116,8 @@ def certify_function(f: Callable[..., Any], start: Any, end: Any, search: Search
         own = [loss(torch.tensor(point, device=first.device)).item() for point in t]
     refuse_other_values(t, np.array(own), values, torch.finfo(first.dtype).eps)
     name = getattr(f, "__qualname__", type(f).__name__)
-    metadata = {"loss": f"custom: {name}", "ceiling": np.inf, "sampling": "adaptive"}
-    return PathSamples(t, values, metadata, certificate=search.certificate(graph, 1, t, values, {}))
+    metadata: dict[str, Any] = {"loss": f"custom: {name}", "sampling": "adaptive"}
+    certificate = search.certificate(graph, 1, t, values, {})
+    if not certificate.maximum() <= 1.001:  # the samples alone might suggest a ceiling of 1
+        metadata["ceiling"] = np.inf
+    return PathSamples(t, values, metadata, certificate=certificate)

@@ -125,6 +125,8 @@ class _Recorder(TorchDispatchMode):
             )
         if name in ("detach", "detach_"):  # the value still moves with t, whatever autograd thinks
             return aten.alias.default
+        if name == "transpose_":  # whose overload has another name
+            return aten.transpose.int
         if not operation._schema.is_mutable:
             return operation
         pure = getattr(getattr(aten, name.removesuffix("_"), None), operation._overloadname, None)

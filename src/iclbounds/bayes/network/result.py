@@ -149,6 +149,7 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
         raise InputError("its lists must all have one number for each N")
     if np.isnan(arrays).any():
         raise InputError("a number is missing from one of its lists")
+    checks.instance("description", members["description"], str)
     return NetworkAudit(
         **measured,
         standard_errors=errors,
@@ -157,5 +158,5 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
         is_regression=checks.flag("is_regression", members["is_regression"]),
         n_prompts=checks.count("n_prompts", members["n_prompts"], 2),
         delta=checks.real("delta", members["delta"], checks.OPEN_UNIT),
-        description=str(members["description"]),
+        description=members["description"],
     )
