@@ -6,7 +6,15 @@ import numpy as np
 
 import iclbounds as ib
 from benchmarks._peers import numpy_simulation
-from benchmarks._timing import COMPARISON, compare, header, peak_memory, print_shares
+from benchmarks._timing import (
+    COMPARISON,
+    best_times,
+    compare,
+    duration,
+    header,
+    peak_memory,
+    print_shares,
+)
 
 TASKS, DEMOS, PROMPTS, SETS = 16, 1000, 1300, 10**6
 
@@ -62,6 +70,14 @@ def guarantees():
     )
 
 
+def sharp_count():
+    weights = np.random.default_rng(0).normal(size=(32, 8))
+    asked = {"true_task": 0, "tolerance": 0.01, "delta": 0.05, "sharp": True}
+    count = partial(ib.demos_needed, ib.RegressionModel(weights, noise=0.5), **asked)
+    _, (seconds,) = best_times(count, rounds=2)
+    print(f"\n`demos_needed(sharp=True)` for regression with 32 tasks takes {duration(seconds)}.")
+
+
 def run():
     model, steps = random_model(TASKS), PROMPTS * (DEMOS + 1)
     header("Time a demonstration, a value of N, or a set of parameters", *COMPARISON)
@@ -75,5 +91,6 @@ def run():
             bound, "bare NumPy in logs", call, bare, tolerance=1e-11, per=(SETS, SETS), rounds=15
         )
     print(f"\nThe peak memory of `simulate` is {peak_memory(ours) / (16 * steps):.2f}× its output.")
+    sharp_count()
     # For each rival: a sum of logs, a product, and the two totals.
     print_shares({"`simulate`": (4 * (TASKS - 1), time)})
