@@ -1,7 +1,8 @@
 """A language model measured on your own task or chain, with guarantees."""
 
 from iclbounds.backends.requests import Request
-from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
+from iclbounds.studies.chains.comparison import ChainComparison
+from iclbounds.studies.chains.guarantee import ChainGuarantee
 from iclbounds.studies.chains.run import chain_guarantee, compare_chains, stepwise_guarantee
 from iclbounds.studies.comparison import StudyComparison, compare_studies
 from iclbounds.studies.curves import Curve

@@ -5,7 +5,8 @@ from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName
 from iclbounds.runs.legacy.results import upgraded
-from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
+from iclbounds.studies.chains.comparison import ChainComparison
+from iclbounds.studies.chains.guarantee import ChainGuarantee
 from iclbounds.studies.comparison import StudyComparison
 from iclbounds.studies.predictor.results import PredictorComparison
 from iclbounds.studies.result import FORMAT_VERSION, Result, document, from_document

@@ -20,7 +20,9 @@ from iclbounds.runs.legacy.other_checkpoints import migrate_chains
 from iclbounds.runs.runner import Runner
 from iclbounds.runs.trial import Trial
 from iclbounds.runs.workers import Model
+from iclbounds.studies.chains.comparison import ChainComparison
 from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
+from iclbounds.studies.chains.guarantee import ChainGuarantee
 from iclbounds.studies.chains.measuring import chain_rows
 from iclbounds.studies.chains.problems import (
     checked_problems,
@@ -29,7 +31,6 @@ from iclbounds.studies.chains.problems import (
     steps,
 )
 from iclbounds.studies.chains.repeats import error_bound
-from iclbounds.studies.chains.results import ChainComparison, ChainGuarantee
 from iclbounds.studies.same_inputs import identity_for
 
 
