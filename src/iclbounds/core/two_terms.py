@@ -1,5 +1,6 @@
 """A large array of bounds with two terms, in plain floats where those suffice."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -18,11 +19,18 @@ class TwoTerms(Mapping[str, Floats]):
     def __init__(self, names: tuple[str, str], log: Floats, ratio: Floats) -> None:
         self._names, self.log, self._ratio = names, log, ratio
 
-    def __getitem__(self, name: str) -> Floats:
-        sign = {self._names[0]: -1, self._names[1]: 1}[name]
+    @functools.cached_property
+    def _terms(self) -> dict[str, Floats]:
+        """Kept, since each entry that is picked from a Bound asks for them again."""
+        log_ratio = logs.log(self._ratio)
         with np.errstate(invalid="ignore"):  # the ratio of two zeros is NaN
-            share = -np.logaddexp(0, sign * logs.log(self._ratio))
-        return logs.log_product(self.log, share)
+            return {
+                name: logs.log_product(self.log, -np.logaddexp(0, sign * log_ratio))
+                for name, sign in zip(self._names, (-1, 1), strict=True)
+            }
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._terms[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

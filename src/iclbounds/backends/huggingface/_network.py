@@ -146,20 +146,20 @@ class Network:
                 )
         return self._tables
 
+    def position_ids(self, batch: Batch) -> torch.Tensor:
+        """Return the batch's positions: blended, unless a table of positions blends its rows."""
+        positions = self.tensor(batch.positions)
+        if not batch.moves or self.tables.positions is not None:
+            return positions[0]
+        wide = torch.promote_types(self.dtype, torch.float32)
+        return _embeddings.blend(positions[..., None].to(wide), batch.position_t)[..., 0]
+
     def _inputs(self, batch: Batch) -> dict[str, Any]:
         inputs = {"input_ids": self.tensor(np.maximum(batch.tokens[0], 0))}
         if not batch.needs_mask:
             return inputs | {"attention_mask": self.tensor(batch.reach > 0).long()}
-        positions = self.tensor(batch.positions)
-        if batch.moves and self.tables.positions is None:
-            wide = torch.promote_types(self.dtype, torch.float32)
-            position_ids = _embeddings.blend(positions[..., None].to(wide), batch.position_t)[
-                ..., 0
-            ]
-        else:
-            position_ids = positions[0]
         masks = attention_masks(batch, self.architecture.local_layers, self.dtype, self.device)
-        return inputs | {"position_ids": position_ids, "attention_mask": masks}
+        return inputs | {"position_ids": self.position_ids(batch), "attention_mask": masks}
 
     def _gathered_logits(
         self, rows: Sequence[Row], batch: Batch, inputs: dict[str, Any]
@@ -240,14 +240,13 @@ class Network:
         self, tokens: Ints, positions: Ints, masks: Any, cache: Any, reads: Ints
     ) -> torch.Tensor:
         """Add slots to the cache of one masked row, and return the logits at some of them."""
-        logits = self._forward(
+        logits = self.logits_after(
+            cache,
             input_ids=self.tensor(tokens[None]),
             position_ids=self.tensor(positions[None]),
             attention_mask=masks,
-            use_cache=True,
-            **{self._cache_name: cache},
             **({"logits_to_keep": reads} if self._keeps_logits else {}),
-        ).logits[0]
+        )[0]
         return self._usable(logits if self._keeps_logits else logits[torch.as_tensor(reads)])
 
     def logits_after(self, cache: Any, **inputs: Any) -> torch.Tensor:

@@ -13,7 +13,7 @@ from iclbounds.backends.huggingface import _embeddings, _losses
 from iclbounds.backends.huggingface._alignment import AlignedPath
 from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.backends.huggingface._masks import attention_masks
-from iclbounds.backends.huggingface._network import Network
+from iclbounds.backends.huggingface._network import Network, token_log_probs
 from iclbounds.backends.huggingface._rows import Batch, Row
 from iclbounds.core.errors import InputError
 from iclbounds.paths.samples import PathSamples
@@ -52,16 +52,13 @@ def _log_q(network: Network, path: AlignedPath, t: torch.Tensor) -> torch.Tensor
             attention_mask=masks(whole, slice(shared), slice(shared)),
             logits_to_keep=1,
         )
-    positions = network.tensor(later.positions)
-    position_ids = positions[0]
-    if later.moves and network.tables.positions is None:
-        position_ids = _embeddings.blend(positions[..., None].float(), t)[..., 0]
+    moving = _at(later, t)
     mask_moves = path.fades or (has_windows and path.moves)
-    with _embeddings.blending(network.tables, _at(later, t), None):
+    with _embeddings.blending(network.tables, moving, None):
         logits = network.logits_after(
             cache,
             input_ids=network.tensor(np.maximum(later.tokens[0], 0)),
-            position_ids=position_ids,
+            position_ids=network.position_ids(moving),
             attention_mask=masks(
                 _at(whole, t) if mask_moves else whole, slice(shared, None), slice(None)
             ),
@@ -69,8 +66,7 @@ def _log_q(network: Network, path: AlignedPath, t: torch.Tensor) -> torch.Tensor
         )[0]
     if len(logits) == len(later.t[0]) != len(row.reads):  # the model ignores logits_to_keep
         logits = logits[row.reads - shared]
-    targets = torch.as_tensor(row.targets, device=logits.device)[:, None]
-    by_token = logits.log_softmax(dim=-1).gather(-1, targets)[:, 0].to(t)
+    by_token = token_log_probs(logits, row.targets).to(t)
     return torch.stack([part.sum() for part in by_token.split([*map(len, path.answers)])])
 
 
