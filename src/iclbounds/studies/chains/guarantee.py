@@ -204,6 +204,8 @@ class ChainGuarantee(Result):
 
 
 def steps_finding(chains: Mapping[str, ChainGuarantee]) -> Finding:
+    """Return the table and the figure of each chain's steps."""
+
     def draw(_: list[Row]) -> Any:
         from iclbounds.plot.steps import plot_steps
 
