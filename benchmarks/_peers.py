@@ -91,9 +91,10 @@ def numpy_simulation(model, n_demos, n_prompts, seed, *, tuned):
     ratios, cumulative = np.log(joint / joint[0]), np.cumsum(joint[0])[:-1]
     entropy = np.random.default_rng(seed).integers(2**63, size=2).tolist()
     error, log_wrong_mass = np.empty((2, n_prompts, n_demos + 1))
-    chunk = 2**16 // (n_demos + 1)
+    chunk = 2**17 // (n_demos + 1)
     for start in range(0, n_prompts, chunk):
-        stream, size = np.random.default_rng([*entropy, start]), min(chunk, n_prompts - start)
+        stream = np.random.Generator(np.random.SFC64([*entropy, start]))
+        size = min(chunk, n_prompts - start)
         x, y = np.divmod(np.searchsorted(cumulative, stream.random(size)), model.outputs.shape[2])
         pairs = np.searchsorted(cumulative, stream.random((size, n_demos)))
         first = np.log(model.prior[:, None] * model.inputs[:, x])

@@ -6,6 +6,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 import iclbounds as ib
+from iclbounds.bayes.simulation import trajectories
 from iclbounds.bayes.simulation._walk import Walk
 from tests.task_models import random_model, two_tasks
 
@@ -121,3 +122,15 @@ def test_workers_change_nothing_and_prompts_differ():
     )
     assert np.array_equal(one.error, three.error)
     assert len(np.unique(one.log_wrong_mass[:, 60])) == 300
+
+
+@pytest.mark.parametrize("format", [2, 3, 6])
+@pytest.mark.parametrize("tasks", [2, 9, 10, 26])
+def test_the_kernels_draw_and_follow_as_numpy_does(monkeypatch, format, tasks):
+    model, runs = random_model(1, tasks=tasks), []
+    for most_plain in (0, np.inf):
+        monkeypatch.setattr(trajectories, "_MOST_PLAIN_VALUES", most_plain)
+        runs.append(model.simulate(format, true_task=0, n_demos=300, n_prompts=20, rng=0))
+    compiled, plain = runs
+    np.testing.assert_allclose(compiled.log_wrong_mass, plain.log_wrong_mass, rtol=1e-11)
+    np.testing.assert_allclose(compiled.error, plain.error, rtol=1e-8, atol=1e-300)

@@ -9,6 +9,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.jit import kernel
 from iclbounds.core.lanes import add, load, multiply, store, total
 from iclbounds.core.tiers import LANES
+from iclbounds.core.vector_math import vector_exp, vector_log
 
 Indices = NDArray[np.uint32]
 
@@ -20,26 +21,18 @@ _SMALLEST_TOTAL = 1e-100
 # Under this common factor the odds are 0 in float64, and products that underflow are slow.
 _UNDERFLOWS = -770.0 - HEADROOM
 
-
-@kernel
-def draw(cumulative: Floats, guide: Indices, uniforms: Floats) -> Indices:
-    """Invert a distribution function, starting each search from a table of guesses."""
-    out = np.empty(uniforms.size, np.uint32)
-    for i in range(uniforms.size):
-        index = guide[np.uint32(uniforms[i] * guide.size)]
-        while cumulative[index] <= uniforms[i]:
-            index += np.uint32(1)
-        out[i] = index
-    return out
+_exp, _log = kernel(vector_exp), kernel(vector_log)
 
 
 @kernel
 def _rebuild(log_odds: Floats, weights: Floats) -> float:
     """Set the linear weights from the log-odds, and return the log of their common factor."""
-    shift = log_odds.max()
-    for t in range(weights.size):
+    shift = -math.inf
+    for t in range(log_odds.size):
+        shift = max(shift, log_odds[t])
+    for t in range(log_odds.size):
         gap = log_odds[t] - shift
-        weights[t] = math.exp(gap) if gap > _NEGLIGIBLE else 0.0
+        weights[t] = _exp(gap) if gap > _NEGLIGIBLE else 0.0
     return shift
 
 
@@ -55,62 +48,55 @@ def _advance(
     log_odds: Floats,
     later_log_odds: Floats,
 ) -> None:
-    """Sum the weights, and the weights times the gaps, at the start and after each item."""
-    rivals = weights.size
+    """Sum the weights, and the weights times the gaps, at the start and after each item.
+
+    Two vectors of rivals share each sum across lanes. An odd one out is paired with itself, at
+    the weights of 0 that follow the rivals' own.
+    """
+    rivals = np.uint64(log_odds.size)
     for i in range(items.size + 1):
         totals[i] = moved[i] = 0.0
-    for first in range(0, rivals, LANES):
+    for first in range(0, log_odds.size, 2 * LANES):
+        second = min(first + LANES, log_odds.size - LANES)
         weight, gap, log = load(weights, first), load(gaps, first), load(log_odds, first)
-        totals[0] += total(weight)
-        moved[0] += total(multiply(weight, gap))
+        weight_2 = load(weights, first + LANES)
+        gap_2, log_2 = load(gaps, second), load(log_odds, second)
+        totals[0] += total(add(weight, weight_2))
+        moved[0] += total(add(multiply(weight, gap), multiply(weight_2, gap_2)))
         for i in range(items.size):
-            place = items[i] * rivals + first
-            weight, log = multiply(weight, load(ratios, place)), add(log, load(log_ratios, place))
-            totals[np.uint64(i + 1)] += total(weight)
-            moved[np.uint64(i + 1)] += total(multiply(weight, gap))
+            row, after = np.int64(items[i] * rivals), np.uint64(i + 1)
+            weight = multiply(weight, load(ratios, row + first))
+            weight_2 = multiply(weight_2, load(ratios, row + second))
+            log = add(log, load(log_ratios, row + first))
+            log_2 = add(log_2, load(log_ratios, row + second))
+            totals[after] += total(add(weight, weight_2))
+            moved[after] += total(add(multiply(weight, gap), multiply(weight_2, gap_2)))
         store(later_log_odds, first, log)
-
-
-@kernel
-def _outcome(weight: float, moved: float, shift: float, root: float) -> tuple[float, float, float]:
-    """Return the error, and the wrong mass as a log and a factor. root² alone may underflow."""
-    odds = weight * root * root
-    if weight == 0:
-        return 0.0, -math.inf, 1.0
-    if odds < 1e-17:
-        return abs(moved) * root * root, shift, weight
-    if odds < 1:
-        mass = odds / (1 + odds)
-        return abs(moved) / weight * mass, 0.0, mass
-    return abs(moved) / (weight * (1 + 1 / odds)), -math.log1p(1 / odds), 1.0
+        store(later_log_odds, second, log_2)
 
 
 @kernel
 def _write(
-    totals: Floats,
-    moved: Floats,
-    shift: float,
-    root: float,
-    error: Floats,
-    logs: Floats,
-    factors: Floats,
+    totals: Floats, moved: Floats, shift: float, root: float, error: Floats, log_mass: Floats
 ) -> None:
-    """Write the outcomes of one stretch. While the true task leads, the loop vectorises."""
-    behind = far_behind = 0
+    """Write the outcomes of one stretch. The odds are `totals`·root², and root² may underflow."""
+    if shift == -math.inf:
+        error[:], log_mass[:] = 0.0, -math.inf
+        return
+    leads = 0
     for i in range(error.size):
-        behind += totals[i] * root * root < 1
-        far_behind += totals[i] * root * root < 1e-17
-    if behind < error.size or shift == -math.inf:
-        for i in range(error.size):
-            error[i], logs[i], factors[i] = _outcome(totals[i], moved[i], shift, root)
-    elif far_behind == error.size:
-        for i in range(error.size):
-            error[i], logs[i], factors[i] = abs(moved[i]) * root * root, shift, totals[i]
-    else:
-        for i in range(error.size):
-            share = 1 / (1 + totals[i] * root * root)
-            error[i] = abs(moved[i]) * share * root * root
-            logs[i], factors[i] = shift, totals[i] * share
+        odds = totals[i] * root * root
+        leads += odds >= 1
+        share = 1 / (1 + odds)
+        error[i], log_mass[i] = abs(moved[i]) * share * root * root, totals[i] * share
+    for i in range(error.size):
+        log_mass[i] = shift + _log(log_mass[i])
+    # Where the rivals lead, that sum loses the digits of a log near 0.
+    for i in range(error.size if leads else 0):
+        odds = totals[i] * root * root
+        if odds >= 1:
+            error[i] = abs(moved[i]) / (totals[i] * (1 + 1 / odds))
+            log_mass[i] = -math.log1p(1 / odds)
 
 
 @kernel
@@ -136,17 +122,15 @@ def follow(
     period: int,
     error: Floats,
     log_wrong_mass: Floats,
-    factors: Floats,
 ) -> bool:
     """Follow prompts item by item, and return False if some prompt rules out every task.
 
     Prompt p's item `truth_ends[p]`, if it has so many, rules the true task out. The log-odds are
     exact sums, and linear weights save the exponentials for up to `period` items in between;
-    alone, they would lose a rival for good once it underflowed. The caller adds ln `factors` to
-    `log_wrong_mass`, since NumPy's log is vectorised and numba's is not.
+    alone, they would lose a rival for good once it underflowed.
     """
     rivals, length = start.shape[1], items.shape[1]
-    log_odds, weights, later = np.empty(rivals), np.empty(rivals), np.empty(rivals)
+    log_odds, weights, later = np.empty(rivals), np.zeros(rivals + LANES), np.empty(rivals)
     totals, moved = np.empty(period + 1), np.empty(period + 1)
     for p in range(len(start)):
         for t in range(rivals):
@@ -172,7 +156,7 @@ def follow(
                 )
                 usable = _usable(totals, size) if shift > -math.inf else size
             end = place + 1 + size
-            results = error[p, place:end], log_wrong_mass[p, place:end], factors[p, place:end]
+            results = error[p, place:end], log_wrong_mass[p, place:end]
             _write(totals, moved, shift, root, *results)
             for t in range(rivals):
                 log_odds[t] = later[t]

@@ -63,13 +63,8 @@ class Walk:
         from iclbounds.bayes.simulation import _kernels
 
         period = int(min(_LONGEST_PERIOD, _kernels.HEADROOM / self._largest))
-        tables, factors = (self._log_ratios, self._ratios), np.empty_like(error)
-        if not _kernels.follow(
-            start, gaps, *tables, items, truth_ends, period, error, mass, factors
-        ):
-            return False
-        mass += np.log(factors, out=factors)
-        return True
+        tables = self._log_ratios, self._ratios
+        return _kernels.follow(start, gaps, *tables, items, truth_ends, period, error, mass)
 
     def _plain(
         self, start: Floats, gaps: Floats, items: Any, truth_ends: Any, error: Floats, mass: Floats

@@ -15,7 +15,7 @@ from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.tiers import wants_kernels
 
-_KERNELS = "iclbounds.bayes.simulation._batch_kernels"
+_KERNELS = "iclbounds.bayes.simulation._draw_kernels"
 _VALUES_A_BLOCK = 2**14
 _CALLS_A_DRAW = 15
 
@@ -46,7 +46,7 @@ class TableDraws:
             rows, x, y = tasks[part[0]], inputs[part], outputs[part]
             uniforms = rng.random(x.shape)
             if compiled:
-                from iclbounds.bayes.simulation._batch_kernels import draw_pairs
+                from iclbounds.bayes.simulation._draw_kernels import draw_pairs
 
                 draw_pairs(sampler.cumulative, sampler.guide, rows, uniforms, n_outputs, x, y)
             else:
@@ -78,7 +78,7 @@ class ChainDraws:
     def _follow(self, firsts: Ints, states: Ints, uniforms: Floats, compiled: bool) -> Ints:
         sampler = self._sampler
         if compiled:
-            from iclbounds.bayes.simulation._batch_kernels import draw_chains
+            from iclbounds.bayes.simulation._draw_kernels import draw_chains
 
             return draw_chains(sampler.cumulative, sampler.guide, firsts, states, uniforms)
         out: Ints = np.empty(uniforms.shape, np.int64)

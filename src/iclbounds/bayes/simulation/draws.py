@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from iclbounds.bayes.simulation._walk import Walk
+from iclbounds.bayes.simulation.row_sampler import RowSampler
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.tables import Tables
@@ -12,31 +13,30 @@ from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 
 _VALUES_A_SLICE = 2**16
+_STEPS_A_SLICE = 2**17  # enough that the threads seldom wait for Python
 
 
-class Sampler:
-    """Draws indices with given probabilities, in constant time each."""
+def random_stream(entropy: list[int]) -> "np.random.Generator":
+    """Return a generator of the kind that `draw_indices` needs."""
+    return np.random.Generator(np.random.SFC64(entropy))
 
-    def __init__(self, probs: Floats) -> None:
-        self._cumulative = np.append(np.cumsum(probs[:-1]), np.inf)
-        cells = 2 ** min(20, max(10, probs.size.bit_length() + 4))
-        edges = np.arange(cells) / cells
-        self._guide = np.searchsorted(self._cumulative, edges, side="right").astype(np.uint32)
 
-    def __call__(self, rng: Any, *shape: int, compiled: bool) -> Any:
-        uniforms = rng.random(shape)
-        if not compiled:
-            return np.searchsorted(self._cumulative, uniforms, side="right")
-        from iclbounds.bayes.simulation._kernels import draw
+def draw_indices(sampler: RowSampler, stream: Any, out: Any, *, compiled: bool) -> None:
+    """Fill a matrix with indices from a sampler of one row. The kernel draws as NumPy does."""
+    if not compiled:
+        out[:] = sampler(np.zeros(len(out), np.int64), stream.random(out.shape))
+        return
+    from iclbounds.bayes.simulation._draw_kernels import draw_from_one_row
 
-        return draw(self._cumulative, self._guide, uniforms.ravel()).reshape(shape)
+    state = stream.bit_generator.state
+    draw_from_one_row(sampler.cumulative, sampler.guide, state["state"]["state"], out)
+    stream.bit_generator.state = state
 
 
 class Drawn(NamedTuple):
     """The pairs of some prompts. `start` and `chances` have a row for each task."""
 
     walk: Walk
-    demos: Any  # places among the walk's items, with a row for each prompt
     start: Floats  # ln π(t)·p(query | t)
     chances: Floats  # of the query's answer
 
@@ -47,8 +47,11 @@ class PairSource(Protocol):
     def prompts_a_slice(self, n_demos: int) -> int:
         """Return how many prompts share one random stream."""
 
-    def draw(self, rng: Any, n_prompts: int, n_demos: int, compiled: bool) -> Drawn:
-        """Draw the queries with their answers, and then the demonstrations."""
+    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
+        """Draw the queries with their answers, and then fill `demos`, a row for each prompt.
+
+        A demonstration is its place among the walk's items.
+        """
 
 
 class TablePairs:
@@ -58,19 +61,20 @@ class TablePairs:
         self._tables, self._pairs = tables, tables.possible_pairs(truth)
         with checks.memory_for("a simulation of this model", tables.outputs.size):
             self._walk = Walk(tables.log_joint(self._pairs), truth, mixture)
-            self._sampler = Sampler(np.exp(tables.log_joint(self._pairs, truth)))
+            self._sampler = RowSampler(np.exp(tables.log_joint(self._pairs, truth))[None])
 
     def prompts_a_slice(self, n_demos: int) -> int:
-        return max(1, _VALUES_A_SLICE // max(n_demos + 1, len(self._tables.prior)))
+        n_tasks = len(self._tables.prior)
+        return max(1, min(_STEPS_A_SLICE // (n_demos + 1), _VALUES_A_SLICE // n_tasks))
 
-    def draw(self, rng: Any, n_prompts: int, n_demos: int, compiled: bool) -> Drawn:
+    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
         tables = self._tables
-        x, y = np.divmod(
-            self._pairs[self._sampler(rng, n_prompts, compiled=compiled)], tables.outputs.shape[2]
-        )
+        queries = np.empty((len(demos), 1), np.uint32)
+        draw_indices(self._sampler, rng, queries, compiled=compiled)
+        x, y = np.divmod(self._pairs[queries[:, 0]], tables.outputs.shape[2])
         start = np.log(tables.prior)[:, None] + logs.log(tables.inputs[:, x])
-        demos = self._sampler(rng, n_prompts, n_demos, compiled=compiled)
-        return Drawn(self._walk, demos, start, tables.outputs[:, x, y])
+        draw_indices(self._sampler, rng, demos, compiled=compiled)
+        return Drawn(self._walk, start, tables.outputs[:, x, y])
 
 
 class LinePairs:
@@ -88,9 +92,10 @@ class LinePairs:
         shifts = self._offsets @ rng.standard_normal((self._offsets.shape[1], size))
         return -((rng.standard_normal(size) - shifts) ** 2) / 2
 
-    def draw(self, rng: Any, n_prompts: int, n_demos: int, compiled: bool) -> Drawn:
-        chances, size = logs.exp(self._log_densities(rng, n_prompts)), n_prompts * n_demos
+    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
+        chances, size = logs.exp(self._log_densities(rng, len(demos))), demos.size
         with checks.memory_for("a simulation of this model", 4 * size * len(self._offsets)):
             walk = Walk(self._log_densities(rng, size), self._truth, self._mixture)
         start = np.broadcast_to(np.log(self._lines.prior)[:, None], chances.shape)
-        return Drawn(walk, np.arange(size).reshape(n_prompts, n_demos), start, chances)
+        demos[:] = np.arange(size).reshape(demos.shape)
+        return Drawn(walk, start, chances)

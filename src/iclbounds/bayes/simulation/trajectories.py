@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.simulation.draws import PairSource, Sampler
+from iclbounds.bayes.simulation.draws import PairSource, draw_indices, random_stream
+from iclbounds.bayes.simulation.row_sampler import RowSampler
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -49,7 +50,7 @@ def empty_simulation(n_prompts: int, n_demos: int) -> Simulation:
             f"n_prompts × (n_demos + 1) must be at most 2^29 (8 GiB of results), got {shape}"
         )
     with checks.memory_for(f"a simulation of shape {shape}", 2 * math.prod(shape)):
-        return Simulation(np.empty(shape), np.empty(shape))
+        return Simulation(*np.empty((2, *shape)))
 
 
 def simulate(
@@ -66,19 +67,18 @@ def simulate(
 ) -> Simulation:
     """Draw prompts in slices, each with its own random stream, and follow them."""
     result = empty_simulation(n_prompts, n_demos)
-    instructions = Sampler(mixture.probs)
+    instructions = RowSampler(mixture.probs[None])
     each_step = format.varying or (format.repeated and count_repeats)
     compiled = result.error.size * max(4, n_tasks) > _MOST_PLAIN_VALUES
     entropy = rng.integers(2**63, size=2).tolist()
 
     def run(part: slice) -> None:
-        stream, size = np.random.default_rng([*entropy, part.start]), part.stop - part.start
-        walk, demos, start, chances = source.draw(stream, size, n_demos, compiled)
+        stream, size = random_stream([*entropy, part.start]), part.stop - part.start
         items = np.empty((size, 1 + n_demos * (1 + each_step)), np.uint32)
-        items[:, 1 :: 1 + each_step] = demos
-        count = n_demos + 1 if format.varying else 1
-        drawn = instructions(stream, size, count, compiled=compiled) + walk.n_pairs
-        items[:, slice(None, None, 2) if each_step else slice(1)] = drawn
+        walk, start, chances = source.draw(stream, items[:, 1 :: 1 + each_step], compiled)
+        drawn = np.empty((size, n_demos + 1 if format.varying else 1), np.uint32)
+        draw_indices(instructions, stream, drawn, compiled=compiled)
+        items[:, slice(None, None, 2) if each_step else slice(1)] = drawn + walk.n_pairs
         error, mass = result.error[part], result.log_wrong_mass[part]
         by_item = np.empty((2, *items.shape)) if each_step else (error, mass)
         walk.follow(start, chances, items, *by_item, compiled=compiled)

@@ -1,4 +1,4 @@
-"""Compiled kernels that draw batches. They give the same draws as `RowSampler` in NumPy."""
+"""Compiled kernels that draw prompts. They give the same draws as `RowSampler` in NumPy."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,28 @@ def _inverse(cumulative: Floats, guide: NDArray[np.uint32], row: int, uniform: f
     while cumulative[np.uint64(row), index] <= uniform:
         index += np.uint32(1)
     return index
+
+
+@kernel
+def draw_from_one_row(
+    cumulative: Floats,
+    guide: NDArray[np.uint32],
+    state: NDArray[np.uint64],
+    out: NDArray[np.uint32],
+) -> None:
+    """Draw indices from the first row, and advance `state`, which is that of NumPy's SFC64.
+
+    The generator's step is written out, since a call for each number would triple the time.
+    """
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    for p in range(out.shape[0]):
+        for n in range(out.shape[1]):
+            bits = a + b + counter
+            turned = c << np.uint64(24) | c >> np.uint64(40)
+            a, b, c = b ^ b >> np.uint64(11), c * np.uint64(9), turned + bits
+            counter += np.uint64(1)
+            out[p, n] = _inverse(cumulative, guide, 0, np.int64(bits >> np.uint64(11)) * 2.0**-53)
+    state[0], state[1], state[2], state[3] = a, b, c, counter
 
 
 @kernel
