@@ -98,3 +98,15 @@ def test_arguments_broadcast_and_accept_bounds():
 def test_bad_input(call, message):
     with pytest.raises(ib.InputError, match=message):
         call()
+
+
+def test_the_kernel_for_half_a_million_sets():
+    rng = np.random.default_rng(0)
+    coverage, degree = (
+        10 ** rng.uniform(-320, 0, (2**10, 2**9)).T,
+        rng.integers(0, 99, (2**9, 2**10)),
+    )
+    coverage[0, :3] = 1, 5e-324, 0.5
+    found = ib.remez_factor(coverage=coverage, degree=degree).log
+    for place in [(0, 0), (0, 1), (0, 2), *map(tuple, rng.integers(2**9, size=(200, 2)))]:
+        assert_log(found[place], int(degree[place]) * mp.log(4 / mp.mpf(coverage[place])))
