@@ -1,3 +1,5 @@
+import functools
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 from scipy.stats import binom
 
 import iclbounds as ib
+from iclbounds.approx._cells import cheapest_count, on_cells
 from tests.support import bernstein_sum, reference
 
 FUNCTIONS = {
@@ -102,3 +105,33 @@ def test_the_kernels_agree_with_the_plain_references_that_serve_few_points(shape
     p, points = ib.Bernstein(rng.uniform(-1, 1, shape)), rng.random((20_000, len(shape)))
     points[:2] = [[0], [1]]
     assert p(points)[:9] == pytest.approx(p(points[:9]), rel=0, abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [((33, 33, 33), 4), ((33, 20, 1), 8), ((129, 60), 2), ((1200, 3), 16)]
+)
+@pytest.mark.parametrize("kind", ["alternating", "random signs", "near 1"])
+def test_cells_are_accurate_on_the_steepest_polynomials(shape, count, kind):
+    rng = np.random.default_rng(0)
+    lines = {
+        "alternating": [(-1.0) ** np.arange(size) for size in shape],
+        "random signs": [rng.choice([-1.0, 1.0], size) for size in shape],
+        "near 1": [rng.integers(60, 65, size) / 64 for size in shape],
+    }[kind]
+    x = np.array([0, 1e-9, 0.003, np.nextafter(0.25, 0), 0.25, 0.5, 0.77, 0.999, 1 - 2.0**-53, 1])
+    exact = [[float(bernstein_sum(line, point)) for point in x] for line in lines]
+    points = np.array(list(itertools.product(x, repeat=len(shape))))
+    found = on_cells(functools.reduce(np.multiply.outer, lines), points, count, 1)
+    assert found == pytest.approx(
+        functools.reduce(np.multiply.outer, exact).ravel(), rel=0, abs=5e-14
+    )
+
+
+def test_many_points_go_by_cells_and_keep_the_digits_of_tiny_values():
+    p = ib.Bernstein.from_function(lambda x: x[:, 0] * x[:, 1] ** 2, 100, dim=2)
+    points = np.random.default_rng(0).random((100_000, 2)) ** 4
+    points[:2] = [[0], [1]]
+    assert cheapest_count(p.values.shape, len(points))
+    (x, y), found = points.T, p(points, workers=1)
+    np.testing.assert_allclose(found, x * (y**2 + y * (1 - y) / 100), rtol=1e-11)
+    assert np.array_equal(found, p(points, workers=3))

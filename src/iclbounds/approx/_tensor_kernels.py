@@ -1,6 +1,7 @@
 """Compiled kernels for a tensor-product Bernstein polynomial."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iclbounds.approx._line import LOW_DEGREE_LIMIT
 from iclbounds.approx._line_kernels import fill_weights, window
@@ -47,6 +48,30 @@ def basis(degree: int, x: Floats) -> Floats:
         if degree <= LOW_DEGREE_LIMIT
         else _basis_by_windows(degree, x).T
     )
+
+
+@kernel
+def chebyshev_basis(degree: int, x: Floats) -> Floats:
+    """Return the matrix of T_j(x), with a column for each point."""
+    out, twice = np.empty((degree + 2, x.size)), 2 * x
+    for p in range(x.size):
+        out[0, p], out[1, p] = x[p], 1.0  # T₋₁ is T₁
+    for j in range(degree):
+        for p in range(x.size):
+            out[j + 2, p] = twice[p] * out[j + 1, p] - out[j, p]
+    return out[1:]
+
+
+@kernel
+def cells_of(points: Floats, count: int) -> NDArray[np.uint16]:
+    """Return the flat index of each point's cell, in a grid with `count` along each axis."""
+    out = np.empty(len(points), np.uint16)
+    for p in range(len(points)):
+        cell = 0
+        for axis in range(points.shape[1]):
+            cell = cell * count + min(int(points[p, axis] * count), count - 1)
+        out[p] = cell
+    return out
 
 
 @summing_kernel
