@@ -47,7 +47,11 @@ class CubeRows:
         return np.append(0, self._starts[(points[1:] != points[:-1]).argmax(axis=1)])
 
     def row(self, points: Floats) -> Row:
-        """Return one tree of sorted, distinct points."""
+        """Return one tree of sorted, distinct points.
+
+        A tree leaves out the slots of weight 0. A single point keeps them, so that the self-check
+        tries the mask on it.
+        """
         size, t = self._axes.size, points[:, self._axes]
         weights = (1 - t) * self._present[0] + t * self._present[1]
         weights[:, self._present.all(axis=0)] = 1
@@ -55,11 +59,12 @@ class CubeRows:
         # A hidden token may stand anywhere, but not past the last position.
         positions = np.minimum(positions, self.span - 1)
         firsts = self._first_new_slots(points)
-        is_new = np.arange(size) >= firsts[:, None]
+        is_kept = (weights > 0) | (len(points) == 1)
+        is_new = (np.arange(size) >= firsts[:, None]) & is_kept
         # Each point's own place for each slot: a shared slot keeps that of the point before.
         places = np.maximum.accumulate(np.cumsum(is_new).reshape(is_new.shape) * is_new, axis=0) - 1
         reach = np.zeros(is_new.sum(), dtype=np.int64)
-        np.maximum.at(reach, places, places[:, -1:] + 1)
+        np.maximum.at(reach, places, (places[:, -1:] + 1) * is_kept)
         slot, between = np.nonzero(is_new)[1], positions[is_new]
         whole = np.array([np.floor(between), np.ceil(between)], dtype=np.int64)
         return Row(
@@ -72,16 +77,18 @@ class CubeRows:
         )
 
     def trees(self, points: Floats, batch_tokens: int) -> Iterator[Floats]:
-        """Split sorted, distinct points into those of each row."""
+        """Split sorted, distinct points into those of each row.
+
+        A row ends at the earliest fork in its second half, where the next has the least to repeat.
+        """
         size = self._axes.size
-        room = spare_slots(size, batch_tokens)
-        added = size - self._first_new_slots(points)
-        edges, used = [0], 0
-        for index in range(1, len(points)):
-            used += added[index]
-            if used > room:
-                edges.append(index)
-                used = 0
+        room = spare_slots(2 * size, batch_tokens)  # a row is then from half full to full
+        firsts = self._first_new_slots(points)
+        used = np.cumsum(size - firsts)
+        edges = [0]
+        while (end := np.searchsorted(used, used[edges[-1]] + room, "right")) < len(points):
+            choices = np.arange(end, (edges[-1] + end - 1) // 2, -1)
+            edges.append(int(choices[firsts[choices].argmin()]))
         return (points[start:end] for start, end in itertools.pairwise([*edges, len(points)]))
 
     def chains(self, points: Sequence[Floats] | Floats) -> list[Row]:
