@@ -125,10 +125,13 @@ def as_bound(value: Any) -> Bound:
     return Bound.from_log(float(mp.log(value)))
 
 
+def _weighted_mean(weights: Sequence[Any], values: Sequence[Any]) -> Any:
+    return mp.fdot(weights, values) / mp.fsum(weights)
+
+
 def softmax_mean(scores: Sequence[Any], values: Sequence[Any]) -> Any:
     """Return the mean of `values` under the softmax of `scores`."""
-    weights = [mp.exp(score) for score in scores]
-    return mp.fdot(weights, values) / mp.fsum(weights)
+    return _weighted_mean([mp.exp(score) for score in scores], values)
 
 
 class AttentionHead(NamedTuple):
@@ -146,12 +149,10 @@ class AttentionHead(NamedTuple):
 
     def change(self) -> Number:
         """Return how far the pads move the output (Eq. 56)."""
-        columns = zip(*self.values, *self.pad_values, strict=True)
-        own = len(self.scores)
+        weights, own = [mp.exp(each) for each in self.scores + self.pad_scores], len(self.scores)
         return mp.norm(
             [
-                softmax_mean(self.scores + self.pad_scores, column)
-                - softmax_mean(self.scores, column[:own])
-                for column in columns
+                _weighted_mean(weights, column) - _weighted_mean(weights[:own], column[:own])
+                for column in zip(*self.values, *self.pad_values, strict=True)
             ]
         )

@@ -4,6 +4,7 @@ Hypothesis's own integers favour small values once a range is wide, and its list
 items whatever their limit. So everything here is built from choices among a few hundred at most.
 """
 
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -25,6 +26,7 @@ _SHARES = st.builds(
     lambda coarse, fine: Fraction(100 * coarse + fine, 10_000), *[st.integers(0, 99)] * 2
 )
 _LEADING_DIGITS = st.integers(10, 99).map(lambda digits: Fraction(digits, 10))
+_PERIODS = st.sampled_from([MOST_DRAWN, 1, 2, MOST_DRAWN])
 
 
 def _evenly(low: int, high: int) -> SearchStrategy[int]:
@@ -44,6 +46,7 @@ def _by_doublings(low: int, high: int) -> SearchStrategy[int]:
     return st.builds(place, _evenly(0, (high - low + 1).bit_length() - 1), _SHARES)
 
 
+@functools.lru_cache(256)
 def whole_numbers(low: int, high: int) -> SearchStrategy[int]:
     """Draw from `low` to `high`: the ends, evenly, and by order of magnitude."""
     if high - low < 5:
@@ -111,21 +114,23 @@ def reals(low: float, high: float) -> SearchStrategy[float]:
     return st.one_of(ways)
 
 
+# At the top level, since Hypothesis parses a composite's source each time that it is defined.
+@st.composite
+def _sequence(
+    draw: st.DrawFn, item: SearchStrategy[Any], lengths: SearchStrategy[int]
+) -> tuple[Any, ...]:
+    length = draw(lengths)
+    period = draw(_PERIODS) if length > 2 else length
+    pattern = [draw(item) for _ in range(min(length, period))]
+    return tuple(itertools.islice(itertools.cycle(pattern), length))
+
+
 def sequences(item: SearchStrategy[Any], least: int, most: int) -> SearchStrategy[tuple[Any, ...]]:
     """Draw tuples of any length from `least` to `most`.
 
     Some repeat a short pattern, since an extreme often needs every item to pull one way.
     """
-    lengths, periods = whole_numbers(least, most), st.sampled_from([MOST_DRAWN, 1, 2, MOST_DRAWN])
-
-    @st.composite
-    def sequence(draw: st.DrawFn) -> tuple[Any, ...]:
-        length = draw(lengths)
-        period = draw(periods) if length > 2 else length
-        pattern = [draw(item) for _ in range(min(length, period))]
-        return tuple(itertools.islice(itertools.cycle(pattern), length))
-
-    return sequence()
+    return _sequence(item, whole_numbers(least, most))
 
 
 def distinct_points(
