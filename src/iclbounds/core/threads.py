@@ -1,8 +1,11 @@
 """Runs compiled kernels, which release the GIL, on several threads."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from iclbounds.core import checks
 
@@ -19,13 +22,35 @@ def worker_count(workers: int | None) -> int:
 def for_each_slice(work: Callable[[slice], object], total: int, size: int, workers: int) -> None:
     """Call `work` on consecutive slices of range(`total`), each `size` long.
 
-    The slices do not depend on `workers`, so neither does the result. The pool lives for one
-    call, because a pool kept in a global would hang in a forked child.
+    The slices do not depend on `workers`, so neither does the result. Each thread has a run of its
+    own, since threads on neighbouring slices would fault on the same fresh page. One that is done
+    helps the others from their far ends. The pool lives for one call, because a pool kept in a
+    global would hang in a forked child.
     """
     slices = [slice(start, min(start + size, total)) for start in range(0, total, size)]
-    if workers == 1 or len(slices) < 2:
+    if (workers := min(workers, len(slices))) < 2:
         for part in slices:
             work(part)
-    else:
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(work, slices))
+        return
+    edges = [len(slices) * k // workers for k in range(workers + 1)]
+    runs = [deque(slices[start:stop]) for start, stop in pairwise(edges)]
+
+    def drain(own: deque[slice]) -> None:
+        try:
+            for take in (own.popleft, *(run.pop for run in runs)):
+                for part in _until_empty(take):
+                    work(part)
+        finally:  # after an error or an interrupt, no thread starts another slice
+            for run in runs:
+                run.clear()
+
+    with ThreadPoolExecutor(workers - 1) as pool:
+        others = pool.map(drain, runs[1:])
+        drain(runs[0])
+        list(others)
+
+
+def _until_empty(take: Callable[[], slice]) -> Iterator[slice]:
+    with contextlib.suppress(IndexError):
+        while True:
+            yield take()
