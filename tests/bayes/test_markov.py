@@ -8,6 +8,8 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import iclbounds as ib
+from iclbounds.bayes.demos._chain_transform import _Transform
+from iclbounds.bayes.demos.chain_rival import ChainRival
 
 STICKY = ib.MarkovModel([[[0.99, 0.01], [0.01, 0.99]], [[0.99, 0.01], [0.5, 0.5]]])
 ASKED = {"true_task": 0, "tolerance": 0.01, "delta": 0.05}
@@ -49,6 +51,28 @@ def test_the_sticky_chain_is_within_its_factor_of_the_truth():
     assert truth == pytest.approx(283, abs=12) and failures[45] > 0.35
     assert truth < ib.demos_needed(STICKY, **ASKED) <= 568
     assert 275 <= least <= sharp <= 290
+
+
+def test_chains_that_tell_little_at_each_step_are_counted_closely():
+    model = ib.MarkovModel(np.random.default_rng(0).dirichlet([30] * 10, (2, 10)))
+    failures = from_each_n_on(wrong_masses(model, 1200) > 0.01)
+    least, sharp = ib.demos_necessary(model, **ASKED), ib.demos_needed(model, **ASKED, sharp=True)
+    assert failures[sharp] < 0.056 and failures[least - 1] > 0.044
+    assert sharp < 1.1 * least
+    limits = ib.finite_sample_bound(model, true_task=0, n_demos=[sharp, 9], delta=0.05, sharp=True)
+    assert limits.value[0] == pytest.approx(0.01, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("log_start", [-3, 0, 4])
+def test_the_transform_encloses_a_sum_over_all_paths(seed, log_start):
+    model, paths = random_chains(seed), np.array(list(itertools.product(range(3), repeat=7)))
+    own, other, _ = model.transitions[:, paths[:, :-1], paths[:, 1:]].prod(axis=2)
+    exact = model.start[paths[:, 0]] @ np.minimum(own, math.exp(log_start) * other)
+    rival = ChainRival(model._family, 0, 1)
+    low, high = _Transform(rival, 14).between(6, log_start)
+    assert low < exact < high < 1.05 * low
+    assert rival.would_win == (seed == 0)
 
 
 @pytest.mark.parametrize("seed", range(4))

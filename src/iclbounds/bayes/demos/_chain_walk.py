@@ -1,7 +1,8 @@
 """A rival chain's own chance of leading again, from both sides, by a recursion on a grid.
 
 The grid is over the state and the rival's log-odds. Steps are rounded up for an upper bound and
-down for a lower one, so a coarse grid costs only tightness.
+down for a lower one, so a coarse grid costs only tightness. Over many small steps that cost is
+large, so `_chain_transform` then improves each result.
 """
 
 import itertools
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from iclbounds.bayes.demos import _chain_transform
 from iclbounds.bayes.demos.chain_rival import ChainRival
 from iclbounds.bayes.demos.ville import Race
 from iclbounds.core.checks import Floats
@@ -91,18 +93,19 @@ def count_needed(races: Sequence[Race], log_delta: float, enough: int) -> int:
     """Return an N that keeps the race from passing 1, and is at most `enough`, which does."""
     (race,) = races
     failures = _failures(race, True, log_delta, enough)
-    if not failures.size:
-        return enough
-    return int(min(np.flatnonzero(failures.sum(axis=1) <= math.exp(log_delta)), default=enough))
+    if failures.size:
+        suffices = failures.sum(axis=1) <= math.exp(log_delta)
+        enough = int(min(np.flatnonzero(suffices), default=enough))
+    return _chain_transform.count_needed(race, log_delta, enough)
 
 
 def count_necessary(races: Sequence[Race], log_delta: float, enough: int) -> int:
     """Return a number of demonstrations below which one rival alone takes the race past 1."""
     (race,) = races
-    failures = _failures(race, False, log_delta, enough)
-    if not failures.size:
-        return 0
-    return 1 + int(max(np.flatnonzero(failures.max(axis=1) > math.exp(log_delta)), default=-1))
+    failures, known = _failures(race, False, log_delta, enough), 0
+    if failures.size:
+        known = 1 + int(max(np.flatnonzero(failures.max(axis=1) > math.exp(log_delta)), default=-1))
+    return _chain_transform.count_necessary(race, log_delta, known, enough)
 
 
 def sharp_log_limits(
@@ -110,6 +113,11 @@ def sharp_log_limits(
 ) -> Floats:
     """Lower Ville's limits, which the total odds pass, from N on, with a chance of at most δ."""
     (race,) = races
+    on_grid = _log_limits_on_grid(race, sizes, log_deltas, by_ville)
+    return _chain_transform.log_limits(race, sizes, log_deltas, on_grid)
+
+
+def _log_limits_on_grid(race: Race, sizes: Floats, log_deltas: Floats, by_ville: Floats) -> Floats:
     found, is_open = by_ville.copy(), np.isfinite(by_ville)
     if not is_open.any():
         return found

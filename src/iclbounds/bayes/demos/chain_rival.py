@@ -78,13 +78,16 @@ class ChainRival(Rival):
         self.log_ratios -= np.log(np.where(shared, own, 1)[inside])
         tells = ((np.sqrt(own) - np.sqrt(other)) ** 2).sum(axis=1)[kept] > 1e-13
         self.loses = bool(reachable(shared[inside].T, tells).all())
+        #: Whether, were the rival true, its odds would pass any limit in steps that both allow.
+        self.would_win = self.loses and bool((shared == (other > 0))[kept].all())
 
-    def _matrices(self, s: Any) -> Any:
+    def matrices(self, s: Any) -> Any:
+        """Return M at each s."""
         return np.exp(logs.log(self.probs) + np.multiply.outer(s, self.log_ratios))
 
     def log_radius(self, s: float) -> float:
         """Return the log of M's spectral radius, the long-run counterpart of ln r(s)."""
-        return float(logs.log(np.abs(np.linalg.eigvals(self._matrices(s))).max()))
+        return float(logs.log(np.abs(np.linalg.eigvals(self.matrices(s))).max()))
 
     def term(self, s: Any, log_start: Any, n_demos: Any) -> tuple[Any, Any]:
         """Return ln(start^s·E B_N^s) and its derivative."""
@@ -93,7 +96,7 @@ class ChainRival(Rival):
         found = np.empty(exponents.size, complex)
         block = max(1, _VALUES_A_BLOCK // self.probs.size)
         for part in (slice(first, first + block) for first in range(0, found.size, block)):
-            matrices = self._matrices(exponents[part] + 1j * _COMPLEX_STEP)
+            matrices = self.matrices(exponents[part] + 1j * _COMPLEX_STEP)
             at_counts = functools.partial(_log_power, self.start, matrices, 1.0)
             found[part] = _between_counts(at_counts, sizes[part].astype(float))
         value, slope = found.real.reshape(shape), found.imag.reshape(shape) / _COMPLEX_STEP
@@ -106,7 +109,7 @@ class ChainRival(Rival):
         if not usable:
             return None
         exponents, size = np.array(usable), self.start.size
-        matrices = self._matrices(exponents) * np.exp(exponents * rate)[:, None, None]
+        matrices = self.matrices(exponents) * np.exp(exponents * rate)[:, None, None]
         ends = np.linalg.solve(np.eye(size) - matrices, np.ones((len(usable), size, 1)))
         ends /= ends.min(axis=1, keepdims=True)
         for _ in range(200):  # each pass keeps v ≥ max(1, M·v), and lowers v

@@ -202,7 +202,8 @@ def demos_needed(
     comes from a Fourier transform, and that of its later maximum from Spitzer's identity [2]_.
     The rivals are then added by a bound that holds however they depend on each other.
     Where the grid would pass 2¹⁸ cells it is coarser, and the gain smaller. A chain's walk is
-    followed step by step, while transitions × rivals × N is below about 5·10⁵.
+    followed step by step, while transitions × rivals × N is below about 5·10⁵. Its odds at N
+    also come from a Fourier transform, while states³ × rivals is below about 3·10⁵.
 
     References
     ----------
@@ -281,7 +282,7 @@ def demos_necessary(
     -----
     This is not in the paper. It takes the hardest rival alone, and the chance that its odds ever
     pass tol/(1 − tol), with the steps of their log rounded down onto a grid. The law of the walk's
-    later maximum comes from Spitzer's identity [1]_. For a chain past the size that
+    later maximum comes from Spitzer's identity [1]_. For a chain past both sizes that
     `demos_needed` states, the result is 0.
 
     References
