@@ -167,6 +167,32 @@ def test_a_study_that_would_lose_samples_does_not_pass_for_growth(other, tmp_pat
     assert main([*STUDY, *other, "--overwrite"]) == 0
 
 
+def test_a_study_that_settled_early_grows_within_its_earlier_cap():
+    assert main([*STUDY, "--n-demos=2", "--max-prompts=500", "--tolerance=0.01"]) == 0
+    assert len(studies.read_study("report.study.json").loss[0].samples) < 100
+    assert main([*STUDY, "--n-demos=2", "--n-prompts=100", "--tolerance=0.01"]) == 0
+    assert len(studies.read_study("report.study.json").loss[0].samples) == 100
+
+
+def test_a_run_that_may_settle_sooner_is_refused_before_any_work(model):
+    assert main([*STUDY, "--n-demos=2", "--max-prompts=60", "--tolerance=0.5"]) == 0
+    n_scored = len(model.scored)
+    assert main([*STUDY, "--n-demos=2", "--max-prompts=80", "--tolerance=0.01"]) == 2
+    assert len(model.scored) == n_scored
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(["--sharp"], ["--sharp", "--n-prompts=9"]), (["--sharp"], []), ([], ["--sharp"])],
+)
+def test_overwrite_gives_no_second_look_at_the_same_prompts(first, second, tmp_path, capsys):
+    assert main([*STUDY, *first]) == 0
+    before = contents(tmp_path)
+    assert main([*STUDY, *second, "--overwrite"]) == 2
+    assert "another seed" in capsys.readouterr().err and contents(tmp_path) == before
+    assert main([*STUDY, *second, "--overwrite", "--seed=1"]) == 0
+
+
 def test_lack_of_memory_gives_the_cause(model, monkeypatch, capsys):
     def failing(prompts):
         raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")

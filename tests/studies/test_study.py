@@ -158,7 +158,7 @@ def test_candidates_are_compared_on_held_out_queries_and_may_be_too_close_to_tel
         ({"n_orderings": 5}, "n_orderings was 2 and is now 5"),
         ({"correct": "new"}, "correct was"),
         ({"rng": 1}, "the seed .* was 0 and is now 1"),
-        ({"task": [(x, "z") for x, _ in TASK]}, "task_digest was"),
+        ({"task": [(x, "z") for x, _ in TASK]}, "the rows of the task differ"),
         ({"model": Scripted(factor=0.9)}, "another model"),
     ],
 )

@@ -78,3 +78,15 @@ def test_a_stored_threshold_serves_only_its_own_model(tmp_path):
 def test_prompts_that_would_void_the_guarantee_are_refused(labelled, others, cause):
     with pytest.raises(ib.InputError, match=cause):
         studies.when_to_trust(Doubler(), labelled, unlabelled=others)
+
+
+def test_answers_that_were_cut_off_are_not_blamed_on_the_model():
+    class Wordy(Doubler):
+        def generate(self, prompts, max_tokens):
+            return ["a" * min(40, max_tokens) for _ in prompts]
+
+    labelled = [ib.Prompt([], i, "a" * 40) for i in range(100)]
+    cut, whole = (studies.when_to_trust(Wordy(), labelled, max_tokens=room) for room in (32, 64))
+    assert "most answers did not end" in cut.answers[0]
+    assert "100 of 100 answers did not end within max_tokens=32" in cut.answers[1]
+    assert whole.threshold < math.inf and "did not end" not in str(whole)

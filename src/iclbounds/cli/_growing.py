@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def study_to_extend(results: Path, checkpoint: Path, asked: dict[str, Any]) -> "Study | None":
     """Return the stored study if the sizes that are asked for hold its own, and more."""
     from iclbounds.studies import Study, read_study
-    from iclbounds.studies.plan import USUAL_COUNTS
+    from iclbounds.studies.plan import USUAL_COUNTS, USUAL_LIMITS
     from iclbounds.studies.task_checks import USUAL_N_DEMOS
 
     if not (results.is_file() and checkpoint.is_file()):
@@ -37,14 +37,22 @@ def study_to_extend(results: Path, checkpoint: Path, asked: dict[str, Any]) -> "
     elif asked["n_prompts"] is None:
         now["n_prompts"] = min(now["n_prompts"], asked["max_prompts"] or now["n_prompts"])
     changes = [now[name] - was[name] for name in USUAL_COUNTS]
-    changes.append(
-        (asked["max_prompts"] or now["n_prompts"]) - was.get("max_prompts", was["n_prompts"])
-    )
+    most, n_measured = asked["max_prompts"] or now["n_prompts"], _n_prompts_measured(stored)
+    # Under other limits, the rounds may settle before they reach the stored prompts.
+    limits = {name: asked[name] or usual for name, usual in USUAL_LIMITS.items()}
+    is_sure = all(getattr(stored, name) == value for name, value in limits.items())
+    if (most if is_sure else now["n_prompts"]) < n_measured:
+        return None
+    changes.append(max(0, most - was.get("max_prompts", was["n_prompts"])))
     # By default the sizes go as far as the task has rows, which the stored ones did too.
     sizes = set(asked["n_demos"] or (n for n in USUAL_N_DEMOS if n <= max(was["n_demos"])))
     if min(changes) < 0 or not sizes >= set(was["n_demos"]):
         return None
     return stored if max(changes) > 0 or sizes > set(was["n_demos"]) else None
+
+
+def _n_prompts_measured(study: "Study") -> int:
+    return max(len(curve.samples) for format, curve in study.loss.items() if format <= 2)
 
 
 def holds(study: "Study", earlier: "Study") -> bool:

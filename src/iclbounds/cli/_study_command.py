@@ -105,7 +105,7 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and save its results and its report."""
     from iclbounds import studies
-    from iclbounds.runs.store import CheckpointError
+    from iclbounds.runs.store import CheckpointError, SecondLookError
     from iclbounds.studies.export import earlier_tables, holds_tables_of
     from iclbounds.studies.report.page import report_page
 
@@ -165,6 +165,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
         try:
             study = run_study()
+        except SecondLookError:  # a fresh start would draw the same prompts
+            raise
         except CheckpointError:
             is_ours = arguments.overwrite and not arguments.checkpoint
             if not (is_ours and _growing.is_finished(checkpoint, results)):

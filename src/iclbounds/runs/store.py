@@ -15,6 +15,7 @@ from iclbounds.files.atomic import write_atomically
 FORMAT_VERSION = 3
 
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
+_FIXED_IF_SHARP = ("n_prompts", "n_demos", "n_other", "max_prompts")
 _ANSWERS_A_LINE = 1000
 
 
@@ -32,12 +33,18 @@ def first_change(
     """Return the first setting that both have, with different values."""
     for key, value in now.items():
         if key in before and key not in free and before[key] != value:
+            if key.endswith("_digest"):
+                return f"the rows of the {key.removesuffix('_digest')} differ"
             return f"{key} was {before[key]!r} and is now {value!r}"
     return None
 
 
 class CheckpointError(InputError):
     """A checkpoint is not that of this run, or is damaged."""
+
+
+class SecondLookError(CheckpointError):
+    """A run would look at a study's prompts again, in a way that voids its guarantee."""
 
 
 def refusal(file: Path | None, reason: str, way_out: str = _WAY_OUT) -> InputError:
@@ -125,10 +132,16 @@ class Store:
             )
         else:
             change = first_change(before, {k: v for k, v in now.items() if k != "seed"}, free)
-        if change and before.get("sharp") and change.startswith(("n_", "sharp", "max_prompts")):
-            change += ". A sharp study fixes its prompts and method beforehand: it cannot grow"
-        if change:
-            raise refusal(self.file, f"it was started with other settings: {change}")
+        if not change:
+            return
+        reason = f"it was started with other settings: {change}"
+        fixed = ("sharp", *_FIXED_IF_SHARP) if before.get("sharp") else "sharp"
+        if before["kind"] == "study" and change.startswith(fixed):
+            raise SecondLookError(
+                f"{self.file}: {reason}. The method is fixed beforehand, and a sharp study cannot "
+                "grow. Repeat the first run's settings, or start anew with another seed"
+            )
+        raise refusal(self.file, reason)
 
     def _new_draws(self) -> dict[str, list[int]]:
         """Return the draws that are new, or longer, since this was last asked."""

@@ -12,6 +12,7 @@ Pair = tuple[Any, Any]
 
 NO_INSTRUCTION = 0
 USUAL_COUNTS = {"n_prompts": 200, "n_other": 10, "n_gradients": 10, "n_paths": 5}
+USUAL_LIMITS = {"delta": 0.05, "tolerance": 0.1}
 #: The settings in which a study may differ from its checkpoint's.
 GROWING = ("n_demos", "n_prompts", "n_other", "n_gradients", "n_paths")
 

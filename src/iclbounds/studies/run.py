@@ -20,7 +20,7 @@ from iclbounds.studies.blame import blame
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Measurement, table_of
 from iclbounds.studies.measurements import SUMMARIES, built_in
-from iclbounds.studies.plan import GROWING, USUAL_COUNTS, Pair, Plan
+from iclbounds.studies.plan import GROWING, USUAL_COUNTS, USUAL_LIMITS, Pair, Plan
 from iclbounds.studies.planning import out_of_reach
 from iclbounds.studies.rows import Row
 from iclbounds.studies.same_inputs import identity_for
@@ -56,8 +56,8 @@ def run_study(
     also: Sequence[Measurement] = (),
     task_name: str | None = None,
     queries_name: str | None = None,
-    delta: float = 0.05,
-    tolerance: float = 0.1,
+    delta: float = USUAL_LIMITS["delta"],
+    tolerance: float = USUAL_LIMITS["tolerance"],
     sharp: bool = False,
     rng: Any = 0,
     model_options: Mapping[str, Any] | None = None,

@@ -90,6 +90,10 @@ class Trust(Result):
         accepted = np.array([_score(answer) >= self.threshold for answer in answers])
         return bool(accepted[0]) if isinstance(prompts, Prompt) else accepted
 
+    @property
+    def _n_unfinished(self) -> int:
+        return sum(row.get("unfinished", False) for row in self.measurements["labelled"])
+
     def _sentence(self, accepted: list[Row]) -> str:
         count, risk, delta = self._limits
         if self.threshold < math.inf:
@@ -104,6 +108,8 @@ class Trust(Result):
                 f"{n_wrong} wrong."
             )
         opening = f"It accepts nothing from {counted(count, 'labelled prompt')}"
+        if self._n_unfinished > count / 2:
+            return f"{opening}, since most answers did not end."
         if (needed := selective.labelled_needed(self._cuts, count, risk, delta)) is None:
             return (
                 f"{opening}: even of the surest answers, about {100 * risk:g}% or more are wrong."
@@ -120,6 +126,11 @@ class Trust(Result):
         accepted = [row for row in labelled if row["score"] >= self.threshold]
         chosen = {"threshold": self.threshold, "share_accepted": len(accepted) / len(labelled)}
         yield Finding(self._sentence(accepted), "threshold", [chosen])
+        if self._n_unfinished:
+            yield Finding(
+                f"{self._n_unfinished} of {len(labelled)} answers did not end within "
+                f"max_tokens={self.settings['max_tokens']}, and count as wrong. Give more room."
+            )
         cuts = dict.fromkeys(zip(*(each.tolist() for each in self._cuts[:3]), strict=True))
         yield Finding(
             table="cuts",
@@ -235,6 +246,7 @@ def when_to_trust(
             "query": input_text(prompt.query),
             "written": answer["text"],
             "score": _score(answer),
+            "unfinished": not answer["has_ended"],
         }
         if index < len(labelled):
             given = GivenChain([str(step) for step in steps(prompt)], separator, rule)

@@ -42,8 +42,8 @@ def next_step(study: Measured, curve: Curve) -> str:
     if needed is None or needed > _MOST_PROMPTS_ADVISED:
         return (
             f"A mean is so near {study.tolerance:g} that settling it may take over "
-            f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance), or "
-            f"give --max-prompts {_MOST_PROMPTS_ADVISED}."
+            f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance, with "
+            f"--overwrite), or give --max-prompts {_MOST_PROMPTS_ADVISED}."
         )
     if study.sharp:
         return (
