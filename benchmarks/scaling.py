@@ -46,7 +46,7 @@ GROWTH = [
     ("Degree 64, from 10⁵ points", lambda k: polynomial(65, k * 10**5), 10),
     ("Degree 10⁴, from 10⁵ points", lambda k: polynomial(10**4, k * 10**5), 10),
     ("10⁵ points, from degree 10⁵", lambda k: polynomial(k * 10**5, 10**5), 1),
-    ("k = 3, from 10⁴ points", lambda k: polynomial((33,) * 3, k * 10**4), 10),
+    ("3 axes, from 10⁴ points", lambda k: polynomial((33,) * 3, k * 10**4), 10),
     (
         "`simulate`, from 1,000 demonstrations",
         lambda k: partial(simulate, random_model(16), k * 1000),
@@ -70,7 +70,7 @@ GROWTH = [
 ]
 
 
-def in_two_processes(call, rounds=7):
+def in_two_processes(call, rounds=40):
     """Return the least time in which two processes, started together, each make the call."""
     context = multiprocessing.get_context("fork")
     barrier, queue = context.Barrier(2), context.SimpleQueue()
@@ -98,10 +98,10 @@ def run():
     for name, call in [
         ("Degree 64, 10⁷ points", polynomial(65, 10**7)),
         ("Degree 10⁴, 2·10⁶ points", polynomial(10**4, 2 * 10**6)),
-        ("k = 3, degree 32, 2·10⁵ points", polynomial((33,) * 3, 2 * 10**5)),
+        ("3 axes, degree 32, 2·10⁵ points", polynomial((33,) * 3, 2 * 10**5)),
         ("`simulate`, 10⁴ prompts", partial(simulate, random_model(16), n_prompts=10**4)),
     ]:
-        results, (one, two) = best_times(call, partial(call, workers=2), rounds=7)
+        results, (one, two) = best_times(call, partial(call, workers=2), rounds=40)
         np.testing.assert_array_equal(*results)
         row(
             name,
