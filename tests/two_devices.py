@@ -21,8 +21,14 @@ _MAY_MIX = {Tensor.copy_, Tensor.view_as, Tensor.expand_as, Tensor.reshape_as}
 _MAY_MIX |= {Tensor.data.__set__, torch._has_compatible_shallow_copy_type}
 
 
+def _storage(tensor):
+    while torch._C._functorch.is_batchedtensor(tensor):  # under vmap it has none of its own
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def _device(tensor):
-    return getattr(tensor.untyped_storage(), "pretended", None) or tensor.device
+    return getattr(_storage(tensor), "pretended", None) or tensor.device
 
 
 def _tensors(values):
@@ -36,7 +42,7 @@ def _tensors(values):
 def _tagged(result, device):
     if device in (FIRST, SECOND):
         for tensor in _tensors([result]):
-            tensor.untyped_storage().pretended = device
+            _storage(tensor).pretended = device
     return result
 
 

@@ -117,6 +117,8 @@ def counting_backend(runs):
 def test_other_threads_keep_their_compiled_code():
     runs, passes, model = [], [], tiny_model("llama")
     double = torch.compile(lambda x: 2 * x, backend=counting_backend(runs))
+    double(torch.ones(1))  # torch 2.10 crashes later if its first compiling thread has ended
+    runs.clear()
     with ThreadPoolExecutor(1) as other:
         model.register_forward_pre_hook(
             lambda *_: passes.append(other.submit(double, torch.ones(1)).result())

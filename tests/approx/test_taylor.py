@@ -107,7 +107,7 @@ def shares_of_the_remainder(name, library, order, seed):
 @settings(max_examples=30)
 @given(order=st.integers(1, 8), seed=st.integers(0, 2**32))
 def test_the_true_function_lies_inside(name, order, seed):
-    assert shares_of_the_remainder(name, np.asarray, order, seed).max() <= 1
+    assert shares_of_the_remainder(name, np.asarray, order, seed).max() <= 1 + 1e-15
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -180,7 +180,7 @@ def test_drawn_prompts_have_their_format(data, noise_free, format):
     model = data.draw(strategies.task_models(noise_free=noise_free))
     prompt = data.draw(strategies.prompts(model, format))
     assert model.format_of(prompt, true_task=0) == format
-    assert model.posterior(prompt).probs[0] > 0
+    assert model.posterior(prompt).log_probs[0] > -math.inf
 
 
 @given(strategies.polynomials(), strategies.interval_unions())
