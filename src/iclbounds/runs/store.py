@@ -13,9 +13,10 @@ from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import write_atomically
 
 FORMAT_VERSION = 3
+#: The sizes in which only a study that is not sharp may grow.
+FIXED_IF_SHARP = ("n_demos", "n_prompts", "n_other")
 
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
-_FIXED_IF_SHARP = ("n_prompts", "n_demos", "n_other", "max_prompts")
 _ANSWERS_A_LINE = 1000
 
 
@@ -135,7 +136,7 @@ class Store:
         if not change:
             return
         reason = f"it was started with other settings: {change}"
-        fixed = ("sharp", *_FIXED_IF_SHARP) if before.get("sharp") else "sharp"
+        fixed = ("sharp", *FIXED_IF_SHARP) if before.get("sharp") else "sharp"
         if before["kind"] == "study" and change.startswith(fixed):
             raise SecondLookError(
                 f"{self.file}: {reason}. The method is fixed beforehand, and a sharp study cannot "

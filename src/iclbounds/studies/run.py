@@ -13,6 +13,7 @@ from iclbounds.core.strict_json import strict
 from iclbounds.files.atomic import FileName
 from iclbounds.runs.legacy.study_checkpoints import migrate_study
 from iclbounds.runs.runner import Runner
+from iclbounds.runs.store import FIXED_IF_SHARP
 from iclbounds.runs.trial import Trial
 from iclbounds.runs.workers import Model
 from iclbounds.studies import task_checks
@@ -206,7 +207,7 @@ def run_study(
     settings = plan.settings() | {"seed": seed} | ({"queries_name": queries_name} if asked else {})
     # Gaffke's bound does not survive a second look, nor does any on queries without replacement.
     free = {*GROWING, "max_prompts", "queries_name"}
-    free -= {"n_demos", "n_prompts", "n_other"} if sharp else {"n_other"} if each_once else set()
+    free -= set(FIXED_IF_SHARP) if sharp else {"n_other"} if each_once else set()
     runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
     for message in out_of_reach(plan, **limits, sharp=sharp, chose_other=n_other is not None):
         runner.warn(message)

@@ -6,14 +6,13 @@ nearly meet where transitions tell little, which is where a grid's rounding adds
 from min(1, B) = ∫ B^(½+iu)/(¼ + u²) du/2π, as E B^s is a power of a matrix.
 """
 
-import bisect
 import math
 from functools import partial
 
 import numpy as np
 
 from iclbounds.bayes.demos.chain_rival import ChainRival
-from iclbounds.bayes.demos.ville import Race
+from iclbounds.bayes.demos.ville import Race, first_count
 from iclbounds.core.checks import Floats
 
 _LAST_FREQUENCY = 200.0
@@ -76,7 +75,7 @@ def count_needed(race: Race, log_delta: float, enough: int) -> int:
 
     if not (transforms and enough and suffices(enough - 1)):
         return enough
-    return bisect.bisect_left(range(enough - 1), True, key=suffices)
+    return first_count(suffices, 0, enough - 1)
 
 
 def count_necessary(race: Race, log_delta: float, known: int, enough: int) -> int:
@@ -90,7 +89,7 @@ def count_necessary(race: Race, log_delta: float, known: int, enough: int) -> in
         assert isinstance(rival, ChainRival)
         holds = partial(may_suffice, transform, log_odds - rival.log_ratios.max(initial=0))
         if rival.would_win and known < enough and not holds(known):
-            known = bisect.bisect_left(range(enough), True, lo=known + 1, key=holds)
+            known = first_count(holds, known + 1, enough)
     return known
 
 

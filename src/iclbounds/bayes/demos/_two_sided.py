@@ -1,6 +1,5 @@
 """The number of demonstrations from both sides, from each rival's own chance of leading again."""
 
-import bisect
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ import numpy as np
 from iclbounds.bayes.demos._grid_walk import GridWalk
 from iclbounds.bayes.demos._odds_limits import own_limit
 from iclbounds.bayes.demos._sum_of_odds import Odds, least_limit
-from iclbounds.bayes.demos.ville import Race, Rival
+from iclbounds.bayes.demos.ville import Race, Rival, first_count
 from iclbounds.core.checks import Floats
 
 _NEGLIGIBLE = 1e-3  # of δ and of the odds: what the easy rivals may take between them
@@ -71,11 +70,6 @@ def sharp_log_limits(
     return np.minimum(by_ville, found)
 
 
-def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
-    """Return an N that holds, or `high`, just above one that does not, or `low`."""
-    return low + bisect.bisect_left(range(low, min(high, low + 2**62)), True, key=holds)
-
-
 def count_needed(races: Sequence[Race], log_delta: float, enough: int) -> int:
     """Return an N that keeps each race from passing 1, and is at most `enough`, which does."""
     walk_of = _upper_walks(_floor(races, log_delta))
@@ -84,7 +78,7 @@ def count_needed(races: Sequence[Race], log_delta: float, enough: int) -> int:
         limits = _UpperLimits(walk_of, float(n_demos), log_delta)
         return all(limits.of(race) <= 0 for race in races)
 
-    return _first(suffices, 0, enough) if enough < 2**62 else enough
+    return first_count(suffices, 0, enough) if enough < 2**62 else enough
 
 
 def count_necessary(races: Sequence[Race], log_delta: float, enough: int) -> int:
@@ -103,5 +97,5 @@ def count_necessary(races: Sequence[Race], log_delta: float, enough: int) -> int
                 may_suffice, GridWalk(rival, -1, _floor(races, log_delta)), starts[rival]
             )
             if not holds(necessary):
-                necessary = _first(holds, necessary + 1, enough)
+                necessary = first_count(holds, necessary + 1, enough)
     return necessary

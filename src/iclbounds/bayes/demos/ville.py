@@ -4,6 +4,7 @@ For s > 0, B_t^s / r_t(s)^N is a martingale of mean one, where r_t(s) = Σ p*^(1
 s with r_t(s) ≤ 1 bounds that chance for all later N at once, and a search only tightens it.
 """
 
+import bisect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -111,3 +112,8 @@ def least_count(falling: Callable[[float], float], start: int) -> int:
     while falling(count) > 0:  # the answer must be on the safe side, whatever the root's rounding
         count += 1 + (count >> 50)
     return count
+
+
+def first_count(holds: Callable[[int], bool], low: int, high: int) -> int:
+    """Return an N that holds, or `high`, just above one that does not, or `low`."""
+    return low + bisect.bisect_left(range(low, min(high, low + 2**62)), True, key=holds)

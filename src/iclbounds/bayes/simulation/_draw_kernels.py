@@ -24,7 +24,7 @@ def draw_from_one_row(
 ) -> None:
     """Draw indices from the first row, and advance `state`, which is that of NumPy's SFC64.
 
-    The generator's step is written out, since a call for each number would triple the time.
+    The generator's step is written out, since a call for each number costs more than the draw.
     """
     a, b, c, counter = state[0], state[1], state[2], state[3]
     for p in range(out.shape[0]):
