@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
+from scipy.stats import binom
 
 import iclbounds as ib
 from iclbounds.bayes.demos._chain_transform import _Transform
@@ -61,6 +62,21 @@ def test_chains_that_tell_little_at_each_step_are_counted_closely():
     assert sharp < 1.1 * least
     limits = ib.finite_sample_bound(model, true_task=0, n_demos=[sharp, 9], delta=0.05, sharp=True)
     assert limits.value[0] == pytest.approx(0.01, rel=0.03)
+
+
+def test_both_counts_enclose_the_exact_one_of_a_chain_that_is_a_coin():
+    heads, horizon = 0.55, 15_000
+    later, failures = np.zeros(horizon + 2), {}
+    for n in range(horizon, 2799, -1):  # the chance of failing from n on, by the number of heads
+        k = np.arange(n + 1)
+        is_over = k * math.log(2 * heads) + (n - k) * math.log(2 - 2 * heads) > math.log(1 / 99)
+        later = np.where(is_over, 1, (later[:-1] + later[1:]) / 2)
+        if n < 3000:
+            failures[n] = binom.pmf(k, n, 0.5) @ later
+    exact = min(n for n, chance in failures.items() if chance <= 0.05)
+    model = ib.MarkovModel([[[0.5, 0.5]] * 2, [[heads, 1 - heads]] * 2])
+    least, sharp = ib.demos_necessary(model, **ASKED), ib.demos_needed(model, **ASKED, sharp=True)
+    assert 0.99 * exact < least <= exact <= sharp < 1.01 * exact
 
 
 @pytest.mark.parametrize("seed", range(2))
