@@ -36,6 +36,12 @@ def run():
         model = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]], outputs=[[truth], [rival]])
         for delta in (DELTA, 1e-6):
             row(f"{truth} and {rival}", delta, *counts(model, delta))
+    header("A fair coin against a nearly fair one", "Heads", "As a", *NAMES)
+    for heads in (0.52, 0.501):
+        rows = [[0.5, 0.5]], [[heads, 1 - heads]]
+        table = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]], outputs=rows)
+        for model in (table, ib.MarkovModel([2 * each for each in rows])):
+            row(heads, type(model).__name__, *counts(model, DELTA))
     header("Random models, as a ratio to the simulated truth", "Tasks", "Models", *NAMES)
     rng = np.random.default_rng(0)
     for n_tasks, n_models in ((2, 1), (3, 1), (5, 1), (8, 16)):
