@@ -136,7 +136,7 @@ COUNTER = torch.zeros(())
         (lambda x: x.sum() * float(x[0, 0]), "item"),
         (lambda x: x.sum() * x.tolist()[0][0], "tolist"),
         (lambda x: torch.from_numpy(np.sin(x.numpy())).sum(), "numpy"),
-        (lambda x: x.sum() + 1e-6 * torch.tensor([x[0, 0]]), "item"),
+        (lambda x: x.sum() + 1e-6 * torch.tensor([x[0, 0]]), "Python number or list"),
         (lambda x: functional.dropout(x).sum(), "random numbers"),
         (lambda x: x.sum() * COUNTER.add_(1), "did not make"),
         (lambda x: x.sum() * np.random.default_rng().uniform(1, 9), "same result at each call"),

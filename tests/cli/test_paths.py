@@ -24,7 +24,7 @@ def test_audit_as_json(capsys):
 
 
 def test_audit_picks_no_coverage_for_the_user(capsys):
-    assert main(["audit", "p.csv"]) == 0
+    assert main(["audit", "p.csv", "--ceiling", "1"]) == 0
     text = capsys.readouterr().out
     assert all(
         part in text for part in ("7.75 (vacuous)", "0.875 (not vacuous)", "by construction")

@@ -22,7 +22,7 @@ def test_each_bound_is_the_least_of_the_anchors_own():
     assert result.pooled["lipschitz"].value == pytest.approx(0.5 + 0.2 / 2)
     assert all(bound.caveats == {ib.Caveat.ESTIMATED} for bound in result.bounds.values())
     assert json.loads(json.dumps(result.to_dict()))["best"] == 2
-    assert plot_anchors(result).axes[0].lines[0].get_label() == "anchor 2, slope 0.5"
+    assert plot_anchors(result).axes[0].lines[0].get_label() == "anchor 2, sampled slope 0.5"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import iclbounds as ib
 
-KINK = ib.PathSamples([0, 0.5, 1], [0.125, 0.125, 0.875])
+KINK = ib.PathSamples([0, 0.5, 1], [0.125, 0.125, 0.875], {"ceiling": 1})
 
 
 def test_the_bounds_by_hand():
@@ -57,7 +57,9 @@ def test_a_jump_caps_the_degree_and_leaves_the_growth_unresolved():
 @pytest.mark.parametrize(
     ("top", "metadata", "asked", "ceiling"),
     [
-        (0.5, None, None, 1),
+        (0.5, None, None, math.inf),
+        (0.5, {"loss": "total_variation"}, None, 1),
+        (3, {"loss": "total_variation"}, None, math.inf),
         (3, None, None, math.inf),
         (0.5, {"ceiling": math.inf}, None, math.inf),
         (0.5, {"ceiling": 2}, 5, 5),
@@ -132,16 +134,26 @@ def test_samples_without_probabilities_get_one_slope_and_no_note():
     assert "own slope" not in str(result)
 
 
+@pytest.mark.parametrize("size", [0.9, 1.1])
+def test_a_ceiling_is_never_guessed_from_the_samples(size):
+    audit = ib.audit(ib.sample_path(lambda t: size * t**2), coverage=0.25)
+    best = audit.bounds["lipschitz"]
+    assert best.value == pytest.approx(size * (1 / 16 + 2 * 0.75), rel=0.005)
+    assert best.ceiling == math.inf and not best.vacuous and "nothing below" not in str(audit)
+    given = ib.audit(ib.sample_path(lambda t: size * t**2, ceiling=1.25), coverage=0.25)
+    assert given.bounds["lipschitz"].vacuous
+
+
 def test_a_printed_bound_is_rounded_up():
-    printed = str(ib.audit(ib.PathSamples([0, 1], [0, 1 / 3]), coverage=0.5))
+    printed = str(ib.audit(ib.PathSamples([0, 1], [0, 1 / 3]), coverage=0.5, ceiling=1))
     assert "0.3334 (not vacuous)" in printed
 
 
 def test_our_best_is_never_printed_above_the_ceiling():
     steep = ib.PathSamples([0, 0.5, 0.625, 1], [0, 0, 0.875, 0.875])  # s + l·(1 − e) is 3.5
     results = [
-        ib.audit(steep, coverage=0.5),
-        ib.audit_anchors([steep], coverage=0.5),
+        ib.audit(steep, coverage=0.5, ceiling=1),
+        ib.audit_anchors([steep], coverage=0.5, ceiling=1),
         ib.audit_chain([steep], coverage=0.5),
         ib.audit_cube(
             lambda u: np.interp(u[:, 0], steep.t, steep.loss), dim=1, degree=8, inner=0.5

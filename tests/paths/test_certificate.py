@@ -50,6 +50,33 @@ def test_one_path_without_a_certificate_makes_the_result_an_estimate():
             assert all(ib.Caveat.ESTIMATED in bound.caveats for bound in bounds.values())
 
 
+def test_a_sampled_row_among_certified_ones_is_marked_as_an_estimate():
+    sampled = ib.PathSamples([0, 1], [0.9, 0.1])
+    chain = ib.audit_chain([ARCH, ARCH], coverage=0.5, direct=sampled)
+    anchors = ib.audit_anchors({"proven": ARCH, "other": sampled}, coverage=0.5)
+    for result, name in ((chain, "direct answer"), (anchors, "other")):
+        (marked,) = (line for line in str(result).splitlines() if "(estimated)" in line)
+        assert marked.split("(estimated)")[0].strip() == name and "CERTIFIED" not in str(result)
+
+
+def test_a_false_certificate_of_0_3_0_opens_whole_and_gives_no_bound():
+    file = STORED.parent / "0.3.0" / "false-certificate.path.json"
+    path = ib.read_path(file)
+    assert path.to_dict().items() <= json.loads(file.read_text()).items()
+    assert path.certificate.maximum() < path.loss.max()
+    with pytest.raises(ib.InputError, match="certify the path again"):
+        ib.audit(path, coverage=0.5)
+
+
+def test_a_step_must_end_in_one_less_its_probability_however_small_that_is():
+    def step(loss, q):
+        return ib.PathSamples([0, 1], [0, loss], q0=[1, q], q1=[1, q])
+
+    assert ib.audit_chain([step(1e-9, 1 - 1e-9)], coverage=0.5).measured == pytest.approx(1e-9)
+    with pytest.raises(ib.InputError, match="end in 1 − q"):
+        ib.audit_chain([step(1e-9, 1 - 5e-7)], coverage=0.5)
+
+
 def test_only_a_branch_that_may_be_the_largest_counts():
     lines = [0.5, 0.1, 0], [0, 0, 0.55]  # the second is steeper, and stays 0.05 below the first
     assert float(certified(*lines).certificate.slope) == pytest.approx(0.1, rel=1e-4)

@@ -12,6 +12,7 @@ def certify_path(
     start: Any,
     end: Any,
     *,
+    ceiling: float | None = None,
     rtol: float = 0.01,
     timeout: float = 600,
     progress: bool = False,
@@ -29,6 +30,8 @@ def certify_path(
         on the data are refused by name. For `iclbounds.audit` it must be a loss, 0 or more.
     start, end : Tensor
         The embeddings at t = 0 and t = 1. The work is done on their device, in float64.
+    ceiling : float, optional
+        As in `iclbounds.sample_path`.
     rtol : float, default 0.01
         How far the bound may lie above a slope that is attained. At least 1e-4.
     timeout : float, default 600
@@ -53,4 +56,4 @@ def certify_path(
     """
     with needs_extra("models"):
         from iclbounds.tracing.certified import Search, certify_function
-    return certify_function(f, start, end, Search(rtol, timeout, progress))
+    return certify_function(f, start, end, ceiling, Search(rtol, timeout, progress))

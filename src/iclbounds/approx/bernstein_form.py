@@ -4,6 +4,8 @@ import numpy as np
 
 from iclbounds.core.checks import Floats
 
+_MOST_HALVINGS, _MOST_CELLS = 40, 4096
+
 
 def bernstein_form(coefficients: Floats, low: float, high: float) -> Floats:
     """Return the Bernstein coefficients on [low, high] of Σ c_k·z^k, along the last axis."""
@@ -26,3 +28,13 @@ def halves(forms: Floats) -> Floats:
         left.append(forms[..., 0])
         right.append(forms[..., -1])
     return np.concatenate([np.stack(left, axis=-1), np.stack(right[::-1], axis=-1)])
+
+
+def stay_positive(forms: Floats) -> bool:
+    """Return whether halving proves that no polynomial falls below 0. Each row is one."""
+    for _ in range(_MOST_HALVINGS):
+        forms = forms[~(forms.min(axis=1) >= 0)]
+        if not 0 < len(forms) <= _MOST_CELLS or (forms[:, [0, -1]] < 0).any():
+            break
+        forms = halves(forms)
+    return not len(forms)

@@ -167,7 +167,7 @@ def audits_at(
 ) -> dict[str, Audit]:
     """Return the audit at the user's coverage or, so as to pick none for them, at several."""
     coverages = COVERAGES if coverage is None else (coverage,)
-    return {f"coverage {e:g}": audit(samples, coverage=e, ceiling=ceiling) for e in coverages}
+    return {f"coverage {e:.15g}": audit(samples, coverage=e, ceiling=ceiling) for e in coverages}
 
 
 def describe_source(samples: PathSamples) -> str:

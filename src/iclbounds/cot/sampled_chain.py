@@ -13,10 +13,18 @@ from iclbounds.core.formula import Formula, Upper
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.cot.recursion import cot_drift
-from iclbounds.paths.audit import BOUND_LABELS, Audit, audit, bound_cells, slope_cell, standing_note
+from iclbounds.paths.audit import (
+    BOUND_LABELS,
+    Audit,
+    audit,
+    bound_cells,
+    estimate_mark,
+    slope_cell,
+    standing_note,
+)
 from iclbounds.paths.samples import PathSamples, named_paths
 
-_ROUNDING = 1e-6
+_RELATIVE_ROUNDING = 1e-6
 
 
 def chain_bound(step_losses: Upper) -> Bound:
@@ -96,7 +104,10 @@ class ChainAudit:
         return strict(vars(self))
 
     def __repr__(self) -> str:
+        audits = [*self.audits, *filter(None, [self.direct])]
+
         def row(name: str, each: Audit) -> list[str]:
+            name += estimate_mark(each, audits)
             own = "" if each.model_slope is None else f"{each.model_slope:.4g}"
             return [name, f"{each.measured:.4g}", slope_cell(each), own, *bound_cells(each.bounds)]
 
@@ -113,15 +124,21 @@ class ChainAudit:
             )
         heading = (
             f"The sampled chain is wrong somewhere with probability {self.measured:.4g}.\n"
-            f"Bounds at the assumed coverage {self.audits[0].coverage:g}:"
+            f"Bounds at the assumed coverage {self.audits[0].coverage:.15g}:"
         )
-        return "\n".join([heading, format_table(rows), *lines, "", standing_note(self.audits)])
+        return "\n".join([heading, format_table(rows), *lines, "", standing_note(audits)])
+
+
+def _is_complement(loss: float, q: float) -> bool:
+    """Return whether a loss is 1 − q, up to the rounding of the narrowest type that holds q."""
+    epsilon = np.finfo(np.float32 if float(np.float32(q)) == q else np.float64).eps
+    return bool(abs(loss - (1 - q)) <= _RELATIVE_ROUNDING * loss + 2 * epsilon)
 
 
 def _refuse_other_loss(name: str, path: PathSamples) -> None:
     loss = path.metadata.get("loss", "total_variation")
     is_known = loss == "total_variation" or path.q1 is not None
-    ends_well = path.q1 is None or abs(path.loss[-1] - (1 - path.q1[-1])) <= _ROUNDING
+    ends_well = path.q1 is None or _is_complement(path.loss[-1], path.q1[-1])
     if not (is_known and ends_well and path.loss.max() <= 1):
         raise InputError(
             f"the path of {name} must stay in [0, 1] and end in 1 − q; its loss is {loss!r}"

@@ -17,6 +17,7 @@ from iclbounds.paths.audit import (
     Audit,
     audit,
     bound_cells,
+    estimate_mark,
     number_cell,
     slope_cell,
     standing_note,
@@ -24,8 +25,9 @@ from iclbounds.paths.audit import (
 )
 from iclbounds.paths.samples import PathSamples, named_paths
 
-_LEAST_ROUNDING = 1e-3
-_NOISE_MARGIN = 5
+# Two measurements of one loss may differ by this share of it, and by this many times its noise.
+_RELATIVE_ROUNDING, _NOISE_MARGIN = 1e-3, 5
+_FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 2e-6, 1e-15
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +64,7 @@ class AnchorAudit:
     def __repr__(self) -> str:
         rows = [["anchor", "slope", "pretrain loss", *BOUND_LABELS.values()]]
         for name, each in zip(self.names, self.audits, strict=True):
+            name += estimate_mark(each, self.audits)
             rows.append(
                 [name, slope_cell(each), number_cell(each.pretrain_loss), *bound_cells(each.bounds)]
             )
@@ -70,10 +73,20 @@ class AnchorAudit:
         return (
             f"Measured loss at the test prompt: {self.measured:.4g}\n"
             f"Bounds on that loss from each anchor, at the assumed coverage "
-            f"{self.audits[0].coverage:g}:\n{format_table(rows)}\n"
+            f"{self.audits[0].coverage:.15g}:\n{format_table(rows)}\n"
             f"The best anchor is {self.names[self.best]!r}. As worded, the theorem takes the least "
             f"slope with the largest\npretraining loss.\n\n{standing_note(self.audits)}"
         )
+
+
+def _rounding_at_end(path: PathSamples) -> float:
+    """Return how far another measurement of the loss at t = 1 may be from this path's."""
+    allowed = _RELATIVE_ROUNDING * abs(path.loss[-1]) + _FLOAT64_ROUNDING * np.abs(path.loss).max()
+    if path.q1 is not None:  # a loss that is worked out from q has its rounding, however small
+        is_wide = path.certificate is not None or path.metadata.get("dtype") == "float64"
+        allowed += _RELATIVE_ROUNDING * path.q1[-1] * (1 - path.q1[-1])
+        allowed += _FLOAT64_ROUNDING if is_wide else _FLOAT32_ROUNDING
+    return float(allowed + _NOISE_MARGIN * (path.metadata.get("noise") or 0))
 
 
 def _refuse_other_ends(names: Sequence[str], paths: Sequence[PathSamples]) -> None:
@@ -90,12 +103,12 @@ def _refuse_other_ends(names: Sequence[str], paths: Sequence[PathSamples]) -> No
                     f"{reprlib.repr(found[0][1])} where {name!r} has {reprlib.repr(value)}"
                 )
     ends = np.array([path.loss[-1] for path in paths])
-    noise = max(record.get("noise") or 0 for record in records)
-    if np.ptp(ends) > max(_LEAST_ROUNDING * max(1, ends.max()), _NOISE_MARGIN * noise):
+    if np.ptp(ends) > max(map(_rounding_at_end, paths)):
         low, high = int(ends.argmin()), int(ends.argmax())
         raise InputError(
             f"the paths must end at one test prompt, and {names[low]!r} ends in the loss "
-            f"{ends[low]:.4g} where {names[high]!r} ends in {ends[high]:.4g}"
+            f"{ends[low]:.4g} where {names[high]!r} ends in {ends[high]:.4g}. If noise "
+            'explains that, give its size as "noise" in the metadata'
         )
 
 

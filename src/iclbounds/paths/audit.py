@@ -8,6 +8,7 @@ import numpy as np
 
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
+from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.formula import Formula
 from iclbounds.core.printing import log_rounded_up, rounded_down
@@ -125,7 +126,8 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
         e in [0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
         Nothing can measure it, so it has no default. At 0 only the Lipschitz bound is finite.
     ceiling : float, optional
-        The largest value that the loss can take; by default `samples.ceiling`.
+        The largest value that the loss can take; by default `samples.ceiling`. It is never guessed
+        from the samples, so a loss of your own has none unless you give one.
 
     Returns
     -------
@@ -134,7 +136,7 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     Examples
     --------
     >>> import iclbounds as ib
-    >>> result = ib.audit(ib.sample_path(lambda t: 0.1 + 0.4 * t**2), coverage=0.5)
+    >>> result = ib.audit(ib.sample_path(lambda t: 0.1 + 0.4 * t**2), coverage=0.5, ceiling=1)
     >>> result.measured, result.bounds["paper"].vacuous, result.bounds["lipschitz"].vacuous
     (0.5, True, False)
     """
@@ -153,10 +155,21 @@ def _slope_and_pretrain_loss(
     samples: PathSamples, coverage: float
 ) -> tuple[Bound | Estimate, Bound | Estimate]:
     if (certificate := samples.certificate) is not None:
+        try:
+            certificate._refuse_other_loss(samples.t, samples.loss, strictly=True)
+        except InputError as error:
+            raise InputError(
+                f"the certificate is false, so certify the path again: {error}"
+            ) from None
         return certificate.slope, certificate._largest_size(coverage)
     # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
     at_edge = np.interp(coverage, samples.t, samples.loss)
     return samples.slope, Estimate(max(samples.loss[samples.t <= coverage].max(), at_edge))
+
+
+def estimate_mark(own: Audit, audits: Iterable[Audit]) -> str:
+    """Return what marks the row of a sampled path in a table that also has certified ones."""
+    return " (estimated)" * (not own.certified and any(each.certified for each in audits))
 
 
 def standing_note(audits: Iterable[Audit]) -> str:
@@ -232,7 +245,7 @@ def describe_audits(audits: Sequence[Audit]) -> str:
     bounds = [["coverage", "pretrain loss", *BOUND_LABELS.values()]]
     proofs = [["coverage", "degree", "error", "Lemma 2.2", "lost", "growth", "Remez", "lost"]]
     for each in audits:
-        coverage = f"{each.coverage:g}"
+        coverage = f"{each.coverage:.15g}"
         bounds.append([coverage, number_cell(each.pretrain_loss), *bound_cells(each.bounds)])
         proofs += [
             [coverage, str(proof.degree), *step_cells(proof.error), *step_cells(proof.growth)]

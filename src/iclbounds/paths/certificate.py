@@ -12,12 +12,15 @@ from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.printing import log_rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.paths.pieces import Piece
 
 TOLERANCES = checks.Interval(1e-4, math.inf, "[)")
-#: A slope below this, times the size of the loss if that is above 1, counts as flat.
+#: A slope below this share of the size of the loss counts as flat.
 FLAT = 1e-9
+#: No error is taken to be smaller, since float64 underflows near it.
+SMALLEST_ERROR = 1e-300
 # Results are raised by this share, so that rounding cannot put a tight one below the truth.
 _MARGIN = 1e-6
 
@@ -41,6 +44,8 @@ class Certificate:
     def __init__(self, pieces: Sequence[Piece], rtol: float, attained_slope: float) -> None:
         self._pieces = tuple(sorted(pieces, key=lambda piece: piece.start))
         self._rtol = checks.real("rtol", rtol, TOLERANCES)
+        #: How far outside the enclosure its samples may lie, as a share of 1 or of a larger loss.
+        self._leeway = 0.0
         self._attained = checks.real("attained_slope", attained_slope, checks.NON_NEGATIVE)
         if any(a.end > b.start for a, b in itertools.pairwise(self._pieces)):
             raise InputError("a certificate's pieces must not overlap")
@@ -80,9 +85,13 @@ class Certificate:
 
     @property
     def converged(self) -> bool:
-        """Whether `slope` is within `rtol` of `attained_slope`, or within 1e-9 on a flat path."""
+        """Whether `slope` is within `rtol` of `attained_slope`, or within 1e-9 of the loss's size.
+
+        It is False where the loss is so small that its own rounding hides its slope.
+        """
         size = max((abs(piece.coefficients[:, 0].max()) for piece in self._pieces), default=0)
-        return bool(self.slope <= self.attained_slope * (1 + self._rtol) + FLAT * max(1, size))
+        flat = FLAT * size + 10 * SMALLEST_ERROR
+        return bool(self.slope <= self.attained_slope * (1 + self._rtol) + flat)
 
     def _highest(self, low: float, high: float, sign: int) -> float:
         first = checks.real("low", low, checks.UNIT)
@@ -112,9 +121,12 @@ class Certificate:
             lower[inside], upper[inside] = (values - errors).max(0), (values + errors).max(0)
         return lower, upper
 
-    def _refuse_other_loss(self, t: Floats, loss: Floats) -> None:
+    def _refuse_other_loss(self, t: Floats, loss: Floats, *, strictly: bool = False) -> None:
+        """Refuse samples that lie outside the enclosure."""
         lower, upper = self.enclosure(t)
-        allowed = _MARGIN * max(1, np.abs(loss).max())
+        leeway = 0 if strictly else self._leeway * max(1, np.abs(loss).max())
+        # Samples that were rounded to seven digits are still the same samples.
+        allowed = _MARGIN / 2 * np.abs(loss) + leeway
         is_outside = (loss < lower - allowed) | (loss > upper + allowed)
         checks.refuse_where("loss", loss, is_outside, "inside its certificate's enclosure")
 
@@ -125,8 +137,10 @@ class Certificate:
         return strict({"rtol": self._rtol, "attained_slope": self._attained, "pieces": pieces})
 
     def __repr__(self) -> str:
-        state = "converged" if self.converged else f"not converged, {self.enclosed:.0%} enclosed"
-        return f"<Certificate: slope at most {self.slope}, from {self.n_pieces} pieces ({state})>"
+        share = math.floor(100 * self.enclosed)
+        state = "converged" if self.converged else f"not converged, {share}% enclosed"
+        slope = log_rounded_up(self.slope.log)
+        return f"<Certificate: slope at most {slope}, from {self.n_pieces} pieces ({state})>"
 
 
 def _piece_from_dict(members: Mapping[str, Any]) -> Piece:
@@ -152,8 +166,10 @@ def _piece_from_dict(members: Mapping[str, Any]) -> Piece:
 def certificate_from_dict(members: Any) -> Certificate:
     """Return the certificate that gave these members in `Certificate.to_dict`."""
     try:
-        return Certificate(
+        found = Certificate(
             [*map(_piece_from_dict, members["pieces"])], members["rtol"], members["attained_slope"]
         )
     except (LookupError, TypeError, InputError) as error:
         raise InputError(f"the certificate is damaged ({type(error).__name__}: {error})") from None
+    found._leeway = _MARGIN  # version 0.3.0 stored samples this far outside; `audit` refuses them
+    return found

@@ -16,6 +16,14 @@ from iclbounds.core.strict_json import strict
 from iclbounds.paths.certificate import Certificate, certificate_from_dict
 from iclbounds.paths.slope import TOLERANCE, interval_slopes, is_settled
 
+#: Each named loss, with its ceiling.
+CEILINGS = {"total_variation": 1.0, "nll": np.inf, "reference": 1.0}
+
+
+def recorded_ceiling(ceiling: float | None) -> dict[str, float]:
+    """Return a function's argument of this name as metadata."""
+    return {} if ceiling is None else {"ceiling": checks.real("ceiling", ceiling, checks.CEILING)}
+
 
 def _at_each(t: Floats, name: str, given: ArrayLike, allowed: checks.Interval) -> Floats:
     """Return one checked value for each t."""
@@ -40,8 +48,8 @@ class PathSamples:
     loss : array_like
         The loss at each: finite, and 0 or more.
     metadata : dict, optional
-        How the loss was measured, as JSON values. Two keys are read: "ceiling", the largest
-        value that the loss can take, and "noise", the error of one measurement.
+        How the loss was measured, as JSON values. Three keys are read: "ceiling", the largest
+        value that the loss can take; "loss", its name; and "noise", the error of one measurement.
     q0, q1 : array_like, optional
         The model's probability of the anchor's answer, and of the test prompt's, at each point.
         Give both or neither.
@@ -145,10 +153,11 @@ class PathSamples:
 
     @property
     def ceiling(self) -> float:
-        """The recorded ceiling; without one, 1 unless a loss is above it, and then inf."""
+        """The largest value that the loss can take: as recorded, a named loss's, or inf."""
         if self._ceiling is not None:
             return self._ceiling
-        return 1.0 if self._loss.max() <= 1 else np.inf
+        named = CEILINGS.get(str(self._metadata.get("loss")), np.inf)
+        return named if self._loss.max() <= named else np.inf  # the name is the user's free text
 
     @property
     def slope(self) -> Estimate:

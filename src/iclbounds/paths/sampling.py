@@ -10,7 +10,7 @@ from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.progress import progress_bar
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.samples import PathSamples, recorded_ceiling
 from iclbounds.paths.slope import interval_slopes, is_level, unexplained
 
 # Nine even points, and a probe near each end, where a fading token acts fastest.
@@ -62,6 +62,7 @@ def sample_path(
     *,
     points: int | None = None,
     max_points: int = 33,
+    ceiling: float | None = None,
     metadata: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> PathSamples:
@@ -78,6 +79,9 @@ def sample_path(
         A number of evenly spaced points. By default the sampling is adaptive.
     max_points : int, default 33
         The evaluations that adaptive sampling may spend, from 11 to 10⁷.
+    ceiling : float, optional
+        The largest value that the loss can take, such as 1 for a probability. An audit calls a
+        bound vacuous from there on. By default there is none.
     metadata : dict, optional
         Kept with the samples. If it has a "noise", no interval is split so far that this noise
         would make up a fifth of the slope.
@@ -102,6 +106,7 @@ def sample_path(
     checks.function("loss_at", loss_at)
     budget = planned_points(points, max_points)
     record = PathSamples([0, 1], [0, 0], metadata).metadata  # refused before any costly work
+    record |= recorded_ceiling(ceiling)
     noise = record.get("noise") or 0.0
     with progress_bar(budget, "point", progress) as bar:
 

@@ -37,7 +37,7 @@ def target_sets_slope(samples: PathSamples) -> bool:
         column[start : start + 2] for column in (samples.t, samples.loss, samples.q0, samples.q1)
     )
     # The name is free text in samples that a user made, so the numbers must bear it out.
-    if loss[0] == loss[1] or not np.allclose(loss_at(t, q0, q1), loss):
+    if loss[0] == loss[1] or not np.allclose(loss_at(t, q0, q1), loss, atol=4 * np.spacing(1.0)):
         return False
     held = loss_at(t, q0.mean(), q1.mean())
     # The sign counts: a target that pulls against the model does not set the slope.

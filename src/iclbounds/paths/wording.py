@@ -19,7 +19,7 @@ def marked(bound: Bound) -> str:
 
 def nothing_below(bound: Bound) -> str:
     """Return what stands for a best bound that is vacuous: the ceiling is then the best."""
-    return f"nothing below {bound.ceiling:g}"
+    return f"nothing below {bound.ceiling:.15g}"
 
 
 def bound_cell(key: str, bound: Bound) -> str:

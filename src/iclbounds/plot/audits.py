@@ -73,6 +73,13 @@ def plot_audit(audits: Audit | Mapping[str, Audit], *, ax: UsersAxes = None) -> 
     return panels.with_legend(4 if len(titled) > 1 else 2)
 
 
+def slope_label(audit: Audit) -> str:
+    """Return a path's slope, with whether it is certified."""
+    if audit.certified:
+        return f"certified slope {rounded_up(float(audit.lipschitz))}"
+    return f"sampled slope {audit.lipschitz:.3g}"
+
+
 def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     samples, proof = audit.samples, audit.proofs[-1]
     t = np.linspace(0, 1, 257)
@@ -88,10 +95,7 @@ def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     top = min(max(edge[1], highest), 3 * highest, audit.bounds["lipschitz"].ceiling) or 1.0
     axes.set(xlim=(0, 1), ylim=(0, _HEADROOM * top), xlabel="t, from anchor to test prompt")
     state = "" if audit.converged else " (not converged)"
-    slope = f"slope {audit.lipschitz:.3g}"
-    if audit.certified:
-        slope = f"certified slope {rounded_up(float(audit.lipschitz))}"
-    detail = f"{slope}{state}, surrogate degree {proof.degree}"
+    detail = f"{slope_label(audit)}{state}, surrogate degree {proof.degree}"
     if audit.model_slope is not None:
         _draw_probabilities(axes, samples)
         detail += f"\nmodel's own slope {audit.model_slope:.3g}"

@@ -14,7 +14,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.cot.sampled_chain import ChainAudit
 from iclbounds.paths.anchors import AnchorAudit
 from iclbounds.paths.audit import BOUND_LABELS, Audit
-from iclbounds.plot.audits import draw_bounds
+from iclbounds.plot.audits import draw_bounds, slope_label
 from iclbounds.plot.figures import (
     BLUE,
     GREEN,
@@ -38,7 +38,7 @@ def _draw_paths(axes: Axes, audits: Mapping[str, Audit], coverage: float) -> Non
     axes.axvspan(0, coverage, color=PALE, label="assumed pretraining set")
     colours = itertools.cycle(PALETTE)
     for index, (name, each) in enumerate(audits.items()):
-        label = f"{literal(name, 24)}, slope {each.lipschitz:.3g}"
+        label = f"{literal(name, 24)}, {slope_label(each)}"
         is_named = index < _MOST_NAMED
         axes.plot(
             each.samples.t,
@@ -105,7 +105,7 @@ def plot_chain(result: ChainAudit, *, ax: UsersAxes = None) -> Figure:
     panels = Panels(ax, 1, 2, _SIZE)
     left, right = panels.grid[0]
     if (direct := result.direct) is not None:
-        label = f"direct answer, slope {direct.lipschitz:.3g}"
+        label = f"direct answer, {slope_label(direct)}"
         left.plot(direct.samples.t, direct.samples.loss, "--", color=GREY, label=label)
     steps = {f"step {k}": each for k, each in enumerate(result.audits)}
     _draw_paths(left, steps, result.audits[0].coverage)

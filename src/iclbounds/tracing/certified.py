@@ -1,5 +1,6 @@
 """Samples and certifies a loss that is given as a torch function of t."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,16 +13,19 @@ from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.paths.certificate import TOLERANCES, Certificate
-from iclbounds.paths.certifying import Branches, certify
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.certifying import Branches, Noise, certify, stopped_by_memory
+from iclbounds.paths.samples import PathSamples, recorded_ceiling
 from iclbounds.paths.sampling import sample_curve
 from iclbounds.tracing import rules
-from iclbounds.tracing.graph import Graph
+from iclbounds.tracing.graph import Graph, Step, differentiable_call
+from iclbounds.tracing.noise import Jitter
 from iclbounds.tracing.recorder import record
 
 # A remainder grows with each wide layer, by up to 10⁴⁵ in all. Only a high order makes up for that.
 _ORDERS = range(14, 65)
-_DEGREES_A_DECADE = 0.5
+_DEGREES_PER_DECADE = 0.5
+# The function's own values may be this many times the largest measured noise from the recorded.
+_NOISE_MARGIN, _NOISE_ROUNDS = 4, 3
 
 
 class Search:
@@ -34,23 +38,36 @@ class Search:
         )
         self._progress = checks.flag("progress", progress)
 
+    def certified(self, own: PathSamples, work: Callable[[], PathSamples]) -> PathSamples:
+        """Return the certified samples or, if memory runs out first, the function's own."""
+        with stopped_by_memory():
+            return work()
+        nothing = Certificate([], self._rtol, 0.0)
+        return PathSamples(own.t, own.loss, own.metadata, q0=own.q0, q1=own.q1, certificate=nothing)
+
     def certificate(
         self, graph: Graph, n_branches: int, t: Floats, loss: Floats, leaders: Mapping[float, int]
     ) -> Certificate:
         """Certify the largest of the graph's first outputs, which has been sampled as `loss`."""
         order = _order(graph)
+        jitter = Jitter(differentiable_call, graph.device, own_dtypes=False)
 
         def enclose(center: float, radius: float, deadline: float) -> TaylorModel:
+            apply = functools.partial(rules.apply, center)
             with torch.no_grad():
-                found = graph.run(graph.variable(center, radius, order), rules.apply, deadline)
+                found = graph.run(graph.variable(center, radius, order), apply, deadline)
             return rules.evaluated(found).mapped(lambda x: x[..., :n_branches].cpu().numpy())
 
         def at(t: float) -> tuple[Floats, float]:
-            values, slope = graph.values_and_slope(t, n_branches)
+            values, slope = graph.values_and_slope(t, n_branches, differentiable_call)
             return values.numpy(), slope
 
+        def noise(t: float, values: Floats, slope: float) -> Noise:
+            moved, turned = graph.values_and_slope(t, n_branches, jitter, int(values.argmax()))
+            return Noise(np.abs(moved.numpy() - values).max(), abs(turned - slope))
+
         return certify(
-            Branches(enclose, at, leaders),
+            Branches(enclose, at, noise, leaders),
             t,
             loss,
             rtol=self._rtol,
@@ -62,20 +79,32 @@ class Search:
 def _order(graph: Graph) -> int:
     """Return an order to suit the graph, from how far its sums can spread a remainder."""
     decades = sum(np.log10(rules.n_summands(step)) for step in graph.steps)
-    return int(np.clip(_ORDERS[0] + _DEGREES_A_DECADE * decades, _ORDERS[0], _ORDERS[-1]))
+    return int(np.clip(_ORDERS[0] + _DEGREES_PER_DECADE * decades, _ORDERS[0], _ORDERS[-1]))
 
 
-def refuse_other_values(t: Floats, own: Floats, recorded: Floats, epsilon: float) -> None:
-    """Refuse a recording that does not give the function's own values, up to its rounding."""
-    gaps = np.abs(own - recorded)
-    # Some networks pass through float32, whatever their dtype.
-    allowed = max(1e-4, 10 * epsilon**0.5) * max(1, np.abs(recorded).max())
-    if not gaps.max() <= allowed:
+def refuse_other_values(
+    graph: Graph, t: Floats, own: Floats, recorded: Floats, read: Callable[[Floats], Floats]
+) -> None:
+    """Refuse a recording that does not give the function's own values, up to its rounding.
+
+    `own` and `recorded` have a row for each t, which `read` makes from the graph's output.
+    """
+    gaps, noise = np.abs(own - recorded), np.zeros(own.shape[1])
+    jitter = Jitter(Step.call, graph.device, own_dtypes=True)
+    # Noise is measured only until it explains the gaps, and first where they are widest.
+    for place in [*np.argsort(-gaps.max(axis=1))] * _NOISE_ROUNDS:
+        if (gaps <= _NOISE_MARGIN * noise).all():
+            return
+        moved = np.abs(read(graph.values(t[place], jitter).numpy()) - recorded[place])
+        noise = np.maximum(noise, np.where(np.isfinite(moved), moved, 0))
+    if (is_unexplained := ~(gaps <= _NOISE_MARGIN * noise)).any():
+        place, column = np.argwhere(is_unexplained)[0]
         raise InputError(
-            f"no certificate: at t = {t[gaps.argmax() % t.size]:.6g} the function is "
-            f"{gaps.max():.2g} from its recorded operations in float64, and {allowed:.2g} is "
-            "allowed for rounding. It must give the same result at each call, by torch operations "
-            "alone. If rounding is the cause, use a wider dtype"
+            f"no certificate: at t = {t[place]:.6g} the function gives {own[place, column]:.6g} "
+            f"and its recorded operations give {recorded[place, column]:.6g} in float64, while "
+            f"its rounding explains a difference of {_NOISE_MARGIN * noise[column]:.2g}. It must "
+            "give the same result at each call, by torch operations alone. If it overflows, use a "
+            "wider dtype"
         )
 
 
@@ -88,7 +117,9 @@ def _end(name: str, value: Any) -> torch.Tensor:
     return tensor
 
 
-def certify_function(f: Callable[..., Any], start: Any, end: Any, search: Search) -> PathSamples:
+def certify_function(
+    f: Callable[..., Any], start: Any, end: Any, ceiling: float | None, search: Search
+) -> PathSamples:
     """Return `certify_path`'s result."""
     checks.function("f", f)
     first, last = _end("start", start), _end("end", end)
@@ -97,6 +128,8 @@ def certify_function(f: Callable[..., Any], start: Any, end: Any, search: Search
         raise InputError(
             f"start and end must have one shape, dtype and device; got {kinds[0]} and {kinds[1]}"
         )
+    name = getattr(f, "__qualname__", type(f).__name__)
+    metadata = {"loss": f"custom: {name}", "sampling": "adaptive", **recorded_ceiling(ceiling)}
 
     def loss(t: torch.Tensor) -> torch.Tensor:
         found = f(torch.lerp(first.double(), last.double(), t).to(first.dtype))
@@ -105,6 +138,11 @@ def certify_function(f: Callable[..., Any], start: Any, end: Any, search: Search
             raise InputError(f"f must return a tensor with one number, got {got}")
         return found.reshape(1).to(t)
 
+    def own_values(t: Any) -> Floats:
+        with torch.no_grad():
+            return np.array([loss(first.new_tensor(x, dtype=torch.float64)).item() for x in t])
+
+    at_ends = checks.reals("the result of f at start and end", own_values([0.0, 1.0]))
     graph = record(loss, first.device)
 
     def recorded(t: Floats) -> Floats:
@@ -112,12 +150,6 @@ def certify_function(f: Callable[..., Any], start: Any, end: Any, search: Search
         return checks.reals("the result of f along the path", values)
 
     t, values = sample_curve(recorded)
-    with torch.no_grad():
-        own = [loss(torch.tensor(point, device=first.device)).item() for point in t]
-    refuse_other_values(t, np.array(own), values, torch.finfo(first.dtype).eps)
-    name = getattr(f, "__qualname__", type(f).__name__)
-    metadata: dict[str, Any] = {"loss": f"custom: {name}", "sampling": "adaptive"}
-    certificate = search.certificate(graph, 1, t, values, {})
-    if not certificate.maximum() <= 1.001:  # the samples alone might suggest a ceiling of 1
-        metadata["ceiling"] = np.inf
-    return PathSamples(t, values, metadata, certificate=certificate)
+    own = np.array([at_ends[0], *own_values(t[1:-1]), at_ends[1]])
+    refuse_other_values(graph, t, own[:, None], values[:, None], lambda output: output)
+    return PathSamples(t, values, metadata, certificate=search.certificate(graph, 1, t, values, {}))

@@ -18,8 +18,12 @@ class Step:
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
     shape: tuple[int, ...]
+    #: The type in which the function itself held the result.
+    dtype: torch.dtype
     #: Which of the operation's results this is, if it has several.
     place: int | None = None
+    #: The function's own numbers for each constant that differs from them, by the constant's id.
+    rounded_constants: dict[int, torch.Tensor] = field(default_factory=dict)
     #: What its rule has worked out once, for every later piece.
     memo: dict[str, Any] = field(default_factory=dict)
 
@@ -52,7 +56,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return change(value)
 
 
-def _differentiable_call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
+def differentiable_call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
     """Run a step in a form that autograd can follow."""
     given = mapped(lambda x: x.clone() if torch.is_tensor(x) and x.is_inference() else x, arguments)
     if step.operation is torch.ops.aten.log.default:  # a mask's zeros would give 0/0
@@ -96,16 +100,20 @@ class Graph:
     def _tensor(self, t: float) -> torch.Tensor:
         return torch.tensor(t, dtype=torch.float64, device=self.device)
 
-    def values(self, t: float) -> torch.Tensor:
+    def values(self, t: float, call: Callable[..., Any] = Step.call) -> torch.Tensor:
         """Return the output of a plain pass in float64."""
-        return self.run(self._tensor(t), Step.call).cpu()
+        return self.run(self._tensor(t), call).cpu()
 
-    def values_and_slope(self, t: float, count: int) -> tuple[torch.Tensor, float]:
-        """Return the output's first entries, and the largest's derivative by torch's autograd."""
+    def values_and_slope(
+        self, t: float, count: int, call: Callable[..., Any], branch: int | None = None
+    ) -> tuple[torch.Tensor, float]:
+        """Return the output's first entries, and one's derivative: by default the largest's."""
         with torch.inference_mode(False), torch.enable_grad():
             point = self._tensor(t).requires_grad_()
-            output = self.run(point, _differentiable_call)[:count]
-            (slope,) = torch.autograd.grad(output[output.argmax()], point)
+            output = self.run(point, call)[:count]
+            (slope,) = torch.autograd.grad(
+                output[output.argmax() if branch is None else branch], point
+            )
         return output.detach().cpu(), slope.item()
 
     def variable(self, center: float, radius: float, order: int) -> TaylorModel:

@@ -12,7 +12,7 @@ from iclbounds.approx.taylor.model import TaylorModel
 from iclbounds.tracing.graph import Step, leaves, mapped
 
 NAMES = {
-    *("alias", "clone", "_to_copy", "copy", "view", "_unsafe_view", "_reshape_alias", "expand"),
+    *("alias", "clone", "_to_copy", "copy", "reshape", "expand"),
     *("squeeze", "unsqueeze", "permute", "transpose", "t", "flip", "roll", "repeat", "diagonal"),
     *("slice", "select", "split", "split_with_sizes", "unsafe_split", "unbind", "unfold"),
     *("cat", "stack", "index", "index_select", "gather", "embedding", "take", "constant_pad_nd"),

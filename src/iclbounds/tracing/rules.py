@@ -12,14 +12,14 @@ import torch
 from iclbounds.approx.taylor import functions, layers
 from iclbounds.approx.taylor.model import TaylorModel, matrix_product
 from iclbounds.core.errors import UntraceableError
-from iclbounds.tracing import moves
+from iclbounds.tracing import domains, moves
 from iclbounds.tracing.graph import Step, mapped
 
 _BRANCHES = {
     *("_local_scalar_dense", "is_nonzero", "equal", "nonzero", "topk", "sort", "argmax", "argmin"),
     *("gt", "ge", "lt", "le", "eq", "ne", "isnan", "isinf"),
 }
-_RESHAPES = {"view", "_unsafe_view", "expand", "unsqueeze", "slice", "permute", "transpose"}
+_RESHAPES = {"reshape", "expand", "unsqueeze", "slice", "permute", "transpose"}
 _KINKS = {
     *("relu", "leaky_relu", "abs", "clamp", "clamp_min", "clamp_max", "hardtanh", "elu"),
     *("max", "min", "amax", "amin", "maximum", "minimum"),
@@ -138,9 +138,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: functions.power(x, -0.5),
     "reciprocal": functions.reciprocal,
     "exp": functions.exp,
-    "expm1": lambda x: functions.exp(x) - 1,
+    "expm1": functions.expm1,
     "log": Logarithm,
-    "log1p": lambda x: functions.log(x + 1),
+    "log1p": functions.log1p,
     "sin": functions.sin,
     "cos": functions.cos,
     "erf": functions.erf,
@@ -162,7 +162,7 @@ _RULES: dict[str, Callable[..., Any]] = {
         [lambda x: x, layers.mean, layers.total][reduction], functions.power(a - b, 2), None
     ),
 }
-_MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
+MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
 
 
 def _matrix_product(step: Step, *factors: Any, beta: float = 1, alpha: float = 1) -> Any:
@@ -182,7 +182,7 @@ def name_of(operation: Any) -> str:
 
 def n_summands(step: Step) -> int:
     """Return how many terms each entry of a matrix product adds up, and 1 for any other step."""
-    is_product = name_of(step.operation) in _MATRIX_PRODUCTS
+    is_product = name_of(step.operation) in MATRIX_PRODUCTS
     return max(1, step.arguments[-1].shape[-2]) if is_product else 1
 
 
@@ -206,7 +206,7 @@ def refuse_unknown(operation: Any, arguments: Sequence[Any], keywords: dict[str,
             f"there is no rule for {operation}, which is not smooth. GELU, SiLU, tanh, softmax and "
             "logsumexp are"
         )
-    is_known = name in moves.NAMES or name in _MATRIX_PRODUCTS
+    is_known = name in moves.NAMES or name in MATRIX_PRODUCTS
     if name in _RULES:
         with contextlib.suppress(TypeError):
             is_known = bool(inspect.signature(_RULES[name]).bind(*arguments, **keywords))
@@ -232,16 +232,27 @@ def _kept_logarithm(step: Step, name: str, arguments: Any, keywords: Any) -> Log
     return None
 
 
-def apply(step: Step, *arguments: Any, **keywords: Any) -> Any:
-    """Return a step's value, where those of earlier steps are models."""
+def apply(center: float, step: Step, *arguments: Any, **keywords: Any) -> Any:
+    """Return a step's value, where those of earlier steps are models round t = `center`."""
+    found = _applied(center, step, arguments, keywords)
+    model = found.scores if isinstance(found, Logarithm) else found
+    if isinstance(model, TaylorModel):
+        domains.refuse_overflow(model)
+    return found
+
+
+def _applied(center: float, step: Step, arguments: Any, keywords: Any) -> Any:
     name = name_of(step.operation)
     if (kept := _kept_logarithm(step, name, arguments, keywords)) is not None:
         return kept
     if _RULES.get(name) is not _softmax:
         arguments, keywords = mapped(evaluated, (arguments, keywords))
+    elif isinstance(logarithm := arguments[0], Logarithm):
+        weights = domains.where_non_negative(logarithm.weights, center)
+        arguments = Logarithm(weights, logarithm.scores), *arguments[1:]
     if name in moves.NAMES:
         return moves.move(step, *arguments, **keywords)
-    if name in _MATRIX_PRODUCTS:
+    if name in MATRIX_PRODUCTS:
         return _matrix_product(step, *arguments, **keywords)
     if step.place:
         raise UntraceableError(f"there is no rule for result {step.place} of {step.operation}")

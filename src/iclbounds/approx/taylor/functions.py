@@ -22,9 +22,8 @@ from iclbounds.approx.taylor.model import (
 # Remainders are kept this small beside their scale, where they grow in proportion and not faster.
 _SMALL = 1e-3
 _SMALLEST_RADIUS = 1e-15
-# Below the first exponent the constant term underflows. That is harmless only if the function
-# stays below the second.
-_UNDERFLOWS, _NEGLIGIBLE = -650.0, -400.0
+# The exponential of the first is far from underflow, and that of the second is 0 in float64.
+_SAFE_EXPONENT, _VANISHES = -600.0, -746.0
 
 _Rule = Callable[[TaylorModel], TaylorModel]
 
@@ -73,18 +72,23 @@ def _exp(x: TaylorModel) -> TaylorModel:
     """With p the polynomial, g′ = p′·g − e, so abs(exp(p) − g) ≤ exp(spread)·∫abs(e)."""
     xp, order = library_of(x.coefficients), x.order
     slopes = x.coefficients[1:] * by_degree(np.arange(1, order + 1), x.coefficients)
+    spread, start = x.spread(), x.at_center.real
+    # The whole series is at most exp(highest), term by term.
+    highest = start + spread + x.remainder
+    # The constant term may underflow where later ones do not, so the series is lifted meanwhile.
+    lift = xp.where(highest > _VANISHES, xp.clip(_SAFE_EXPONENT - start, 0, -_SAFE_EXPONENT), 0)
     series = xp.zeros_like(x.coefficients)
-    series[0] = xp.exp(x.at_center)
+    series[0] = xp.exp(x.at_center + lift)
     for k in range(order):
         add_product(series[k + 1 :], series[k], slopes[: order - k])
         series[k + 1] /= k + 1
-    sizes, spread, start = tails(abs(series)), x.spread(), x.at_center.real
+    sizes = tails(abs(series))
     left_out = (abs(slopes) * sizes[:-1]).sum(0) / (order + 1) * xp.exp(spread)
     remainder = left_out + (sizes[-1] + left_out) * xp.expm1(x.remainder)
-    # The whole series is at most this, term by term. It is the better bound far out in a tail.
-    highest = start + spread + x.remainder
-    remainder = xp.fmin(remainder, xp.exp(highest))
-    is_lost = (start < _UNDERFLOWS) & (highest > _NEGLIGIBLE)
+    if bool((lift > 0).any()):
+        series, remainder = series * xp.exp(-lift), remainder * xp.exp(-lift)
+    remainder = xp.fmin(remainder, xp.exp(highest))  # the better bound far out in a tail
+    is_lost = (start < 2 * _SAFE_EXPONENT) & (highest > _VANISHES)
     return TaylorModel(series, xp.where(is_lost, math.inf, remainder), x.radius)
 
 
@@ -133,6 +137,20 @@ exp, reciprocal, sigmoid = _absolute(_exp), _relative(_reciprocal), _absolute(_s
 def log(x: TaylorModel) -> TaylorModel:
     """Return ln x."""
     return _integral(x, library_of(x.coefficients).log(x.at_center), _reciprocal(x))
+
+
+def expm1(x: TaylorModel) -> TaylorModel:
+    """Return exp x − 1, with all its digits near 0."""
+    found = exp(x)
+    found.coefficients[0] = library_of(x.coefficients).expm1(x.at_center)
+    return found
+
+
+def log1p(x: TaylorModel) -> TaylorModel:
+    """Return ln(1 + x), with all its digits near 0."""
+    found = log(x + 1)
+    found.coefficients[0] = library_of(x.coefficients).log1p(x.at_center)
+    return found
 
 
 @_absolute

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-# float16 has as many digits as TF32.
-_ROUNDS_LIKE = {"tf32": torch.float16, "bf16": torch.bfloat16}
+from iclbounds.tracing.noise import product_epsilon
 
 
 def epsilon(dtype: torch.dtype, device: torch.device) -> float:
@@ -16,11 +15,7 @@ def epsilon(dtype: torch.dtype, device: torch.device) -> float:
     autocasts = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
     if autocasts and dtype != torch.float64:
         dtype = torch.get_autocast_dtype(kind)
-    if dtype == torch.float32 and kind in ("cuda", "cpu"):
-        # This follows `allow_tf32` too, which raises if it is read after this has been set.
-        backend = torch.backends.cuda if kind == "cuda" else torch.backends.mkldnn
-        dtype = _ROUNDS_LIKE.get(backend.matmul.fp32_precision, dtype)
-    return torch.finfo(dtype).eps
+    return product_epsilon(dtype, device)
 
 
 class _CudnnAttention:

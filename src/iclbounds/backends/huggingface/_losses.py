@@ -9,9 +9,6 @@ from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 from iclbounds.paths.target import moving_total_variation
 
-#: Each named loss, with its ceiling.
-CEILINGS = {"total_variation": 1.0, "nll": math.inf, "reference": 1.0}
-
 _NOISE_SCAN = np.linspace(0, 1, 17)
 _NOISE_STEPS = np.arange(-2, 3) / 512
 

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 import transformers
 
-from iclbounds.backends.huggingface import _embeddings, _losses
+from iclbounds.backends.huggingface import _embeddings
 from iclbounds.backends.huggingface._alignment import AlignedPath
 from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.backends.huggingface._masks import attention_masks
 from iclbounds.backends.huggingface._network import Network, token_log_probs
 from iclbounds.backends.huggingface._rows import Batch, Row
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.samples import CEILINGS, PathSamples
 from iclbounds.tracing.certified import Search, refuse_other_values
 from iclbounds.tracing.graph import mapped
 from iclbounds.tracing.recorder import record
@@ -92,7 +93,6 @@ def certified(
     search: Search,
 ) -> PathSamples:
     """Return the samples at their points in float64, with a certificate."""
-    networks = [passes.network for passes, _ in models]
     for passes, path in models:
         architecture = passes.network.architecture
         with passes.measuring():
@@ -100,6 +100,21 @@ def certified(
         if fault or architecture.virtual_tokens:
             cause = fault or "it has virtual tokens"
             raise InputError(f"{architecture.name} cannot be certified: {cause}")
+    return search.certified(samples, lambda: _in_float64(models, loss, samples, search))
+
+
+def _columns(outputs: Floats) -> Floats:
+    """Return the loss, q₀ and q₁, from the branches and the two answers' log-probabilities."""
+    return np.array([outputs[:-2].max(), *np.exp(outputs[-2:])])
+
+
+def _in_float64(
+    models: Sequence[tuple[CheckedPasses, AlignedPath]],
+    loss: str,
+    samples: PathSamples,
+    search: Search,
+) -> PathSamples:
+    networks = [passes.network for passes, _ in models]
 
     def outputs(t: torch.Tensor) -> torch.Tensor:
         log_q = [_log_q(passes.network, path, t).to(t) for passes, path in models]
@@ -110,21 +125,21 @@ def certified(
             held.enter_context(network.measuring())
             held.enter_context(network.eager())
         graph = record(outputs, networks[0].device)
-        epsilon = max(network.epsilon for network in networks)
-    *branches, log_q0, log_q1 = np.transpose([graph.values(t).numpy() for t in samples.t])
-    values, (q0, q1) = np.max(branches, axis=0), np.exp([log_q0, log_q1])
-    own = np.array([samples.loss, samples.q0, samples.q1])
-    refuse_other_values(samples.t, own, np.array([values, q0, q1]), epsilon)
+    at_samples = np.array([graph.values(t).numpy() for t in samples.t])
+    recorded, n_branches = np.array([*map(_columns, at_samples)]), at_samples.shape[1] - 2
+    own = np.transpose([samples.loss, samples.q0, samples.q1])
+    refuse_other_values(graph, samples.t, own, recorded, _columns)
+    values, q0, q1 = recorded.T
     # With two answers the first branch leads at t = 0 and the second at 1, however small q is.
-    leaders = {0.0: 0, 1.0: 1} if loss == "total_variation" and len(branches) > 1 else {}
+    leaders = {0.0: 0, 1.0: 1} if loss == "total_variation" and n_branches > 1 else {}
     metadata = {
         key: each for key, each in samples.metadata.items() if key not in ("noise", "converged")
     }
     return PathSamples(
         samples.t,
-        values.clip(0, _losses.CEILINGS[loss]),
+        values.clip(0, CEILINGS[loss]),
         metadata,
         q0=q0,
         q1=q1,
-        certificate=search.certificate(graph, len(branches), samples.t, values, leaders),
+        certificate=search.certificate(graph, n_branches, samples.t, values, leaders),
     )

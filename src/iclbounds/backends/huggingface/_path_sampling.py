@@ -12,7 +12,7 @@ from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.samples import CEILINGS, PathSamples
 from iclbounds.paths.sampling import sample_path
 
 _WEAK_ANCHOR = 0.5
@@ -26,10 +26,10 @@ def loss_record(loss: Any, has_reference: bool, ceiling: float | None) -> dict[s
         top = np.inf if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
         name = getattr(loss, "__qualname__", type(loss).__name__)
         return {"loss": f"custom: {name}", "ceiling": top}
-    name = checks.one_of("loss, unless it is a function,", loss, _losses.CEILINGS)
+    name = checks.one_of("loss, unless it is a function,", loss, CEILINGS)
     if ceiling is not None:
-        raise InputError(f"ceiling is for your own loss, and {name} has {_losses.CEILINGS[name]}")
-    return {"loss": name, "ceiling": _losses.CEILINGS[name]}
+        raise InputError(f"ceiling is for your own loss, and {name} has {CEILINGS[name]}")
+    return {"loss": name, "ceiling": CEILINGS[name]}
 
 
 def _is_noisy(passes: CheckedPasses) -> bool:

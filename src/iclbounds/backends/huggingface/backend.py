@@ -15,7 +15,6 @@ from iclbounds.backends.huggingface import (
     _fingerprint,
     _generation,
     _gradient,
-    _losses,
     _path_sampling,
 )
 from iclbounds.backends.huggingface._alignment import AlignedPath
@@ -28,7 +27,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
-from iclbounds.paths.samples import PathSamples
+from iclbounds.paths.samples import CEILINGS, PathSamples
 from iclbounds.text import answer_reading
 from iclbounds.text.answer_reading import Continuation
 from iclbounds.text.layout import Layout
@@ -227,7 +226,7 @@ class LocalBackend(Backend):
             from iclbounds.tracing.certified import Search
 
             search = Search(**certify, progress=progress)
-            checks.one_of("to certify a path, loss", loss, _losses.CEILINGS)
+            checks.one_of("to certify a path, loss", loss, CEILINGS)
         record = self.metadata | _path_sampling.loss_record(loss, reference is not None, ceiling)
         models = [self]
         if reference is not None:
