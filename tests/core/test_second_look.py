@@ -84,3 +84,62 @@ def test_bad_input_is_named(change, cause):
     given = {"scores": [0.2, 0.9], "wrong": [True, False], "risk": 0.1, "delta": 0.05}
     with pytest.raises(ib.InputError, match=cause):
         ib.selective_threshold(**given | change)
+
+
+def torch_scores(dtype, as_list=False):
+    def convert(values):
+        torch = pytest.importorskip("torch")
+        tensor = torch.tensor(values).to(getattr(torch, dtype))
+        return list(tensor) if as_list else tensor
+
+    return convert
+
+
+def pandas_scores(dtype):
+    return lambda values: pytest.importorskip("pandas").Series(values, dtype=dtype)
+
+
+SCORE_TYPES = {
+    "float16": np.float16,
+    "float32": np.float32,
+    "float64": np.float64,
+    "int8": np.int8,
+    "list of float32": lambda values: list(np.float32(values)),
+    **{f"pandas {name}": pandas_scores(name) for name in ("float32", "Float32", "Int64")},
+    **{f"torch {name}": torch_scores(name) for name in ("bfloat16", "half", "float32", "int64")},
+    "list of bfloat16": torch_scores("bfloat16", as_list=True),
+}
+
+
+@pytest.mark.parametrize("unlabelled", [None, "just above the wrong"])
+@pytest.mark.parametrize("levels", [(2, 1), (1, 0), (-1, -2)])
+@pytest.mark.parametrize("convert", SCORE_TYPES.values(), ids=SCORE_TYPES)
+def test_the_threshold_parts_the_scores_in_their_own_type(convert, levels, unlabelled):
+    scores, wrong = convert(np.repeat(levels, 200).tolist()), np.arange(400) >= 200
+    others = unlabelled and [levels[0], math.nextafter(levels[1], 9)] * 50
+    cut = ib.selective_threshold(scores, wrong, risk=0.1, delta=0.05, unlabelled=others)
+    accepted = [each >= cut for each in scores] if isinstance(scores, list) else scores >= cut
+    assert list(map(bool, accepted)) == (~wrong).tolist()
+
+
+def test_the_threshold_is_the_next_number_of_the_type_all_over_its_range():
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for low in every[np.isfinite(every) & (every != np.finfo(np.float16).max)][::97]:
+        high = np.nextafter(low, np.float16(np.inf))
+        scores = np.repeat([high, low], 100)
+        assert ib.selective_threshold(scores, scores == low, risk=0.1, delta=0.05) == float(high)
+
+
+def test_large_integer_scores_are_parted_exactly_or_refused():
+    wrong = np.arange(400) >= 200
+    with pytest.raises(ib.InputError, match="float64"):
+        ib.selective_threshold(2**60 - wrong.astype(np.int64), wrong, risk=0.1, delta=0.05)
+    scores = torch_scores("int64")((2**40 - wrong.astype(np.int64)).tolist())
+    assert (scores >= ib.selective_threshold(scores, wrong, risk=0.1, delta=0.05)).sum() == 200
+
+
+def test_a_quantiles_bound_covers_the_samples_that_tie_with_it():
+    ties = np.arange(1, 1000) / 1000
+    bounds = ib.quantile_bound(np.repeat(ties[:, None], 100, axis=1), quantile=0.9, delta=0.05)
+    assert (bounds.value >= ties).all()
+    assert bounds.value == pytest.approx(ties, rel=1e-14)

@@ -154,10 +154,10 @@ def test_repeats_give_the_looser_of_the_two_bounds():
     assert "4 distinct problems" in str(chain)
     apart = stepwise_guarantee(model, [CHAINS[:4] * 20] * 2)
     assert apart.value == pytest.approx(2 * (1 - 0.025 ** (1 / 4)))
-    # Where the repeats are the hard problems, counting each time is the looser.
+    # Where the repeats are the hard problems, they keep their weight.
     fails_first = Writes(lambda p: f"a\n{p.answer[-1] or 'no'}")
     assert chain_guarantee(fails_first, CHAINS + CHAINS[:1] * 40).bound.value == pytest.approx(
-        exact_limit(41, 80)
+        stats.beta.isf(0.05, 40 * 41 / 80 + 1, 40 * 39 / 80)
     )
 
 

@@ -1,13 +1,16 @@
 """Which of a model's own answers can be trusted."""
 
+import dataclasses
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import iclbounds as ib
 from iclbounds import plot, studies
+from tests.studies.repeated_runs import Answerer, nearly_sure_questions, question
 
 
 class Doubler:
@@ -67,17 +70,58 @@ def test_a_stored_threshold_serves_only_its_own_model(tmp_path):
     assert drawn[[119, -1]] == pytest.approx(np.array([[0.6, 0], [1, 0.4]]))
 
 
-@pytest.mark.parametrize(
-    ("labelled", "others", "cause"),
-    [
-        (questions([1, 2, 1]), None, "twice"),
-        (questions([1, 2]), questions([2]), "labelled too"),
-        ([ib.Prompt([], 1)], None, "needs an answer"),
-    ],
-)
-def test_prompts_that_would_void_the_guarantee_are_refused(labelled, others, cause):
-    with pytest.raises(ib.InputError, match=cause):
-        studies.when_to_trust(Doubler(), labelled, unlabelled=others)
+def test_a_labelled_prompt_needs_an_answer():
+    with pytest.raises(ib.InputError, match="needs an answer"):
+        studies.when_to_trust(Doubler(), [ib.Prompt([], 1)])
+
+
+def printed_threshold(text):
+    return float(re.search(r"at least ([-\d.e]*\d)", text)[1])
+
+
+@pytest.mark.parametrize("has_unlabelled", [False, True])
+@pytest.mark.parametrize("closeness", [1, 1e-6])
+def test_the_printed_rule_is_the_tested_one_wherever_it_is_shown(
+    closeness, has_unlabelled, tmp_path
+):
+    asked = [prompt.query for prompt in nearly_sure_questions()]
+    prompts = [question(name, 1 - closeness * (1 - score), wrong) for name, score, wrong in asked]
+    others = prompts[1::2] if has_unlabelled else None
+    trust = studies.when_to_trust(Answerer(), prompts, risk=0.13, unlabelled=others)
+    assert printed_threshold(str(trust)) == trust.threshold
+    assert printed_threshold(plot.plot_trust(trust).axes[0].get_title()) == trust.threshold
+    accepted = [row for row in trust.tables["labelled"] if row["score"] >= trust.threshold]
+    assert len(accepted) >= 200 and np.mean([row["wrong"] for row in accepted]) < 0.13
+    studies.write_report(trust, tmp_path / "report.html")
+    cells = re.findall(r"<tr><td>([\d.]+)</td>", (tmp_path / "report.html").read_text("utf-8"))
+    tested = [row["threshold"] for row in trust.tables["cuts"]]
+    assert list(map(float, cells)) == tested
+    studies.write_tables(trust, tmp_path)
+    lines = (tmp_path / "cuts.csv").read_text("utf-8").splitlines()[1:]
+    as_in_a_spreadsheet = [float(f"{float(line.split(',')[0]):.15g}") for line in lines]
+    assert as_in_a_spreadsheet == tested
+
+
+def test_a_threshold_that_rejects_only_the_score_zero_is_not_zero_in_float32():
+    class Mute(Answerer):
+        def generate(self, prompts, max_tokens):
+            return ["" if prompt.query[2] else "yes" for prompt in prompts]
+
+    trust = studies.when_to_trust(Mute(), [question(i, 0.5, i % 2) for i in range(200)])
+    assert 0 < np.float32(printed_threshold(str(trust))) < 0.5
+
+
+def test_a_stored_rule_opens_as_it_was_and_is_worked_out_anew_on_request():
+    opened = studies.read_study(Path(__file__).parents[1] / "stored/0.3.0/trust-result.stored.json")
+    assert (printed_threshold(str(opened)), opened.threshold) == (0.999, math.nextafter(0.99805, 1))
+    anew = dataclasses.replace(opened)
+    assert printed_threshold(str(anew)) == anew.threshold == 0.998050000000001
+
+
+def test_the_risk_is_never_printed_lower_and_no_error_is_made_up():
+    right = [question(i, 0.5 + i / 1000, False) for i in range(100)]
+    assert "at most 12.3457%" in str(studies.when_to_trust(Answerer(), right, risk=0.12345649))
+    assert "wrong" not in studies.when_to_trust(Answerer(), right, risk=1e-6).answers[0]
 
 
 def test_answers_that_were_cut_off_are_not_blamed_on_the_model():

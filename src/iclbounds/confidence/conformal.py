@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.confidence.ranks import quantile_rank
-from iclbounds.core import checks, logs
+from iclbounds.confidence.ranks import log_of_sample, quantile_rank
+from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.formula import Formula
@@ -53,13 +53,8 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
     size = values.shape[-1] + 1
     rank = quantile_rank(size, risk)
     ordered = np.concatenate([np.sort(values), np.full_like(values[..., :1], np.inf)], axis=-1)
-    limit = ordered[..., rank - 1]
-    # Ties are common, so the way through a log must not end below the score itself.
-    log = np.asarray(logs.log(limit))
-    with np.errstate(invalid="ignore"):
-        raised = log + 2 * np.spacing(np.maximum(1, np.abs(log)))
     return formula.bound(
-        {"score": np.where(logs.exp(log) < limit, raised, log)},
+        {"score": log_of_sample(ordered[..., rank - 1])},
         source="Conformal bound",
         latex=r"s_{(k)},\ k = \lceil (n + 1)(1 - \delta) \rceil",
         failure_probability=max(risk, (size - rank) / size),

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.confidence.repeats import LARGEST_DELTA, Flags
 from iclbounds.confidence.round_counts import ROUND_COUNTS
+from iclbounds.confidence.threshold_grids import Grid, IntegerGrid, grid_of
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
@@ -22,37 +24,65 @@ class Cuts(NamedTuple):
     thresholds: Floats
     accepted: Ints
     wrong: Ints
+    #: The same two counts without the repeats.
+    distinct: Ints
+    distinct_wrong: Ints
+    #: The number of distinct labelled questions.
+    size: int
     #: Whether other prompts' scores set the thresholds.
     are_independent: bool
 
 
-def cuts_of(scores: Floats, wrong: Floats, unlabelled: Floats | None) -> Cuts:
-    """Return the thresholds that are tested."""
-    order = np.argsort(-scores)
-    falling = scores[order]
+def cuts_of(
+    scores: Floats, wrong: Floats, is_repeat: Flags, unlabelled: Floats | None, grid: Grid
+) -> Cuts:
+    """Return the thresholds that are tested, all of which are numbers of the grid."""
+    size = int(np.count_nonzero(~is_repeat))
     if unlabelled is None:
-        ranks = -(-np.arange(1, _OWN_CUTS + 1) * scores.size // _OWN_CUTS)
+        # Among the distinct questions, so that the choice of which to copy cannot move a cut.
+        ranks = -(-np.arange(1, _OWN_CUTS + 1) * size // _OWN_CUTS)
         # Just above the next score. Given that one, those above it are independent draws.
-        below = np.append(falling, -np.inf)[ranks]
-        thresholds = np.where(below == -np.inf, below, np.nextafter(below, np.inf))
+        below = np.sort(scores[~is_repeat])[::-1][ranks[ranks < size]]
+        thresholds = np.append(grid.above(below), np.full(_OWN_CUTS - below.size, -np.inf))
     else:
         ranks = -(-np.arange(1, _CUTS + 1) * unlabelled.size // _CUTS)
-        thresholds = np.sort(unlabelled)[::-1][ranks - 1]
-    accepted = np.searchsorted(-falling, -thresholds, side="right")
-    errors = np.append(0, np.cumsum(wrong[order])).astype(int)
-    return Cuts(thresholds, accepted, errors[accepted], unlabelled is not None)
+        thresholds = grid.near(np.sort(unlabelled)[::-1][ranks - 1])
+    order = np.argsort(-scores)
+    accepted = np.searchsorted(-scores[order], -thresholds, side="right")
+
+    def among_accepted(flags: Floats | Flags) -> Ints:
+        return np.append(0, np.cumsum(flags[order])).astype(int)[accepted]
+
+    return Cuts(
+        thresholds=thresholds,
+        accepted=accepted,
+        wrong=among_accepted(wrong),
+        distinct=among_accepted(~is_repeat),
+        distinct_wrong=among_accepted(wrong * ~is_repeat),
+        size=size,
+        are_independent=unlabelled is not None,
+    )
 
 
-def loosest_passing(cuts: Cuts, n_labelled: int, risk: float, delta: float) -> int | None:
+def _p_values(cuts: Cuts, risk: float) -> Floats:
+    """Return P(Beta(p·m + 1, (1 − p)·m) > risk), with p and m as in `repeats.error_bound`."""
+    from scipy.special import betaincc
+
+    weighted = cuts.wrong * (cuts.distinct / np.maximum(cuts.accepted, 1))
+    wrong = np.maximum(weighted, cuts.distinct_wrong)
+    right = cuts.distinct - wrong
+    tails = np.where(right > 0, betaincc(wrong + 1, np.where(right > 0, right, 1), risk), 1)
+    return np.where((cuts.distinct < cuts.accepted) & (tails > LARGEST_DELTA), 1, tails)
+
+
+def loosest_passing(cuts: Cuts, risk: float, delta: float) -> int | None:
     """Return the place of the loosest cut that passes its test, or None."""
-    from scipy.special import bdtr
-
-    p_values = np.where(cuts.accepted > 0, bdtr(cuts.wrong, np.maximum(cuts.accepted, 1), risk), 1)
+    p_values = _p_values(cuts, risk)
     if not cuts.are_independent:
         passing = np.flatnonzero(p_values <= delta / _OWN_CUTS)
         return int(passing[-1]) if passing.size else None
     fewest = math.log(delta / _STARTS) / math.log1p(-risk)
-    first = min(_CUTS, math.ceil(_CUTS * fewest / n_labelled))
+    first = min(_CUTS, math.ceil(_CUTS * fewest / cuts.size))
     starts = np.rint(np.geomspace(first, _CUTS, _STARTS)).astype(int)
     level, loosest = 0.0, None
     for place, share in enumerate(np.bincount(starts - 1, minlength=_CUTS) * delta / _STARTS):
@@ -64,13 +94,16 @@ def loosest_passing(cuts: Cuts, n_labelled: int, risk: float, delta: float) -> i
     return loosest
 
 
-def labelled_needed(cuts: Cuts, n_labelled: int, risk: float, delta: float) -> int | None:
-    """Estimate the labelled prompts with which a cut passes, if more are wrong as these were."""
+def labelled_needed(cuts: Cuts, risk: float, delta: float) -> int | None:
+    """Estimate the distinct questions with which a cut passes, if more are wrong as these were."""
 
     def passes(count: int) -> bool:
-        accepted, wrong = (np.rint(each * count / n_labelled).astype(int) for each in cuts[1:3])
-        scaled = cuts._replace(accepted=accepted, wrong=wrong)
-        return count > n_labelled and loosest_passing(scaled, count, risk, delta) is not None
+        counts = {
+            name: np.rint(getattr(cuts, name) * count / cuts.size).astype(int)
+            for name in ("accepted", "wrong", "distinct", "distinct_wrong")
+        }
+        scaled = cuts._replace(size=count, **counts)
+        return count > cuts.size and loosest_passing(scaled, risk, delta) is not None
 
     place = bisect.bisect_left(ROUND_COUNTS, True, key=passes)
     return ROUND_COUNTS[place] if place < len(ROUND_COUNTS) else None
@@ -113,7 +146,8 @@ def selective_threshold(
     Returns
     -------
     float
-        Accept a score that is at least this. inf accepts none.
+        Accept a score that is at least this. inf accepts none. It is a number that the type of
+        `scores` holds exactly, such as float32 or bfloat16, and an int for integer scores.
 
     Notes
     -----
@@ -146,8 +180,11 @@ def selective_threshold(
         checks.real("risk", risk, checks.OPEN_UNIT),
         checks.real("delta", delta, checks.OPEN_UNIT),
     )
-    cuts = cuts_of(
-        values, errors, None if unlabelled is None else _scores("unlabelled", unlabelled)
-    )
-    place = loosest_passing(cuts, values.size, *limits)
-    return math.inf if place is None else float(cuts.thresholds[place])
+    others = None if unlabelled is None else _scores("unlabelled", unlabelled)
+    grid = grid_of(scores, values)
+    cuts = cuts_of(values, errors, np.zeros(values.size, dtype=bool), others, grid)
+    place = loosest_passing(cuts, *limits)
+    threshold = math.inf if place is None else float(cuts.thresholds[place])
+    # Torch compares an integer tensor with a float in float32, and with an int exactly.
+    is_integer = isinstance(grid, IntegerGrid) and math.isfinite(threshold)
+    return int(threshold) if is_integer else threshold

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.confidence.ranks import as_meant
+from iclbounds.confidence.ranks import as_meant, log_of_sample
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
@@ -26,26 +26,28 @@ def _read_samples(formula: Formula, samples: ArrayLike) -> Floats:
 #: depend on the samples, or on their number. Narrow data want a stake near 1, and wide data 1/√n.
 _STAKES = 0.8 ** np.arange(32)
 _LOG_WEIGHTS = np.log(_STAKES / _STAKES.sum())
-_VALUES_A_BLOCK = 4096
+_VALUES_PER_BLOCK = 4096
 
 
-def _betting_limit(samples: Floats, delta: float) -> float:
+def betting_limit(samples: Floats, delta: float, power: float = 1.0) -> float:
     """Return the least mean m at which the bettors' wealth reaches 1/δ.
 
     Staking c multiplies wealth by 1 − c + c(1 − x)/(1 − m), which has mean 1 at the true m and
     rises with m. So by Ville's inequality the true mean ever lies above the result, at any number
-    of samples, at most δ of the time.
+    of samples, at most δ of the time. Each bettor's wealth is raised to `power`, and by Jensen's
+    inequality one below 1 keeps that true.
     """
     from scipy.optimize import brentq
 
     values, counts = np.unique(samples, return_counts=True)
-    blocks = [slice(i, i + _VALUES_A_BLOCK) for i in range(0, values.size, _VALUES_A_BLOCK)]
+    blocks = [slice(i, i + _VALUES_PER_BLOCK) for i in range(0, values.size, _VALUES_PER_BLOCK)]
 
     def excess(mean: float) -> float:
         gains = (mean - values) / (1 - mean)
-        with np.errstate(divide="ignore"):
+        # A bettor who lost everything has the log −inf, which MKL's product flags as invalid.
+        with np.errstate(divide="ignore", invalid="ignore"):
             wealth = sum(np.log1p(np.outer(_STAKES, gains[part])) @ counts[part] for part in blocks)
-        return np.logaddexp.reduce(wealth + _LOG_WEIGHTS) + math.log(delta)
+        return np.logaddexp.reduce(power * wealth + _LOG_WEIGHTS) + math.log(delta)
 
     highest = 1 - 2.0**-53
     if excess(highest) <= 0:
@@ -131,7 +133,7 @@ def mean_bound(
         source = "Mean bound, Gaffke"
         latex = r"\inf\{m : P(D_0 + \sum_i D_i\,x_i > m) \leq \delta\}"
     else:
-        limit = _for_each_row(_betting_limit, values, risk)
+        limit = _for_each_row(betting_limit, values, risk)
         source = "Mean bound, confidence sequence"
         latex = r"\inf\{m : \sum_j w_j \prod_i (1 + c_j\frac{m - x_i}{1 - m}) \geq 1/\delta\}"
     return formula.bound(
@@ -192,7 +194,7 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
     ordered = np.concatenate([np.sort(values), np.ones_like(values[..., :1])], axis=-1)
     rows = np.broadcast_to(ordered, (*high.shape, size + 1))
     return formula.bound(
-        {"quantile": logs.log(np.take_along_axis(rows, high[..., None], axis=-1)[..., 0])},
+        {"quantile": log_of_sample(np.take_along_axis(rows, high[..., None], axis=-1)[..., 0])},
         source="Quantile bound, order statistic",
         latex=r"x_{(k)},\ k = \min\{k : P(\mathrm{Bin}(n, q) \geq k) \leq \delta\}",
         ceiling=1.0,

@@ -48,6 +48,16 @@ def rounded_down(value: float, digits: int = 3) -> str:
     return _rounded(value, digits, ROUND_FLOOR)
 
 
+def in_full(value: float) -> str:
+    """Return the shortest text that reads back as this very float, for a limit to compare with."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def percent_rounded_up(share: float, digits: int = 3) -> str:
+    """Return an upper bound on a share as a percentage, never below its value."""
+    return f"{float(100 * Decimal(rounded_up(share, digits))):.{digits}g}%"
+
+
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, as in "1 prompt" and "2,000 prompts"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -15,7 +15,7 @@ from iclbounds.studies.rows import Row
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Finding(NamedTuple):
@@ -171,6 +171,8 @@ def from_document(kinds: Iterable[type[Result]], stored: dict[str, Any]) -> Resu
         raise ValueError("its answers are not sentences")
     if not all(isinstance(row, dict) for rows in tables.values() for row in rows):
         raise ValueError("its tables are not lists of rows")
+    if not all(isinstance(stored[name], dict) for name in ("settings", "metadata")):
+        raise ValueError("its settings or its metadata are not an object")
     result = kind(
         measurements={name: tables[name] for name in stored["measured"]},
         warnings=tuple(stored["warnings"]),

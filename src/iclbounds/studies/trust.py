@@ -2,7 +2,6 @@
 
 import functools
 import math
-import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
@@ -12,10 +11,12 @@ import numpy as np
 
 from iclbounds.backends.requests import Request
 from iclbounds.confidence import selective
+from iclbounds.confidence.repeats import Flags, repeats_among
+from iclbounds.confidence.threshold_grids import DecimalGrid
 from iclbounds.core import checks
 from iclbounds.core.content import digest
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import confidence, counted, printable, rounded_up
+from iclbounds.core.printing import confidence, counted, in_full, percent_rounded_up, printable
 from iclbounds.core.prompt import Prompt
 from iclbounds.files.atomic import FileName
 from iclbounds.runs.runner import Runner
@@ -25,7 +26,6 @@ from iclbounds.runs.workers import Model
 from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
 from iclbounds.studies.chains.judging import GivenChain, step_separator
 from iclbounds.studies.chains.problems import checked_problems, steps
-from iclbounds.studies.chains.repeats import Flags, repeats_among
 from iclbounds.studies.result import Finding, Result, document
 from iclbounds.studies.rows import Row, column_of
 from iclbounds.studies.same_inputs import identity_for
@@ -49,19 +49,19 @@ class Trust(Result):
     @functools.cached_property
     def _cuts(self) -> selective.Cuts:
         labelled, others = self.measurements["labelled"], self.measurements.get("unlabelled")
-        unlabelled = column_of(others, "score") if others else None
         return selective.cuts_of(
-            column_of(labelled, "score"), column_of(labelled, "wrong"), unlabelled
+            column_of(labelled, "score"),
+            column_of(labelled, "wrong"),
+            # Format version 3 has no such column, and no repeats.
+            np.array([row.get("is_repeat", False) for row in labelled], dtype=bool),
+            column_of(others, "score") if others else None,
+            DecimalGrid(),
         )
-
-    @property
-    def _limits(self) -> tuple[int, float, float]:
-        return len(self.measurements["labelled"]), self.settings["risk"], self.delta
 
     @functools.cached_property
     def threshold(self) -> float:
         """The least probability of its own answer at which it is accepted. inf accepts none."""
-        place = selective.loosest_passing(self._cuts, *self._limits)
+        place = selective.loosest_passing(self._cuts, self.settings["risk"], self.delta)
         return math.inf if place is None else max(0.0, float(self._cuts.thresholds[place]))
 
     def accepts(
@@ -95,26 +95,29 @@ class Trust(Result):
         return sum(row.get("unfinished", False) for row in self.measurements["labelled"])
 
     def _sentence(self, accepted: list[Row]) -> str:
-        count, risk, delta = self._limits
+        count, risk, cuts = len(self.measurements["labelled"]), self.settings["risk"], self._cuts
+        prompts, percent = counted(count, "labelled prompt"), percent_rounded_up(risk, 6)
         if self.threshold < math.inf:
             n_wrong = sum(row["wrong"] for row in accepted)
             which = "every answer"
             if self.threshold:
-                which = f"an answer whose probability is at least {rounded_up(self.threshold)}"
+                which = f"an answer whose probability is at least {in_full(self.threshold)}"
             return (
                 f"Accept {which}. "
-                f"With {confidence(delta)} confidence, at most {100 * risk:g}% of those are wrong. "
-                f"Of {counted(count, 'labelled prompt')} that accepts {len(accepted)}, with "
-                f"{n_wrong} wrong."
+                f"With {confidence(self.delta)} confidence, at most {percent} of those are wrong. "
+                f"Of {prompts} that accepts {len(accepted)}, with {n_wrong} wrong."
             )
-        opening = f"It accepts nothing from {counted(count, 'labelled prompt')}"
+        opening = f"It accepts nothing from {prompts}"
         if self._n_unfinished > count / 2:
             return f"{opening}, since most answers did not end."
-        if (needed := selective.labelled_needed(self._cuts, count, risk, delta)) is None:
+        if (needed := selective.labelled_needed(cuts, risk, self.delta)) is not None:
+            return f"{opening}. About {needed:,} distinct prompts like these may be enough."
+        if np.all(cuts.wrong >= risk * cuts.accepted):
             return (
-                f"{opening}: even of the surest answers, about {100 * risk:g}% or more are wrong."
+                f"{opening}: at each tested threshold, about {percent} or more of the accepted "
+                "answers were wrong."
             )
-        return f"{opening}. About {needed:,} like these would do."
+        return f"{opening}, and even a million like these may be too few for a risk of {percent}."
 
     def _findings(self) -> Iterator[Finding]:
         def draw(_: list[Row]) -> Any:
@@ -130,6 +133,11 @@ class Trust(Result):
             yield Finding(
                 f"{self._n_unfinished} of {len(labelled)} answers did not end within "
                 f"max_tokens={self.settings['max_tokens']}, and count as wrong. Give more room."
+            )
+        if self._cuts.size < len(labelled):
+            yield Finding(
+                f"The labelled prompts hold only {self._cuts.size:,} distinct queries. A repeat "
+                "keeps its weight in the share of wrong answers, but adds no confidence."
             )
         cuts = dict.fromkeys(zip(*(each.tolist() for each in self._cuts[:3]), strict=True))
         yield Finding(
@@ -194,17 +202,20 @@ def when_to_trust(
 
     With probability 1 − δ over the labelled prompts, P(wrong | accepted) ≤ `risk` on prompts that
     are drawn as those were. It is `iclbounds.selective_threshold` on the probability of each
-    greedy answer. An answer that is empty, or does not end, has the score 0.
+    greedy answer. An answer that is empty, or does not end, has the score 0. Each tested
+    threshold has at most 15 significant digits, and the chosen one is printed in full.
 
     Parameters
     ----------
     model : Scorer, or the name or folder of a LanguageModel
         It must be able to generate.
     prompts : sequence of Prompt
-        With answers and distinct queries. Take some hundreds.
+        With answers, and drawn independently. Take some hundreds. A repeated query keeps its
+        weight in the share of wrong answers, but only distinct ones count as samples.
     risk, delta : float, default 0.1 and 0.05
     unlabelled : sequence of Prompt, optional
-        Other prompts, which need no answers, and let more be accepted.
+        Further prompts, drawn in the same way, which need no answers and let more be accepted.
+        They may share queries with `prompts`.
     final_answer, same
         As in `chain_guarantee`.
     max_tokens : int, default 32
@@ -236,7 +247,9 @@ def when_to_trust(
     room = checks.count("max_tokens", max_tokens, 1)
     settings = {"risk": checks.real("risk", risk, checks.OPEN_UNIT), "max_tokens": room}
     runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
-    _refuse_unfit(labelled, others, identity_for(model, model_options))
+    _refuse_unanswered(labelled)
+    identity = identity_for(model, model_options)
+    is_repeat = repeats_among([identity(prompt.query) for prompt in labelled]).tolist()
     with runner:
         runner.resume({"kind": "trust", "prompts_digest": digest([labelled, others])}, ())
         answers = _own_answers(runner, [*labelled, *others], room)
@@ -251,7 +264,7 @@ def when_to_trust(
         if index < len(labelled):
             given = GivenChain([str(step) for step in steps(prompt)], separator, rule)
             is_right = given.ends_well(Continuation(answer["text"], answer["has_ended"]))
-            row |= {"answer": given.answer, "wrong": not is_right}
+            row |= {"answer": given.answer, "wrong": not is_right, "is_repeat": is_repeat[index]}
         tables.setdefault("labelled" if index < len(labelled) else "unlabelled", []).append(row)
     return Trust(
         settings=settings,
@@ -264,21 +277,7 @@ def when_to_trust(
     )
 
 
-def _refuse_unfit(labelled: Sequence[Prompt], others: Sequence[Prompt], identity: Any) -> None:
+def _refuse_unanswered(labelled: Sequence[Prompt]) -> None:
     for index, prompt in enumerate(labelled):
         if prompt.answer in (None, ()):
             raise InputError(f"each of prompts needs an answer, and that at index {index} has none")
-    keys = [identity(prompt.query) for prompt in labelled]
-    if (is_repeat := repeats_among(keys)).any():
-        query = reprlib.repr(labelled[int(is_repeat.argmax())].query)
-        raise InputError(
-            f"the query {query} is labelled twice, and repeats say too little of new queries; "
-            "give each once"
-        )
-    known = set(keys)
-    for prompt in others:
-        if identity(prompt.query) in known:
-            raise InputError(
-                f"unlabelled must hold other prompts, and the query {reprlib.repr(prompt.query)} "
-                "is labelled too"
-            )

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from iclbounds.confidence.intervals import paired_verdict
+from iclbounds.confidence.repeats import difference_range
 from iclbounds.core.printing import confidence, rounded_down, rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.studies.chains.guarantee import (
     SCOPE,
     ChainGuarantee,
+    share_wrong,
     step_rows,
     steps_finding,
     summary,
     unfinished_sentence,
     weakest_sentence,
 )
-from iclbounds.studies.chains.repeats import difference_range
 from iclbounds.studies.result import Finding, Result
 from iclbounds.studies.rows import Row
 
@@ -79,7 +80,7 @@ class ChainComparison(Result):
 
     def _findings(self) -> Iterator[Finding]:
         direct_wrong = float(self.direct.answer_errors.mean())
-        direct = f"{'at most ' * bool(self.direct.unfinished.any())}{100 * direct_wrong:.3g}%"
+        direct = share_wrong(direct_wrong, is_exact=not self.direct.unfinished.any())
         rows = []
         for name, chain in self.chains.items():
             verdict, (low, high) = self.verdicts[name], self.intervals[name]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.confidence.repeats import Flags, difference_range, error_bound
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats, Ints
-from iclbounds.core.printing import confidence, counted, rounded_up
+from iclbounds.core.printing import confidence, counted, percent_rounded_up, printable, rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.studies.chains.repeats import Flags, difference_range, error_bound
 from iclbounds.studies.curves import as_stored
 from iclbounds.studies.result import Finding, Result
 from iclbounds.studies.rows import Row
@@ -25,8 +25,8 @@ SCOPE = "for greedy decoding, on problems drawn independently as these were."
 class ChainGuarantee(Result):
     """The `Result` of `chain_guarantee`. Print it for a summary.
 
-    Its table "problems" holds what the model wrote for each. Each bound is the larger of those
-    with repeated problems counted once and counted each time.
+    Its table "problems" holds what the model wrote for each. A repeated problem keeps its
+    weight in each rate, but only distinct problems count as samples.
     """
 
     _KIND = "chain"
@@ -196,11 +196,14 @@ class ChainGuarantee(Result):
         return strict({name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
+        # Of the answers, the last two name the weakest step and the guarantee's scope.
         rows = [["step", "problems", "error", "bound"]]
         for row in step_rows(self):
             counts = str(row["step"]), str(row["problems"])
             rows.append([*counts, f"{row['error']:.3g}", rounded_up(row["bound"])])
-        return "\n".join([*summary(self), format_table(rows), weakest_sentence(self)])
+        return "\n".join(
+            [*map(printable, self.answers[:-2]), format_table(rows), weakest_sentence(self)]
+        )
 
 
 def steps_finding(chains: Mapping[str, ChainGuarantee]) -> Finding:
@@ -249,14 +252,20 @@ def unfinished_sentence(chain: ChainGuarantee, what: str) -> list[str]:
     ]
 
 
+def share_wrong(rate: float, *, is_exact: bool) -> str:
+    """Return a measured rate as a percentage or, if it may overstate the errors, as a limit."""
+    return f"{100 * rate:.3g}%" if is_exact else f"at most {percent_rounded_up(rate)}"
+
+
 def summary(chain: ChainGuarantee) -> list[str]:
     """Return the findings in plain sentences."""
-    whole = "" if chain.steps_are_exact else "at most "
-    final = "" if chain.answers_are_exact and not chain.unfinished.any() else "at most "
+    whole = share_wrong(chain.error, is_exact=chain.steps_are_exact)
+    final = share_wrong(
+        chain.answer_errors.mean(), is_exact=chain.answers_are_exact and not chain.unfinished.any()
+    )
     sentences = [
-        f"The chain was wrong on {whole}{100 * chain.error:.3g}% of "
-        f"{counted(len(chain.step_errors), 'problem')}, and its final answer on "
-        f"{final}{100 * chain.answer_errors.mean():.3g}%.",
+        f"The chain was wrong on {whole} of {counted(len(chain.step_errors), 'problem')}, and its "
+        f"final answer on {final}.",
         f"With {confidence(chain.delta)} confidence its error is at most "
         f"{rounded_up(float(chain.bound), 4)}.",
     ]
@@ -265,8 +274,8 @@ def summary(chain: ChainGuarantee) -> list[str]:
         sentences.append(f"With the same confidence, its final answer's error is at most {top}.")
     if chain.is_repeat.any():
         sentences.append(
-            f"They hold only {counted(chain.n_distinct, 'distinct problem')}, so each bound is the "
-            "larger of those with repeats counted once and counted each time."
+            f"They hold only {counted(chain.n_distinct, 'distinct problem')}. A repeat keeps its "
+            "weight in the error, but makes no bound tighter."
         )
     sentences += unfinished_sentence(chain, "chain")
     if not chain.steps_are_exact:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from iclbounds.confidence.repeats import Flags, repeats_among
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.studies.chains.final_answers import AnswerRule
-from iclbounds.studies.chains.repeats import Flags, repeats_among
 from iclbounds.studies.same_inputs import Identity, identity
 
 

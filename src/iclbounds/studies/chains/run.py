@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.backends.requests import Request
+from iclbounds.confidence.repeats import error_bound
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.content import digest
@@ -30,7 +31,6 @@ from iclbounds.studies.chains.problems import (
     repeated_problems,
     steps,
 )
-from iclbounds.studies.chains.repeats import error_bound
 from iclbounds.studies.same_inputs import identity_for
 
 
@@ -117,7 +117,8 @@ def chain_guarantee(
         If it gives only log-probabilities, the guarantee holds but is looser.
     prompts : sequence of Prompt
         Independently drawn problems. Each answer is a tuple of steps, and chains may differ in
-        length. A problem that is repeated makes no bound tighter.
+        length. A repeated problem keeps its weight in the error, but only distinct problems count
+        as samples.
     final_answer : str or callable, optional
         Picks the answer out of the given chain and out of the model's: a regular expression, of
         which the last match counts, or a function of the chain's text. Where it finds none, or
@@ -131,7 +132,7 @@ def chain_guarantee(
         The probability that the guarantee fails.
     sharp : bool, default False
         Tell the weakest step by Gaffke's bound. The guarantee itself is the same, since on zeros
-        and ones his bound is the exact binomial one.
+        and ones his bound is the exact binomial one. With repeated problems it changes nothing.
     model_options, checkpoint, executor, progress
         As in `run_study`.
 
@@ -141,7 +142,9 @@ def chain_guarantee(
 
     Notes
     -----
-    This is not in the paper. The bound is Clopper and Pearson's [1]_.
+    This is not in the paper. The bound is Clopper and Pearson's [1]_: the 1 − δ quantile of
+    Beta(p·m + 1, (1 − p)·m), for m distinct problems. With repeats, p is the larger of the errors
+    on all rows and on the distinct problems.
 
     References
     ----------
@@ -294,7 +297,8 @@ def compare_chains(
     delta : float, default 0.05
         The probability that any verdict is wrong, and that any decomposition's guarantee fails.
     sharp : bool, default False
-        Use Gaffke's bound for the verdicts, which then need fewer problems.
+        Use Gaffke's bound for the verdicts, which then need fewer problems. With repeated
+        problems it changes nothing.
     model_options, checkpoint, executor, progress
         As in `run_study`.
 
