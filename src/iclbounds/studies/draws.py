@@ -126,16 +126,24 @@ class Draws:
 
     @functools.cached_property
     def _held_out(self) -> list[Pair]:
+        """The queries that are in no candidate; with `each_once`, in the order of asking."""
         plan = self._plan
         shown = {plan.identity(x) for demos in plan.candidates.values() for x, _ in demos}
-        return [
-            row for row, key in zip(self._queries, self._inputs, strict=True) if key not in shown
-        ]
+        places = self._order_of_queries if plan.each_once else range(len(self._queries))
+        return [self._queries[i] for i in places if self._inputs[i] not in shown]
+
+    @property
+    def _n_under_candidates(self) -> int:
+        """The number of prompts after each candidate."""
+        return len(self._held_out) if self._plan.each_once else self._plan.n_prompts
 
     def under_candidate(self, name: str, index: int, ordering: int = 0) -> Prompt:
         """Return held-out query number `index` after a candidate, in one of its orderings."""
         demos, queries = self._plan.candidates[name], self._held_out
-        (query,) = self._sampler.independent("held-out", index, size=1, n_options=len(queries))
+        if self._plan.each_once:
+            query = index % len(queries)
+        else:
+            (query,) = self._sampler.independent("held-out", index, size=1, n_options=len(queries))
         if not self._plan.fixed_orders:
             # Orderings are drawn anew for each query, so that the queries stay independent.
             order, demos = (

@@ -91,7 +91,8 @@ def run_study(
     queries : sequence of (input, output) pairs, optional
         Draw the queries from these rows, and only the demonstrations from `task`.
     each_once : bool, default False
-        Ask each query once, in place of `n_prompts` drawn ones.
+        Ask each query once, in place of `n_prompts` drawn ones. Candidates get each that is in no
+        set, and formats 3 to 6 get `n_other` of them.
     n_other : int, optional
         Prompts for each of formats 3 to 6. By default 10, and 0 leaves them out.
     n_gradients : int, optional

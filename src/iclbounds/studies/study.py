@@ -12,6 +12,7 @@ from iclbounds.studies.curves import Curve, keep_bounds
 from iclbounds.studies.measurement import Measurement, table_of
 from iclbounds.studies.measurements import built_in
 from iclbounds.studies.measurements.accuracy import error_curves
+from iclbounds.studies.measurements.candidates import Candidates, held_out_scope
 from iclbounds.studies.measurements.common import rows_name
 from iclbounds.studies.measurements.labels import label_curves
 from iclbounds.studies.measurements.loss import (
@@ -117,9 +118,21 @@ class Study(Result):
             sentences[-1] = (
                 "If the queries are independent draws from a wider task, they bound its mean too."
             )
+        if self.settings.get("each_once"):
+            sentences += self._asking_fewer()
         if self.sharp:
             sentences.append("They are Gaffke's, whose proof is a preprint.")
         return " ".join(sentences)
+
+    def _asking_fewer(self) -> Iterator[str]:
+        """Yield a sentence for each measurement that does not ask all the queries."""
+        if max(self.loss) > 2 and (count := self.settings["n_other"]) < self.settings["n_rows"]:
+            yield (
+                f"Formats 3 and up ask only {count:,} of the queries, drawn without replacement, "
+                "and bound the same mean."
+            )
+        if Candidates.table in self.measurements:
+            yield held_out_scope(self)
 
     def _keep_bounds(self) -> None:
         if len(self.loss[0].samples) < self.settings["n_prompts"]:

@@ -1,6 +1,7 @@
 """Sets of demonstrations, compared by their loss on queries that are in none of them."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,8 +27,10 @@ from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_col
 
 
 def _orderings(draws: Draws, plan: Plan) -> Iterator[tuple[Row, Prompt]]:
-    places = itertools.product(plan.candidates, range(plan.n_prompts), range(plan.n_orderings))
-    for name, index, ordering in places:
+    indices = range(draws._n_under_candidates)
+    for name, index, ordering in itertools.product(
+        plan.candidates, indices, range(plan.n_orderings)
+    ):
         prompt = draws.under_candidate(name, index, ordering)
         yield {"candidate": name, **query_columns(index, prompt), "ordering": ordering}, prompt
 
@@ -49,7 +52,7 @@ class PathSlopes(RowARequest):
 
     def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
         for name, index in itertools.product(
-            plan.candidates, range(min(plan.n_paths, plan.n_prompts))
+            plan.candidates, range(min(plan.n_paths, draws._n_under_candidates))
         ):
             prompt = draws.under_candidate(name, index)
             anchor = Prompt(prompt.demos, *prompt.demos[0])
@@ -111,6 +114,25 @@ class Candidates(RowARequest):
             )
         if not result.settings.get("fixed_orders"):
             yield from map(Finding, _on_order(sets, ranked))
+
+
+def held_out_scope(study: Measured) -> str:
+    """Return what the sets' bounds are over, in a study that asks each query once."""
+
+    def queries(rows: list[Row]) -> Counter[tuple[str, str]]:
+        return Counter({row["prompt"]: (row["query"], row["answer"]) for row in rows}.values())
+
+    asked = queries(study.measurements[Candidates.table])
+    # The rows of version 0.3.0 were drawn with replacement, and `dataclasses.replace` keeps them.
+    if asked <= queries(study.measurements["samples"]):
+        return (
+            "The candidate sets' bounds are over the queries that are in no set, "
+            f"{asked.total():,} in all, each asked once."
+        )
+    return (
+        "The candidate sets' queries were drawn with replacement, so their bounds and verdicts "
+        "hold for the given rows only, and for no wider task."
+    )
 
 
 def _on_order(sets: Row, ranked: list[Row]) -> Iterator[str]:

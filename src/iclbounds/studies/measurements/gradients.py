@@ -24,7 +24,8 @@ class Gradients(RowARequest):
 
     def asked(self, draws: Draws, plan: Plan) -> Iterator[tuple[Row, Request]]:
         formats = [format for format in draws.formats if format != NO_INSTRUCTION]
-        for columns, prompt in at_each_size(draws, formats, plan.n_gradients):
+        count = min(plan.n_gradients, plan.n_prompts) if plan.each_once else plan.n_gradients
+        for columns, prompt in at_each_size(draws, formats, count):
             yield columns, Request("gradient", prompt)
 
     def findings(self, result: Measured) -> Iterator[Finding]:

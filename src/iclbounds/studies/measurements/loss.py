@@ -179,6 +179,15 @@ def _label_advice(study: Measured) -> Iterator[str]:
         )
 
 
+def _more_prompts_advice(study: Measured, count: int) -> str:
+    """Return how formats 3 to 6 can get more prompts than `count`."""
+    if not study.settings.get("each_once"):
+        return f" Telling it takes more prompts than {count} (--n-other)."
+    if count < study.settings["n_rows"]:
+        return f" Telling it takes a new study that asks more queries than {count} (--n-other)."
+    return " Each query was asked once, so only more queries can tell it."
+
+
 def _on_instructions(study: Measured) -> Iterator[str]:
     for (a, b), curve in study.sensitivity.items():
         sentence = (
@@ -195,7 +204,7 @@ def _on_instructions(study: Measured) -> Iterator[str]:
                 "instruction, so a small effect there says little."
             )
         if a > 2 and "cannot tell" in curve.verdicts(study.tolerance):
-            sentence += f" Telling it takes more prompts than {len(curve.samples)} (--n-other)."
+            sentence += _more_prompts_advice(study, len(curve.samples))
         yield sentence
     if not study.sensitivity:
         yield "Sensitivity was not measured: it needs a correct and an incorrect instruction."
