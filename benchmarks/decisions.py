@@ -2,6 +2,7 @@
 
 python -m benchmarks.decisions compare TASK_FILE [FIGURE]
 python -m benchmarks.decisions trust TASK_FILE...
+python -m benchmarks.decisions many
 """
 
 import sys
@@ -10,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import iclbounds as ib
-from benchmarks._timing import header, row
+from benchmarks._timing import best_times, duration, header, row
 from benchmarks.models import MODEL
 from benchmarks.theorems import shuffled
 from iclbounds import plot, studies
-from iclbounds.adapters import LanguageModel
+from iclbounds.adapters import FunctionModel, LanguageModel
 
 MODELS = (MODEL, "HuggingFaceTB/SmolLM2-360M")
 N_DEMOS, RISK, N_SPLITS = 8, 0.2, 500
@@ -33,6 +34,21 @@ def compare(file, figure=None):
     print(result)
     if figure:
         plot.plot_comparison(result).savefig(figure)
+
+
+def many():
+    """Time the sentences of a comparison beside its intervals alone, which are quadratic."""
+    model = FunctionModel(lambda pairs: [-len(text) % 7 / -7 for text, _ in pairs], name="free")
+    study = studies.run_study(model, [(f"x{i}", f"y{i}") for i in range(100)], n_demos=[0, 4])
+    header("Many studies", "Studies", "Intervals", "Intervals and sentences", "Ratio")
+    for count in (10, 20, 40):
+        named = {str(i): study for i in range(count)}
+        _, (intervals, sentences) = best_times(
+            lambda named=named: studies.compare_studies(named).intervals,
+            lambda named=named: studies.compare_studies(named).answers,
+            rounds=2,
+        )
+        row(count, duration(intervals), duration(sentences), f"{sentences / intervals:.2f}×")
 
 
 def held_out(scores, wrong, rng):
@@ -63,4 +79,4 @@ def trust(*files):
 
 
 if __name__ == "__main__":
-    {"compare": compare, "trust": trust}[sys.argv[1]](*sys.argv[2:])
+    {"compare": compare, "trust": trust, "many": many}[sys.argv[1]](*sys.argv[2:])

@@ -3,11 +3,15 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 
 import iclbounds as ib
-from iclbounds import studies
+from iclbounds import plot, studies
 from iclbounds.cli import main
+from iclbounds.confidence.intervals import paired_verdict
+from iclbounds.studies import comparison
 from tests.studies.test_settling import QUERIES, TASK, Losing
 
 
@@ -62,3 +66,22 @@ def test_it_is_stored(tmp_path):
     studies.write_study(result, tmp_path / "r.json")
     opened = studies.read_study(tmp_path / "r.json")
     assert (opened.verdicts, opened.to_latex()) == (result.verdicts, result.to_latex())
+
+
+def test_many_studies_are_ranked_and_each_verdict_is_worked_out_once(monkeypatch):
+    gaps = [0.15, 0, 0.1, 0.001, 0.19, 0.05, 0.17]
+    result = studies.compare_studies({f"m{i}": study(gap) for i, gap in enumerate(gaps)})
+    judged = []
+    monkeypatch.setattr(
+        comparison, "paired_verdict", lambda *ends: judged.append(ends) or paired_verdict(*ends)
+    )
+    assert len(result.answers) == 21 + 1
+    assert len(judged) <= 3 * 21 * 2  # both orders of a pair, and its row of the table, at each N
+    losses, verdicts = plot.plot_comparison(result).axes
+    names = [label.get_text().split()[0] for label in losses.get_yticklabels()]
+    assert names == [f"m{i}" for i in np.argsort(gaps)]
+    assert np.diff(losses.lines[-1].get_xdata()) == pytest.approx(np.diff(sorted(gaps)))
+    key = {line.get_label(): to_rgb(line.get_color()) for line in verdicts.lines}
+    cells = verdicts.collections[0].get_array()
+    shown = [tuple(cells[place]) for place in [(0, 1), (0, 6), (6, 0)]]
+    assert shown == [key["cannot tell"], key["better"], key["worse"]]

@@ -15,6 +15,7 @@ from iclbounds.bayes.predictor.formats import SIX_FORMATS, PromptFormat, mixture
 from iclbounds.bayes.theorems.asymptotic import eq117
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError, NoConvergenceError
+from iclbounds.core.printing import confidence, in_full
 from iclbounds.plot.figures import BLUE, GREEN, ORANGE, Panels, UsersAxes, literal
 
 _FLOOR = 1e-12
@@ -59,7 +60,7 @@ def plot_formats(
     """
     checks.flag("count_repeats", count_repeats)
     family, truth = family_of(model, true_task)
-    confidence = 1 - checks.real("delta", delta, checks.OPEN_UNIT)
+    risk = checks.real("delta", delta, checks.OPEN_UNIT)
     given = {} if instruction_probs is None else instruction_probs
     if not isinstance(given, Mapping) or not set(given) <= set(SIX_FORMATS):
         raise InputError(f"instruction_probs must be a dict by format, 1 to 6; got {given!r}")
@@ -78,8 +79,8 @@ def plot_formats(
             count_repeats=count_repeats,
             rng=generator,
         ).error
-        quantile = np.quantile(error, confidence, axis=0)
-        axes.plot(_shown(quantile), color=BLUE, label=f"error, {100 * confidence:.12g}% quantile")
+        quantile = np.quantile(error, 1 - risk, axis=0)
+        axes.plot(_shown(quantile), color=BLUE, label=f"error, {confidence(risk)} quantile")
         distinct = mixture.distinct_instructions
         if format.varying:
             cases = [{"instruction_probs": probs}]
@@ -120,7 +121,7 @@ def _draw_guarantee(
         axes.text(0.5, 0.45, "no N suffices", transform=axes.transAxes, ha="center", color=GREEN)
         return
     worst = np.array([bound.value for bound in bounds]).max(axis=0)
-    axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {delta:g}")
+    axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {in_full(delta)}")
 
 
 def plot_drift(

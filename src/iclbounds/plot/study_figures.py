@@ -28,6 +28,9 @@ Rows = Sequence[dict[str, Any]]
 _NORMS = {"prob_norm": "‖∇p‖", "log_prob_norm": "‖∇ ln p‖", "token_norm": "‖∇ ln p‖ per token"}
 _MOST_TOKENS = 6
 _MOST_TICKS = 9
+#: The width of one panel's legend, and of an entry's key in it, in characters.
+_LEGEND_CHARACTERS, _KEY_CHARACTERS = 72, 9
+_LINE_INCHES = 0.22
 
 
 def _series(rows: Rows, by: str) -> dict[Any, dict[str, Any]]:
@@ -54,8 +57,8 @@ def _panels(count: int, rows: Rows, ax: UsersAxes = None) -> tuple[Panels, Any]:
     return panels, panels.grid[0]
 
 
-def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str) -> None:
-    axes.plot(columns["n_demos"], columns["mean"], "o-", color=colour, label=label)
+def _curve(axes: Any, columns: dict[str, Any], colour: str, label: str, marker: str = "o") -> None:
+    axes.plot(columns["n_demos"], columns["mean"], f"{marker}-", color=colour, label=label)
     axes.plot(columns["n_demos"], columns["bound"], "v:", color=colour, markersize=4, linewidth=1)
     if "low" in columns:
         axes.fill_between(
@@ -73,11 +76,11 @@ def _prompts(*series: dict[str, Any]) -> str:
     return "".join(f"{count:,} or " for count in fewer) + counted(most, "prompt")
 
 
-def _with_bound_key(panels: Panels) -> Figure:
+def _with_bound_key(panels: Panels, columns: int | None = None) -> Figure:
     panels.grid[0, -1].plot(
         [], [], "v:", color="black", markersize=4, linewidth=1, label="upper bound"
     )
-    return panels.with_legend(max(3, int(panels.figure.get_figwidth() / 1.9)))
+    return panels.with_legend(columns or max(3, int(panels.figure.get_figwidth() / 1.9)))
 
 
 def _format_line(axes: Any, format: int, n_demos: Any, values: Any) -> None:
@@ -127,14 +130,38 @@ def plot_curves(curves: _Curve | Mapping[Any, _Curve], *, ax: UsersAxes = None) 
     named = curves if isinstance(curves, Mapping) else {"measured": curves}
     if not named or not all(hasattr(each, "under_from") for each in named.values()):
         raise InputError("curves must be a Curve, or a dict of them")
-    sizes = [{"n_demos": n} for curve in named.values() for n in curve.n_demos]
+    series = {
+        str(name): {
+            "n_demos": curve.n_demos,
+            "n_prompts": [len(curve.samples)],
+            "mean": curve.mean,
+            "low": curve.lower_bounds,
+            "bound": curve.bounds.value,
+        }
+        for name, curve in named.items()
+    }
+    return _on_one_panel(series, ax)
+
+
+def plot_templates(rows: Rows) -> Figure:
+    """Draw the loss under each template, with its bound."""
+    return _on_one_panel({repr(name): each for name, each in _series(rows, "template").items()})
+
+
+def _on_one_panel(series: Mapping[str, dict[str, Any]], ax: UsersAxes = None) -> Figure:
+    sizes = [{"n_demos": n} for columns in series.values() for n in columns["n_demos"]]
     panels, (axes,) = _panels(1, sizes, ax)
-    for (name, curve), colour in zip(named.items(), itertools.cycle(PALETTE)):
-        columns = {"n_demos": curve.n_demos, "mean": curve.mean, "bound": curve.bounds.value}
-        _curve(axes, columns | {"low": curve.lower_bounds}, colour, literal(str(name)))
-    counts = dict.fromkeys(str(len(curve.samples)) for curve in named.values())
+    looks = itertools.cycle(itertools.product("osDP", PALETTE))
+    for (name, columns), (marker, colour) in zip(series.items(), looks, strict=False):
+        _curve(axes, columns, colour, literal(name), marker)
+    counts = dict.fromkeys(str(columns["n_prompts"][0]) for columns in series.values())
     axes.set(ylim=(0, None), ylabel="mean", title=f"{' and '.join(counts)} prompts")
-    return _with_bound_key(panels)
+    fitting = _LEGEND_CHARACTERS // (max(map(len, series)) + _KEY_CHARACTERS)
+    n_columns = min(3, max(1, fitting))
+    if panels.is_ours:
+        further_lines = max(0, len(series) // n_columns - 1)
+        panels.figure.set_figheight(panels.figure.get_figheight() + _LINE_INCHES * further_lines)
+    return _with_bound_key(panels, n_columns)
 
 
 def plot_loss(rows: Rows, name: str = "loss", baseline: float | None = None) -> Figure:
@@ -175,7 +202,9 @@ def plot_gradients(rows: Rows) -> Figure:
     for axes, (norm, title) in zip(row_of_axes, _NORMS.items(), strict=True):
         for format, columns in _series(rows, "format").items():
             _format_line(axes, format, columns["n_demos"], columns[norm])
-        axes.set(title=title, yscale="log" if all(row[norm] > 0 for row in rows) else "linear")
+        axes.set(
+            title=title, yscale="log" if all(float(row[norm]) > 0 for row in rows) else "linear"
+        )
     return panels.with_legend()
 
 

@@ -32,6 +32,7 @@ _DECIDING = {
     "each_once": "settings of each_once",
 }
 _WHAT_WAS_ASKED = ("query", "answer", "wording", "demos")
+_MOST_NAMES_IN_TITLE = 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -43,7 +44,10 @@ class StudyComparison(Result):
     @property
     def title(self) -> str:
         """The heading of its report."""
-        return " against ".join(self.settings["names"])
+        names = self.settings["names"]
+        if len(names) > _MOST_NAMES_IN_TITLE:
+            return f"A comparison of {len(names)} studies"
+        return " against ".join(names)
 
     @property
     def n_demos(self) -> tuple[int, ...]:
@@ -69,7 +73,7 @@ class StudyComparison(Result):
             found[a, b] = np.array([difference_interval(*each, delta=share) for each in columns])
         return _in_both_orders(found)
 
-    @property
+    @functools.cached_property
     def verdicts(self) -> dict[_Pair, list[str]]:
         """For ("a", "b"), at each N: whether a is "better", "worse", or we "cannot tell"."""
         return {pair: [paired_verdict(*e) for e in ends] for pair, ends in self.intervals.items()}

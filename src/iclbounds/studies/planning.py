@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from iclbounds.confidence.upper_bounds import mean_bound
-from iclbounds.core.printing import counted, rounded_down
+from iclbounds.core.printing import counted, in_full, rounded_down
 from iclbounds.studies.plan import Plan
 
 _MOST_PROMPTS = 10**6
@@ -44,6 +44,6 @@ def out_of_reach(
             flag = f"--{name.replace('_', '-')}"
             yield (
                 f"with {counted(count, 'prompt')}, {subject} can be under "
-                f"{rounded_down(least, 2)}, and the tolerance is {tolerance:g}. That takes {name} "
-                f"({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0"
+                f"{rounded_down(least, 2)}, and the tolerance is {in_full(tolerance)}. That takes "
+                f"{name} ({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0"
             )

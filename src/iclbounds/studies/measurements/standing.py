@@ -1,6 +1,6 @@
 """Where a curve stands against the tolerance, and what to run next, in words."""
 
-from iclbounds.core.printing import rounded_down, rounded_up
+from iclbounds.core.printing import in_full, rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.measurements.common import Measured, at_sizes
 
@@ -15,10 +15,11 @@ def at_last(curve: Curve) -> str:
 
 def standing(curve: Curve, tolerance: float) -> str:
     """Return the verdict at each N, and the measured value at the largest."""
+    limit = in_full(tolerance)
     words = {
-        "over": f"is over {tolerance:g}",
-        "under": f"is under {tolerance:g}",
-        "cannot tell": f"is not yet told from {tolerance:g}",
+        "over": f"is over {limit}",
+        "under": f"is under {limit}",
+        "cannot tell": f"is not yet told from {limit}",
     }
     clauses = at_sizes(curve.n_demos, curve.verdicts(tolerance), words)
     return f"{clauses}. At N = {curve.n_demos[-1]} it is {at_last(curve)}."
@@ -27,13 +28,14 @@ def standing(curve: Curve, tolerance: float) -> str:
 def next_step(study: Measured, curve: Curve) -> str:
     """Return the conclusion from the main loss curve, or the run that would give one."""
     verdicts, most = curve.verdicts(study.tolerance), curve.n_demos[-1]
+    tolerance = in_full(study.tolerance)
     if "cannot tell" not in verdicts:
         if (enough := curve.under_from(study.tolerance)) is not None:
             return (
                 f"That is settled: N = {enough} suffices, as does each larger N that was measured."
             )
         return (
-            f"That is settled: {most} demonstrations do not bring it under {study.tolerance:g}. "
+            f"That is settled: {most} demonstrations do not bring it under {tolerance}. "
             "Next, try more of them (--n-demos), or another template or model."
         )
     if study.settings.get("each_once"):
@@ -41,7 +43,7 @@ def next_step(study: Measured, curve: Curve) -> str:
     needed = curve.prompts_to_settle(study.tolerance)
     if needed is None or needed > _MOST_PROMPTS_ADVISED:
         return (
-            f"A mean is so near {study.tolerance:g} that settling it may take over "
+            f"A mean is so near {tolerance} that settling it may take over "
             f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance, with "
             f"--overwrite), or give --max-prompts {_MOST_PROMPTS_ADVISED}."
         )

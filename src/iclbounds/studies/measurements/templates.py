@@ -1,12 +1,10 @@
 """Several templates, compared on the same prompts."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 from iclbounds.backends.requests import Request
 from iclbounds.core.prompt import Prompt
-from iclbounds.studies.curves import Curve, keep_bounds
+from iclbounds.studies.curves import Curve
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.common import (
     Measured,
@@ -70,7 +68,7 @@ class Templates(RowARequest):
             [{"template": name, **row} for name, c in curves.items() for row in curve_rows(c)],
             heading="Which template is better?",
             note=f"The {what} under each template, on the same prompts.",
-            draw=partial(_draw, curves),
+            draw=figure("plot_templates"),
         )
         yield Finding(
             table="template_comparisons",
@@ -79,9 +77,3 @@ class Templates(RowARequest):
             note="The first one's loss minus the second's, on each prompt. The intervals hold "
             "together.",
         )
-
-
-def _draw(curves: dict[str, Curve], rows: list[Row]) -> Any:
-    for name, own in grouped(rows, "template").items():
-        keep_bounds(curves[name], own)
-    return figure("plot_curves")({repr(name): curve for name, curve in curves.items()})

@@ -5,6 +5,8 @@ import math
 import reprlib
 from collections.abc import Iterator
 
+import numpy as np
+
 from iclbounds.backends.base import SURELY_GREEDY
 from iclbounds.backends.requests import Request
 from iclbounds.core.errors import UnsupportedError
@@ -15,7 +17,7 @@ from iclbounds.studies.measurements.common import (
     main_format,
 )
 from iclbounds.studies.result import Finding
-from iclbounds.studies.rows import Row, query_columns
+from iclbounds.studies.rows import Row, column_of, grouped, query_columns
 
 _PROMPTS, _TOKENS = 3, 24
 _NEARLY_NONE = 0.05
@@ -39,11 +41,14 @@ class WrittenAnswers(Measurement):
             yield columns | {"log_prob": log_probs[index], "written": text}
 
     def findings(self, result: Measured) -> Iterator[Finding]:
-        curve, quoted = result.loss[main_format(result)], reprlib.Repr()
+        quoted, most = reprlib.Repr(), result.settings["n_demos"][-1]
         quoted.maxstring = 120
+        rows = grouped(result.measurements["samples"], "format")[main_format(result)]
+        # Not 1 minus the loss, which is 0 for any probability below 1e-16.
+        mean = np.exp(column_of(grouped(rows, "n_demos")[most], "log_prob")).mean()
         sentence = (
             "Nearly all of the model's probability goes to other text than the answer, which gets "
-            f"{1 - curve.mean[-1]:.2g} on average at N = {curve.n_demos[-1]}."
+            f"{mean:.2g} on average at N = {most}."
         )
         first = min(result.measurements[self.table], key=lambda row: row["prompt"])
         if first["written"] is not None:
