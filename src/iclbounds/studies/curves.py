@@ -204,6 +204,8 @@ def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]], column: str = "
 def as_stored(bound: Bound, value: ArrayLike) -> Bound:
     """Return a bound on a mean with the value that was stored for it."""
     stored = checks.reals("a stored bound", value, checks.UNIT)
+    if stored.shape != bound.shape:
+        raise ValueError("a stored bound is not one number")
     if np.array_equal(stored, bound.value):
         return bound
     log = logs.log(stored)

@@ -10,10 +10,19 @@ from iclbounds.studies.chains.guarantee import ChainGuarantee
 from iclbounds.studies.comparison import StudyComparison
 from iclbounds.studies.predictor.results import PredictorComparison
 from iclbounds.studies.result import FORMAT_VERSION, Result, document, from_document
+from iclbounds.studies.stored_checks import try_out
 from iclbounds.studies.study import Study
 from iclbounds.studies.trust import Trust
 
 _KINDS = (Study, ChainGuarantee, ChainComparison, PredictorComparison, StudyComparison, Trust)
+_SIGNS_OF_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    StopIteration,
+    TypeError,
+    ValueError,
+)
 
 
 def write_study(study: Result, file: FileName) -> None:
@@ -70,6 +79,8 @@ def read_study(file: FileName) -> Result:
         (_, stored), *_ = decoding.json_values(text)
         versioned.check_envelope(stored, "study", FORMAT_VERSION, "settings", "metadata", "tables")
         try:
-            return from_document(_KINDS, upgraded(stored))
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            result = from_document(_KINDS, upgraded(stored))
+            try_out(result)
+        except _SIGNS_OF_DAMAGE as error:
             raise InputError(f"it is damaged ({type(error).__name__}: {error})") from None
+    return result
