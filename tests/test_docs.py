@@ -65,7 +65,10 @@ def test_interactive_examples(page):
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_programs(page, capsys):
-    exec("\n".join(blocks(page, "python")), {})
+    program = "\n".join(blocks(page, "python"))
+    if "import torch" in program:
+        pytest.importorskip("torch")
+    exec(program, {})
     assert capsys.readouterr().out
 
 

@@ -8,6 +8,9 @@ import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 
 import iclbounds as ib

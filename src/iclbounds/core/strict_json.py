@@ -8,19 +8,28 @@ from typing import Any
 from iclbounds.core.checks import as_array
 from iclbounds.core.errors import InputError
 
+# Copying and writing take a few stack frames for each level, and how many depends on Python.
+_DEEPEST = 300
+
 
 def strict(value: Any, name: str = "value") -> Any:
     """Return `value` as dicts, lists and scalars, with infinities as "inf" and "-inf"."""
+    return _strict(value, name, 0)
+
+
+def _strict(value: Any, name: str, depth: int) -> Any:
+    if depth > _DEEPEST:
+        raise InputError(f"{name.partition('[')[0]} is nested too deeply, or holds itself")
     if hasattr(value, "to_dict"):
-        return strict(value.to_dict(), name)
+        return _strict(value.to_dict(), name, depth + 1)
     if hasattr(value, "__array__"):
         value = as_array(value).tolist()
     if isinstance(value, float) and math.isinf(value):
         return str(value)
     if isinstance(value, list | tuple):
-        return [strict(item, name) for item in value]
+        return [_strict(item, name, depth + 1) for item in value]
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: strict(item, f"{name}[{key!r}]") for key, item in value.items()}
+        return {key: _strict(item, f"{name}[{key!r}]", depth + 1) for key, item in value.items()}
     if value is None or (isinstance(value, str | int | float) and value == value):
         return value
     raise InputError(
