@@ -1,5 +1,6 @@
 """A labelled pandas object gives what a list in the right order gives."""
 
+import io
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import iclbounds as ib
+from iclbounds.studies import Curve, fit_decay
 
 TASKS, WORDINGS = ["a", "b"], ["say a", "say b"]
 PRIOR = pd.Series([0.3, 0.7], TASKS)
@@ -88,3 +90,70 @@ def test_labels_that_cannot_be_matched_are_refused():
         ib.TaskModel(prior=backwards(PRIOR), inputs=INPUTS, outputs=OUTPUTS)
     with pytest.raises(ib.InputError, match="different orders"):
         ib.lipschitz_bound(lipschitz=PRIOR, coverage=backwards(PRIOR), pretrain_loss=0)
+
+
+CHAINS = np.array([[[0.9, 0.1], [0.3, 0.7]], [[0.2, 0.8], [0.6, 0.4]]])
+
+
+@pytest.mark.parametrize("states", [[0, 1], [1, 2], ["sun", "rain"]])
+@pytest.mark.parametrize("through_csv", [False, True])
+def test_transitions_and_the_start_follow_their_labels(states, through_csv):
+    a, b = (pd.DataFrame(table, states, states) for table in CHAINS)
+    tables = [a.iloc[:, ::-1], backwards(b)]
+    if through_csv:  # which turns the numbers in the header into text
+        tables = [pd.read_csv(io.StringIO(table.to_csv()), index_col=0) for table in tables]
+    model = ib.MarkovModel(tables, start=backwards(pd.Series([0.25, 0.75], states)))
+    assert model.transitions == pytest.approx(CHAINS)
+    assert model.start.tolist() == [0.25, 0.75]
+    assert model.posterior(ib.Prompt([(0, 0)], 0)).probs[0] == pytest.approx(0.9 / 1.1)
+
+
+def test_states_whose_order_is_unknown_are_refused():
+    a = pd.DataFrame(CHAINS[0], ["sun", "rain"], ["rain", "sun"])
+    with pytest.raises(ib.InputError, match="different orders"):
+        ib.MarkovModel([a, CHAINS[1]])
+    with pytest.raises(ib.InputError, match="must have the labels"):
+        ib.MarkovModel([pd.DataFrame(each, ["sun", "rain"], ["hail", "sun"]) for each in CHAINS])
+
+
+def test_columns_are_matched_to_the_numbers_of_demonstrations():
+    frame = pd.DataFrame([[0.9, 0.1, 0.5]] * 2, columns=["0", "16", "4"])
+    rows = [row for _, row in frame.iterrows()]
+    for samples in (frame, rows, pd.DataFrame([[0.9, 0.5, 0.1]])):
+        assert Curve([0, 4, 16], samples, delta=0.05).mean.tolist() == [0.9, 0.5, 0.1]
+    for columns in (["N=0", "N=16", "N=4"], [0, 16, 8]):
+        with pytest.raises(ib.InputError, match="must have the labels"):
+            Curve([0, 4, 16], frame.set_axis(columns, axis=1), delta=0.05)
+    sizes = np.array([1, 2, 4, 8, 16])
+    samples = np.outer(np.linspace(0.5, 1.5, 50), np.exp(-0.3 * sizes)) + 0.1
+    shuffled = pd.DataFrame(samples, columns=sizes.astype(str)).sort_index(axis=1)
+    assert fit_decay(sizes, shuffled).rate.value == pytest.approx(0.3, rel=1e-4)
+
+
+def test_rows_in_a_list_follow_their_labels():
+    weights = [pd.Series({"x": 1, "y": 2}), pd.Series({"y": 4, "x": 3})]
+    assert ib.RegressionModel(weights, noise=1).weights.tolist() == [[1, 2], [3, 4]]
+    outputs = [[backwards(row) for _, row in table.iterrows()] for table in OUTPUTS]
+    model = ib.TaskModel(prior=PRIOR, inputs=INPUTS, outputs=outputs, **LABELS)
+    assert model.outputs == pytest.approx(np.array(OUTPUTS))
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [1, 2, 3]])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, b: ib.lipschitz_bound(lipschitz=a, coverage=b, pretrain_loss=0),
+        lambda a, b: ib.cot_drift(a, carry=b, injection=1),
+        lambda a, b: ib.difference_interval(a, b, delta=0.1),
+        lambda a, b: ib.Posterior.from_log_likelihoods(a.to_frame(), prior=b),
+    ],
+)
+def test_labels_that_overlap_in_part_are_not_paired_by_position(call, labels):
+    with pytest.raises(ib.InputError, match="must have the labels"):
+        call(pd.Series([0.3, 0.7], labels[:2]), pd.Series([0.4, 0.6], labels[1:]))
+
+
+def test_row_numbers_beside_names_are_positions():
+    prior = pd.Series([0.3, 0.7], [7, 2])  # as sorting and filtering leave them
+    model = ib.TaskModel(prior=prior, inputs=INPUTS, outputs=OUTPUTS, **LABELS)
+    assert model.prior == pytest.approx([0.3, 0.7])

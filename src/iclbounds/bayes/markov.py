@@ -18,7 +18,7 @@ from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
-from iclbounds.core.labels import by_label, labels_of
+from iclbounds.core.labels import by_label, is_reordering, labelled_parts, labels_of, shared_order
 
 _POSITIONS_A_DRAW = 2**20
 
@@ -33,6 +33,8 @@ class MarkovModel(TabularModel):
     ----------
     transitions : array_like
         P_t(a, b), of shape (tasks, states, states), for two tasks or more. Each row sums to 1.
+        DataFrames, and a Series as `start`, are read by their labels. Labels other than the
+        indices are numbered in the order of the first table's rows.
     prior : array_like, optional
         π(t) > 0. Uniform by default.
     start : array_like, optional
@@ -61,6 +63,7 @@ class MarkovModel(TabularModel):
         prior: ArrayLike | None = None,
         start: ArrayLike | None = None,
     ) -> None:
+        transitions, start = _by_state(transitions, start)
         table = distribution("transitions", transitions, ("tasks", "states", "states"), {})
         n_tasks, n_states, n_next = table.shape
         if n_tasks < 2 or n_states != n_next:
@@ -78,7 +81,7 @@ class MarkovModel(TabularModel):
             Symbols("input", n_states),
             Symbols("output", n_states),
             distribution(
-                "start", _by_index("start", start, n_states), ("states",), {"states": n_states}
+                "start", uniform[0] if start is None else start, ("states",), {"states": n_states}
             ),
         )
         self._family.refuse_twins()
@@ -132,6 +135,25 @@ class MarkovModel(TabularModel):
 
     def __repr__(self) -> str:
         return "<MarkovModel: {} tasks, {} states>".format(*self.transitions.shape)
+
+
+def _by_state(transitions: Any, start: Any) -> tuple[Any, Any]:
+    """Return the transitions and the start with all pandas axes in one order of the states."""
+    axes = {}
+    for name, table in labelled_parts("transitions", transitions):
+        if getattr(table, "ndim", 1) > 1:
+            axes[f"the rows of {name}"] = labels_of(table, -2)
+        axes[f"the columns of {name}"] = labels_of(table, -1)
+    if start is not None:
+        axes["start"] = labels_of(start)
+    found = [labels for labels in axes.values() if labels is not None]
+    if not found:
+        return transitions, start
+    states: Any = range(len(found[0]))
+    if not all(is_reordering(labels, states) for labels in found):
+        states = shared_order(axes, "label them all")
+    by_row = by_label("transitions", transitions, states, -2)
+    return by_label("transitions", by_row, states, -1), by_label("start", start, states)
 
 
 def _by_index(name: str, probs: Any, size: int) -> Any:

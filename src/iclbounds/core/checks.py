@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iclbounds.core.errors import InputError
+from iclbounds.core.labels import aligned
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -60,7 +61,7 @@ def _without_tensors(value: Any) -> Any:
 def as_array(value: Any) -> NDArray[Any]:
     """Return `value` as an array, also where it holds tensors that NumPy cannot read."""
     try:
-        return np.asarray(value)
+        return np.asarray(aligned(value) if isinstance(value, list | tuple) else value)
     except (RuntimeError, TypeError):
         return np.asarray(_without_tensors(value))
 

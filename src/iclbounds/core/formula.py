@@ -13,7 +13,7 @@ from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.checks import Floats, Interval
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
-from iclbounds.core.labels import Labels, is_reordering, labels_of
+from iclbounds.core.labels import Labels, labels_of, places
 
 #: What an argument accepts when the formula increases in it.
 Upper: TypeAlias = ArrayLike | Bound | Estimate | list[Any] | tuple[Any, ...]
@@ -152,11 +152,11 @@ class Formula:
             checks.common_shape(self._shapes)
 
     def _refuse_other_order(self, name: str, value: Any, used_up: int = 0) -> None:
-        """Refuse pandas objects that pair up differently by label and by position."""
+        """Refuse pandas objects that do not pair up by label as they do by position."""
         for axis in (-1, -2):
             if (labels := labels_of(value, axis - used_up)) is not None:
                 first, order = self._labels.setdefault(axis, (name, labels))
-                if labels != order and is_reordering(labels, order):
+                if len(labels) == len(order) > 1 and places(name, labels, order) is not None:
                     raise InputError(
                         f"{first} and {name} list their labels in different orders, and a Bound "
                         f"has no labels to tell which it follows; pass {name}.reindex_like({first})"

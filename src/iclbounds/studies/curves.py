@@ -16,7 +16,7 @@ from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.core.labels import by_label
+from iclbounds.core.labels import columns_by_count
 from iclbounds.core.printing import confidence, counted, rounded_down, rounded_up
 from iclbounds.core.table import format_table
 from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
@@ -71,7 +71,7 @@ class Curve:
         sizes = checks.counts("n_demos", n_demos)
         if sizes.ndim != 1 or not sizes.size or len(set(sizes)) < sizes.size:
             raise InputError(f"n_demos must be a sequence of distinct counts, got {n_demos!r}")
-        columns = by_label("samples", samples, [int(size) for size in sizes], axis=1)
+        columns = columns_by_count("samples", samples, sizes)
         values = checks.reals("samples", columns, checks.UNIT)
         if values.ndim != 2 or not len(values) or values.shape[1] != sizes.size:
             raise InputError(

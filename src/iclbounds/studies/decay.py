@@ -11,7 +11,7 @@ from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
-from iclbounds.core.labels import by_label
+from iclbounds.core.labels import columns_by_count
 from iclbounds.core.strict_json import strict
 from iclbounds.studies._decay_region import Intervals, Means, log_rate_range
 
@@ -157,7 +157,7 @@ def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) ->
     risk = checks.real("delta", delta, checks.OPEN_UNIT)
     if sizes.ndim != 1 or len(set(sizes)) < sizes.size or (sizes > 0).sum() < FEWEST_POINTS:
         raise InputError(f"n_demos must be distinct, with four or more above 0; got {n_demos!r}")
-    columns = by_label("samples", samples, [int(size) for size in sizes], axis=1)
+    columns = columns_by_count("samples", samples, sizes)
     values = checks.reals("samples", columns, checks.NON_NEGATIVE)
     if values.ndim != 2 or len(values) < 2 or values.shape[1] != sizes.size:
         raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from iclbounds.bayes.tasks.instructions import InstructionDensity
-from iclbounds.core.labels import Labels, by_label, labels_of, shared_order
+from iclbounds.core.labels import Labels, by_label, labelled_parts, labels_of, shared_order
 
 
 class Ordered(NamedTuple):
@@ -30,33 +30,24 @@ def in_order(tables: Ordered, labels: Mapping[str, Labels | None]) -> Ordered:
     tasks = _order("task", labels["task"], rows.items())
 
     # A task's own row or table may be a pandas object, in a plain list of them.
-    xs, ys = _parts("inputs", inputs), _parts("outputs", outputs)
+    xs, ys = labelled_parts("inputs", inputs), labelled_parts("outputs", outputs)
     x_axes = [(n, labels_of(x, -1)) for n, x in xs] + [(n, labels_of(y, -2)) for n, y in ys]
     x_order = _order("input", labels["input"], x_axes)
     y_order = _order("output", labels["output"], [(n, labels_of(y, -1)) for n, y in ys])
-    inputs = _each("inputs", by_label("inputs", inputs, tasks), x_order, -1)
-    outputs = _each("outputs", _each("outputs", outputs, x_order, -2), y_order, -1)
+    inputs = by_label("inputs", by_label("inputs", inputs, tasks), x_order, -1)
+    outputs = by_label("outputs", by_label("outputs", outputs, x_order, -2), y_order, -1)
     if is_density:
         instructions = instructions._for_tasks(tasks)
     elif instructions is not None:
-        i_axes = [(n, labels_of(row, -1)) for n, row in _parts("instructions", instructions)]
+        i_axes = [
+            (n, labels_of(row, -1)) for n, row in labelled_parts("instructions", instructions)
+        ]
         i_order = _order("instruction", labels["instruction"], i_axes)
         by_task = by_label("instructions", instructions, tasks)
-        instructions = _each("instructions", by_task, i_order, -1)
+        instructions = by_label("instructions", by_task, i_order, -1)
     return Ordered(by_label("prior", prior, tasks), inputs, outputs, instructions)
 
 
 def headings(table: Any) -> Labels | None:
     """Return the labels of a table's columns, if it has any."""
-    return next((labels_of(part, -1) for _, part in _parts("", table)), None)
-
-
-def _parts(name: str, table: Any) -> list[tuple[str, Any]]:
-    if isinstance(table, list | tuple):
-        return [(f"{name}[{i}]", part) for i, part in enumerate(table)]
-    return [(name, table)]
-
-
-def _each(name: str, table: Any, wanted: Labels | None, axis: int) -> Any:
-    parts = [by_label(each, part, wanted, axis) for each, part in _parts(name, table)]
-    return parts if isinstance(table, list | tuple) else parts[0]
+    return next((labels_of(part, -1) for _, part in labelled_parts("", table)), None)
