@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iclbounds as ib
+from iclbounds.verify import enclose, expression
 from tests.support import assert_bound, assert_log, reference
 
 
@@ -52,3 +55,26 @@ def test_several_dimensions():
 def test_bad_input(bad):
     with pytest.raises(ib.InputError, match=next(iter(bad))):
         ib.bernstein_error(**{"lipschitz": 1, "degree": 3, **bad})
+
+
+def test_a_tuple_has_a_degree_for_each_axis():
+    p = ib.Bernstein.from_function(lambda u: np.abs(u[:, 0] - 0.5), (2, 64, 64), dim=3)
+    given, point = {"lipschitz": 1, "degree": p.degrees, "dim": 3}, [0.5, 0.25, 0]
+    uniform, pointwise = (1 / 8 + 2 / 256) ** 0.5, (1 / 8 + 3 / 16 / 64) ** 0.5
+    for at, expected in [(None, uniform), (point, pointwise)]:
+        assert ib.bernstein_error(**given, at=at).value == pytest.approx(expected, rel=1e-13)
+        assert float(expression(ib.bernstein_error, **given, at=at)) == pytest.approx(expected)
+    assert p(point) == pytest.approx(0.25) and pointwise > 0.25
+    assert ib.bernstein_error(lipschitz=1, degree=(4,), at=0.5).value == pytest.approx(0.1875)
+
+
+@pytest.mark.parametrize(("degree", "dim"), [([4, 16], 2), (np.array([4, 16]), 2), ((4, 16), 1)])
+def test_other_sequences_of_degrees_broadcast(degree, dim):
+    found = ib.bernstein_error(lipschitz=1, degree=degree, dim=dim).value
+    assert found == pytest.approx([dim**0.5 / 4, dim**0.5 / 8])
+
+
+def test_an_enclosure_takes_a_degree_for_each_axis():
+    pytest.importorskip("flint")
+    found = enclose(ib.bernstein_error, lipschitz=1, degree=(2, 64, 64), dim=3)
+    assert Fraction(found.lower) ** 2 < Fraction(17, 128) < Fraction(found.upper) ** 2

@@ -66,6 +66,14 @@ def log_largest_error(degree: Any, up_to: Any) -> Any:
     return np.maximum(log_pointwise_error(degree, end), log_pointwise_error(degree, last_peak))
 
 
+def _is_degree_per_axis(degree: Any, dim: Any) -> bool:
+    """Return whether `degree` is a tuple with one number for each of `dim` axes."""
+    if not isinstance(degree, tuple):
+        return False
+    k = Formula().upper_count("dim", dim, 1)
+    return k.ndim == 0 and Formula().count("degree", degree, 1).shape == (k,)
+
+
 def bernstein_error(
     *, lipschitz: Upper, degree: ArrayLike, dim: Upper = 1, at: ArrayLike | None = None
 ) -> Bound:
@@ -74,13 +82,15 @@ def bernstein_error(
     Over the whole cube the bound is l·√(k/(4n)) (Lemma 2.2, Eq. 3; Eqs. 157 and 158). At a
     point t of [0, 1] it is l·M_n(t), with M_n(t) = 2·C(n−1, j)·t^(j+1)·(1−t)^(n−j) and
     j = ⌊nt⌋, which u ↦ l·abs(u − t) attains. At a point x of a cube it is l·√(Σ x(1−x)/n).
+    With a degree n_j for each axis, these sums become Σ 1/(4n_j) and Σ x_j(1−x_j)/n_j.
 
     Parameters
     ----------
     lipschitz : float, array_like, Bound or Estimate
         l ≥ 0, in the Euclidean norm.
-    degree : int or array_like
-        n ≥ 1, along each axis.
+    degree : int, tuple of int or array_like
+        n ≥ 1, along each axis. A tuple of `dim` degrees has one for each axis, as
+        `Bernstein.degrees` does. A list or an array broadcasts, and gives a bound for each entry.
     dim : int, default 1
         k ≥ 1.
     at : float or array_like, optional
@@ -97,13 +107,24 @@ def bernstein_error(
     0.25
     >>> print(ib.bernstein_error(lipschitz=1, degree=4, at=[0, 0.5]))
     [0, 0.1875]
+    >>> print(ib.bernstein_error(lipschitz=1, degree=(2, 64, 64), dim=3))
+    0.3645
     """
     formula = Formula()
     slope = formula.upper("lipschitz", lipschitz)
-    n = formula.count("degree", degree, 1)
+    weights: Any = 1.0
+    if is_per_axis := _is_degree_per_axis(degree, dim):
+        # With their harmonic mean as n, k/n is Σ 1/n_j.
+        degrees = checks.counts("degree", degree, 1)
+        n = degrees[0] if degrees.size == 1 else 1 / np.mean(1 / degrees)
+        weights = n / degrees
+    else:
+        n = formula.count("degree", degree, 1)
     if at is None:
         log_error = log_uniform_error(n, formula.upper_count("dim", dim, 1))
         source, latex = "Lemma 2.2, Eq. 3", r"l\sqrt{k/(4n)}"
+        if is_per_axis:
+            latex = r"l\sqrt{\sum_j 1/(4n_j)}"
     elif (k := checks.count("dim", dim, 1)) == 1:
         log_error = log_pointwise_error(n, formula.exact("at", at, checks.UNIT))
         source, latex = "Lemma 2.2, sharp", r"l\,M_n(t)"
@@ -111,9 +132,11 @@ def bernstein_error(
         x = Formula().exact("at", at, checks.UNIT)
         if x.shape[-1:] != (k,):
             raise InputError(f"at must have shape (..., {k}) when dim={k}, got shape {x.shape}")
-        variance = formula.broadcasts("at", np.sum(x * (1 - x), axis=-1))
+        variance = formula.broadcasts("at", np.sum(weights * x * (1 - x), axis=-1))
         log_error = 0.5 * (logs.log(variance) - np.log(n))
         source, latex = "Eq. 157", r"l\sqrt{\sum_j x_j(1 - x_j)/n}"
+        if is_per_axis:
+            latex = r"l\sqrt{\sum_j x_j(1 - x_j)/n_j}"
     return formula.bound(
         {"error": logs.log_product(slope.log, log_error)}, source=source, latex=latex
     )

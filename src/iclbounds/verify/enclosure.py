@@ -162,7 +162,7 @@ def enclose(
         if hasattr(value, "__array__") and not isinstance(value, Bound | np.floating):
             value = np.asarray(value).tolist()
         if isinstance(value, list | tuple) or (isinstance(value, Bound) and value.shape):
-            return [as_symbols(item) for item in value]
+            return (tuple if isinstance(value, tuple) else list)(map(as_symbols, value))
         if not isinstance(value, Bound) and value == -math.inf:  # the score of a masked token
             return -sp.oo
         symbol = sp.Dummy(real=True)

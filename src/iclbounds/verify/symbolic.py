@@ -10,7 +10,7 @@ import sympy as sp
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.labels import labels_of, like
+from iclbounds.core.labels import labels_of, reordered_like
 
 #: The paper's letter for each argument.
 _LETTERS = {
@@ -73,11 +73,18 @@ def _mean_deviation(n: Any, t: Any) -> Any:
 
 
 def _bernstein_error(a: Any) -> Any:
+    is_per_axis = isinstance(a.degree, tuple) and (a.dim.is_Symbol or a.dim == len(a.degree))
+    if is_per_axis and len(a.degree) > 1:
+        point = [sp.S.Half] * len(a.degree) if a.at is None else a.at
+        return a.lipschitz * sp.sqrt(
+            sum(x * (1 - x) / n for x, n in zip(point, a.degree, strict=True))
+        )
+    degree = a.degree[0] if is_per_axis else a.degree
     if a.at is None:
-        return a.lipschitz * sp.sqrt(a.dim / (4 * a.degree))
+        return a.lipschitz * sp.sqrt(a.dim / (4 * degree))
     if isinstance(a.at, list):
-        return a.lipschitz * sp.sqrt(sum(x * (1 - x) for x in a.at) / a.degree)
-    return a.lipschitz * _mean_deviation(a.degree, a.at)
+        return a.lipschitz * sp.sqrt(sum(x * (1 - x) for x in a.at) / degree)
+    return a.lipschitz * _mean_deviation(degree, a.at)
 
 
 def _generalization_bound(a: Any) -> Any:
@@ -197,12 +204,14 @@ def call_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
         checks.flag(flag, call.arguments.get(flag, False))
     # Sequences pair up by their pandas labels, as they do in the function itself.
     labelled = [value for value in call.arguments.values() if labels_of(value) is not None]
-    return {k: like(labelled[0], v) if labelled else v for k, v in call.arguments.items()}
+    return {k: reordered_like(labelled[0], v) if labelled else v for k, v in call.arguments.items()}
 
 
 def _as_sympy(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray) or labels_of(value) is not None:
         value = np.asarray(value).tolist()
+    if name == "degree" and isinstance(value, tuple):  # one for each axis
+        return tuple(_as_sympy(name, item) for item in value)
     if isinstance(value, list | tuple):
         return [_as_sympy(name, item) for item in value]
     try:
@@ -254,7 +263,7 @@ def expression(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> sp
             values[name] = _as_sympy(name, given[name])
     try:
         return _FORMS[function.__name__](SimpleNamespace(**values))
-    except (TypeError, IndexError):
+    except (AttributeError, IndexError, TypeError, ValueError):
         raise InputError(
             f"an expression is for one case of {function.__name__}: give one value for each "
             "argument, and lists of one length where it takes sequences"
