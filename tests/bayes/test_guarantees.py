@@ -147,7 +147,7 @@ def test_no_n_suffices():
         ib.demos_needed(level, instruction_probs=[0.2, 0.8], **given)
     with pytest.raises(ib.InputError, match="rules out the true task 0, in favour of 1"):
         ib.demos_needed(two_tasks(instructions=np.eye(2)), instruction=1, **given)
-    with pytest.raises(ib.InputError, match=r"below 0\.831777"):
+    with pytest.raises(ib.InputError, match=r"below 0\.831776"):
         ib.burn_in(level, true_task=0, rate=0.9, delta=0.05)
 
 

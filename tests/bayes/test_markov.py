@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from mpmath import mp
 from scipy.optimize import minimize_scalar
 from scipy.stats import binom
 
@@ -189,3 +190,80 @@ def test_a_rival_that_is_ruled_out_at_once_needs_one_transition():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ib.InputError, match=message):
         call()
+
+
+def walk(down):
+    """Return a walk that steps down from each state with its chance, and otherwise up."""
+    states = np.arange(len(down))
+    table = np.zeros((len(down), len(down)))
+    table[states, np.maximum(states - 1, 0)] += down
+    table[states, np.minimum(states + 1, states[-1])] += 1 - np.array(down)
+    return table
+
+
+@pytest.mark.parametrize(
+    "down", [[0.001] * 120, [1 - 2.0**-30] * 60 + [2.0**-30] * 60, [0.999] * 120], ids=range(3)
+)
+def test_the_kl_of_walks_whose_stationary_law_passes_float64(down):
+    law = [mp.one]  # by detailed balance
+    for below, above in itertools.pairwise(down):
+        law.append(law[-1] * (1 - below) / above)
+    by_state = [p * mp.log(p / 0.1) + (1 - p) * mp.log((1 - p) / 0.9) for p in down]
+    expected = float(mp.fdot(law, by_state) / mp.fsum(law))
+    tables = np.array([walk(down), walk([0.1] * 120), np.eye(120)])
+    for order in (np.arange(120), np.r_[0, 119, 1:119]):
+        model = ib.MarkovModel(tables[:, order][:, :, order])
+        assert model.kl(true_task=0) == pytest.approx([0, expected, np.inf], rel=1e-10)
+
+
+@pytest.mark.parametrize(("p", "q"), [(1e-9, 1.001e-9), (0.5, 0.5 + 2.0**-30), (0.3, 0.3002)])
+def test_the_kl_of_tasks_that_nearly_agree(p, q):
+    rows = [[p, 1 - p], [q, 1 - q]]
+    with mp.workdps(60):
+        a, b = mp.mpf(p), mp.mpf(q)
+        expected = float(a * mp.log(a / b) + (1 - a) * mp.log((1 - a) / (1 - b)))
+    coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]], outputs=[[row] for row in rows])
+    for model in (coins, ib.MarkovModel([[row, row] for row in rows])):
+        assert model.kl(true_task=0)[1] == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+def test_a_chain_of_rare_independent_steps_has_the_burn_in_of_its_coins():
+    rows, asked = [[1e-9, 1 - 1e-9], [2e-9, 1 - 2e-9]], {"true_task": 0, "delta": 0.05}
+    coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]], outputs=[[row] for row in rows])
+    found = ib.burn_in(ib.MarkovModel([[row, row] for row in rows]), rate=1e-10, **asked)
+    assert found == pytest.approx(ib.burn_in(coins, rate=1e-10, **asked), rel=0.01)
+
+
+ABSORBING = ib.MarkovModel([[[0, 1], [0, 1]], [[0.999, 0.001], [0, 1]]], start=[1, 0])
+
+
+@pytest.mark.parametrize("of", ["wrong_mass", "error", "mean_error"])
+def test_a_wrong_mass_that_stays_under_the_tolerance_suffices(of):
+    # After one transition the rival's odds are 0.001 for ever.
+    for sharp in (False, True):
+        assert ib.demos_needed(ABSORBING, **ASKED, of=of, sharp=sharp) == 1
+    with pytest.raises(ib.NoConvergenceError):
+        ib.demos_needed(ABSORBING, **ASKED | {"tolerance": 0.0009}, of=of)
+
+
+def test_the_bounds_on_a_lasting_wrong_mass_never_fall_below_it():
+    asked = {"true_task": 0, "n_demos": [1, 10**6, 1e30]}
+    assert ib.demos_necessary(ABSORBING, **ASKED) == 1
+    found = ib.finite_sample_bound(ABSORBING, **asked, delta=0.05).value
+    assert (found >= 1 / 1001).all() and (found[:2] < 0.0011).all()
+    assert (ib.mean_error_bound(ABSORBING, **asked).value >= 1 / 1001 * (1 - 1e-12)).all()
+
+
+@pytest.mark.parametrize("sharp", [False, True])
+@pytest.mark.parametrize(("stay", "rivals_stay"), [(0.5, 0.1), (0.5, 0.6), (0.2, 0.999)])
+def test_the_bound_on_a_chain_that_gets_stuck_holds_exactly(stay, rivals_stay, sharp):
+    tables = [[[p, 1 - p], [0, 1]] for p in (stay, rivals_stay)]
+    model, sizes = ib.MarkovModel(tables, start=[1, 0]), np.array([0, 1, 3, 10, 50])
+    masses = ib.finite_sample_bound(model, true_task=0, n_demos=sizes, delta=0.05, sharp=sharp)
+    stays, steps = np.arange(200)[:, None], np.arange(202)  # a row for each path
+    odds = (rivals_stay / stay) ** np.minimum(stays, steps)
+    odds *= np.where(steps > stays, (1 - rivals_stay) / (1 - stay), 1)
+    chances = (1 - stay) * stay ** stays[:, 0]
+    for n, mass in zip(sizes, masses.value, strict=True):
+        assert chances @ (odds[:, n:].max(axis=1) > mass / (1 - mass)) <= 0.05
+    assert masses.value.max() < 0.995

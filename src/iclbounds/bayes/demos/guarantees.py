@@ -16,6 +16,7 @@ from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError, NoConvergenceError
 from iclbounds.core.formula import Formula
+from iclbounds.core.printing import rounded_down
 
 if TYPE_CHECKING:
     from iclbounds.bayes.demos.rivals import Rivals
@@ -126,9 +127,11 @@ def burn_in(model: LatentTaskModel, *, true_task: Any, rate: float, delta: float
     if len(lags) < len(others):
         kl = family.kl(truth)
         nearest = min(others, key=kl.__getitem__)
+        verdict = "suffices" if alpha >= kl[nearest] else "is known to suffice"
         raise NoConvergenceError(
-            f"no number of demonstrations suffices: rate must be clearly below {kl[nearest]:.6g}, "
-            f"the KL divergence of the rival task {family.tasks.labels[nearest]!r}; got {alpha}"
+            f"no number of demonstrations {verdict}: rate must be below "
+            f"{rounded_down(kl[nearest], 6)}, the KL divergence of the rival task "
+            f"{family.tasks.labels[nearest]!r}, by more than rounding; got {alpha}"
         )
     return ville.least_count(lambda n: logs.log_sum(*(lag(n) for lag in lags)) - log_delta, 1)
 
@@ -160,6 +163,7 @@ def demos_needed(
 
     The demonstrations are drawn independently from the true task, or are the transitions of a
     `MarkovModel`. There start·M^N·1 stands for r_t(s)^N, with M = P*^(1−s)·P_t^s entry by entry.
+    A rival chain that keeps its odds for ever is allowed, if the bound shows them small enough.
 
     Parameters
     ----------
@@ -240,7 +244,7 @@ def demos_needed(
         return _counts(lambda tolerance, _: count_for_mean(rivals, tolerance), cases)
 
     def count(tolerance: float, log_delta: float) -> int:
-        races = rivals.races_to_one(rivals.gaps, tolerance)
+        races = rivals.races_to_one(rivals.gaps, tolerance, log_delta)
         needed = _by_ville(races, log_delta)
         return _walks(rivals).count_needed(races, log_delta, needed) if sharp else needed
 
@@ -306,7 +310,7 @@ def demos_necessary(
     rivals = Rivals(model, true_task, of, instruction, instruction_probs, query)
 
     def count(tolerance: float, log_delta: float) -> int:
-        races = rivals.races_to_one(rivals.shared_gaps, tolerance)
+        races = rivals.races_to_one(rivals.shared_gaps, tolerance, log_delta)
         return _walks(rivals).count_necessary(races, log_delta, _by_ville(races, log_delta))
 
     return _counts(count, cases)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit, xlogy
 
 from iclbounds.bayes.demos._odds_limits import roots
+from iclbounds.bayes.demos.chain_rival import HORIZON, ChainRival
 from iclbounds.bayes.demos.rivals import Rivals
 from iclbounds.bayes.demos.ville import Rival, least_count
 from iclbounds.core import logs
@@ -18,7 +19,7 @@ def _log_mean_mass(rival: Rival, log_odds: Floats, n_demos: float) -> Floats:
     """Bound the log of one rival's mean mass at N and at every later N, for each starting odds."""
     found = np.where(log_odds > -np.inf, 0.0, -np.inf)
     starts = log_odds[log_odds > -np.inf]
-    if rival.loses and starts.size:
+    if (rival.loses or isinstance(rival, ChainRival)) and starts.size:
 
         def slope(s: Floats) -> Floats:
             return logit(s) + rival.term(s, starts, n_demos)[1]
@@ -51,6 +52,8 @@ def count_for_mean(rivals: Rivals, tolerance: float) -> int:
     if log_mean_bound(rivals, 0) <= log_tolerance:
         return 0
     lasting = rivals.stay & (rivals.covered(rivals.log_odds) > -np.inf)
-    if _log_sum_of_gaps(rivals, np.where(lasting, 0.0, -np.inf)) >= log_tolerance:
+    if rivals.are_chains and lasting.any():
+        rivals.refuse_lasting(log_mean_bound(rivals, HORIZON) - log_tolerance)
+    elif _log_sum_of_gaps(rivals, np.where(lasting, 0.0, -np.inf)) >= log_tolerance:
         raise rivals.no_convergence(is_certain=len(rivals.each) == 1)
     return least_count(lambda n: log_mean_bound(rivals, n) - log_tolerance, 0)

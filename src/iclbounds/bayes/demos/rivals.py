@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.demos.chain_rival import ChainRival
+from iclbounds.bayes.demos.chain_rival import HORIZON, ChainRival
 from iclbounds.bayes.demos.ville import Race, Rival
 from iclbounds.bayes.latent import LatentTaskModel, family_of
 from iclbounds.bayes.tasks.chains import Chains
@@ -13,6 +13,8 @@ from iclbounds.bayes.tasks.log_ratio import FiniteRatio
 from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError, NoConvergenceError
+
+_HORIZON_ROUNDING = 1e-3  # of a bound's log, after so many transitions
 
 
 class Rivals:
@@ -101,12 +103,14 @@ class Rivals:
         if self.are_chains:
             return NoConvergenceError(
                 "no number of demonstrations is known to suffice: the true chain can end up among "
-                f"states where the rival task {self._family.tasks.labels[worst]!r} agrees with it"
+                f"states where the rival task {self._family.tasks.labels[worst]!r} agrees with it "
+                "up to rounding, and the odds that it then keeps may be too large"
             )
+        is_certain = is_certain and drift[worst] <= 0  # any positive drift suffices in the end
         return NoConvergenceError(
             f"no number of demonstrations {'suffices' if is_certain else 'is known to suffice'}: "
             f"the rival task {self._family.tasks.labels[worst]!r} "
-            f"{'wins' if drift[worst] < -1e-12 else 'never falls behind by more than rounding'}, "
+            f"{'wins' if drift[worst] < 0 else 'never falls behind by more than rounding'}, "
             f"with a drift of {drift[worst]:.3g} a demonstration"
         )
 
@@ -117,16 +121,26 @@ class Rivals:
     def races(self, log_weights: Floats) -> list[Race]:
         """Return races of the weighted odds, one for each query, the likely worst first."""
         starts = np.unique(self.covered(self.log_odds + log_weights), axis=0)
-        if (self.stay & (starts > -np.inf)).any():
+        if not self.are_chains and (self.stay & (starts > -np.inf)).any():
             # A rival that does no harm may outrun the one that would.
             is_certain = not (self.stay & (starts == -np.inf)).any() or self.gaps.min() == 1
             raise self.no_convergence(is_certain=is_certain)
         return [Race(self.each, row) for row in sorted(starts, key=lambda row: -row.max())]
 
-    def races_to_one(self, gaps: Floats, tolerance: float) -> list[Race]:
+    def races_to_one(self, gaps: Floats, tolerance: float, log_delta: float) -> list[Race]:
         """Return races that must pass 1 for Σ_t gaps_t·p(t | z) to pass `tolerance`.
 
         With the odds b_t, that sum is Σ gaps_t·b_t/(1 + Σ b_t). It is within the tolerance if
-        Σ b_t·(gaps_t − tol)/tol ≤ 1, and terms below 0 only help.
+        Σ b_t·(gaps_t − tol)/tol ≤ 1, and terms below 0 only help. From some N on, each race
+        passes 1 with a chance of at most δ.
         """
-        return self.races(logs.log(np.maximum(gaps - tolerance, 0)) - np.log(tolerance))
+        races = self.races(logs.log(np.maximum(gaps - tolerance, 0)) - np.log(tolerance))
+        for race in races:
+            if not all(rival.loses for rival, _ in race.runners):
+                self.refuse_lasting(race.log_failure(HORIZON) - log_delta)
+        return races
+
+    def refuse_lasting(self, log_excess: float) -> None:
+        """Refuse chains whose bound, over its target, is not clearly below 1 at the `HORIZON`."""
+        if log_excess > -_HORIZON_ROUNDING:
+            raise self.no_convergence(is_certain=False)

@@ -12,6 +12,7 @@ from iclbounds.bayes.network.predictions import Network
 from iclbounds.bayes.network.result import NetworkAudit
 from iclbounds.bayes.predictor.batch import PromptBatch, refuse_too_large
 from iclbounds.bayes.tabular import TabularModel
+from iclbounds.bayes.tasks.divergence import kl_terms
 from iclbounds.bayes.theorems.means import pinsker_bound, regret_bound
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import checks, logs
@@ -135,10 +136,9 @@ def _losses(
 
     Means over the answer are taken exactly, which leaves less noise than scoring a drawn one.
     """
-    from scipy.special import kl_div
 
     def divergence(a: Floats, b: Floats) -> Floats:
-        return (a - b) ** 2 if a.ndim == 2 else np.maximum(0, kl_div(a, b).sum(axis=2))
+        return (a - b) ** 2 if a.ndim == 2 else kl_terms(a, b).sum(axis=2)
 
     from_exact, from_truth = divergence(exact, found), divergence(truths, found)
     excess = from_exact

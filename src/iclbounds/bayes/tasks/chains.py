@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from iclbounds.bayes.tasks.divergence import kl_terms
 from iclbounds.bayes.tasks.family import answer_gaps
 from iclbounds.bayes.tasks.tables import Tables
+from iclbounds.core import logs
 from iclbounds.core.checks import Floats
 
 
@@ -21,15 +23,26 @@ def reachable(edges: NDArray[np.bool_], sources: NDArray[np.bool_]) -> NDArray[n
     return found
 
 
-def _stationary(transitions: Floats) -> Floats:
-    """Return an irreducible chain's stationary law, by an elimination that never subtracts."""
-    table, law = transitions.copy(), np.ones(len(transitions))
+def _eliminated(table: Floats, add: np.ufunc, multiply: np.ufunc, divide: np.ufunc) -> Floats:
+    """Remove the states from the last one down, in place, by a method that never subtracts."""
     for last in range(len(table) - 1, 0, -1):
-        table[:last, last] /= table[last, :last].sum()
-        table[:last, :last] += np.outer(table[:last, last], table[last, :last])
+        into, out_of, rest = table[:last, last], table[last, :last], table[:last, :last]
+        divide(into, add.reduce(out_of), out=into)
+        add(rest, multiply.outer(into, out_of), out=rest)
+    return table
+
+
+def _log_stationary(transitions: Floats) -> Floats:
+    """Return the log of an irreducible chain's stationary law, whose range may pass float64."""
+    try:
+        with np.errstate(all="raise"):
+            table = logs.log(_eliminated(transitions.copy(), np.add, np.multiply, np.divide))
+    except FloatingPointError:  # logs are slower, and have the range
+        table = _eliminated(logs.log(transitions), np.logaddexp, np.add, np.subtract)
+    law = np.zeros(len(table))
     for state in range(1, len(table)):
-        law[state] = law[:state] @ table[:state, state]
-    return law / law.sum()
+        law[state] = logs.log_total(law[:state] + table[:state, state])
+    return law - logs.log_total(law)
 
 
 @dataclass(frozen=True)
@@ -45,16 +58,16 @@ class Chains(Tables):
     def kl(self, truth: int) -> Floats:
         """Return the long-run KL divergence of a transition, where the chain ends up worst."""
         from scipy.sparse.csgraph import connected_components
-        from scipy.special import kl_div
 
         own = self.outputs[truth]
-        by_state = np.array([kl_div(own, each).sum(axis=1) for each in self.outputs])
+        by_state = np.array([kl_terms(own, each).sum(axis=1) for each in self.outputs])
         classes = connected_components(own > 0, connection="strong")[1]
         rates = []
         for inside in (classes == each for each in np.unique(classes[self.visited(truth)])):
             if not own[inside][:, ~inside].any():
-                rates.append(by_state[:, inside] @ _stationary(own[np.ix_(inside, inside)]))
-        return np.maximum(0, np.min(rates, axis=0))
+                log_law = _log_stationary(own[np.ix_(inside, inside)])
+                rates.append(logs.log_total(logs.log(by_state[:, inside]) + log_law))
+        return logs.exp(np.min(rates, axis=0))
 
     def log_ratio(self, truth: int, rival: int) -> Any:
         raise TypeError("a chain's transitions are dependent, so no one law gives their ratios")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.bayes.tasks.divergence import kl_terms
 from iclbounds.bayes.tasks.family import Family, answer_gaps
 from iclbounds.bayes.tasks.log_ratio import FiniteRatio
 from iclbounds.bayes.tasks.symbols import Symbols
@@ -60,11 +61,9 @@ class Tables(Family):
 
     def kl(self, truth: int) -> Floats:
         """Return KL(P_truth ‖ P_t) for each task, by the chain rule."""
-        from scipy.special import kl_div  # its terms are never negative, so nothing cancels
-
         blocks = (self.outputs[:, part] for part in self._blocks())
-        conditional = np.hstack([kl_div(block[truth], block).sum(axis=2) for block in blocks])
-        marginal = kl_div(self.inputs[truth], self.inputs)
+        conditional = np.hstack([kl_terms(block[truth], block).sum(axis=2) for block in blocks])
+        marginal = kl_terms(self.inputs[truth], self.inputs)
         return np.maximum(0, (marginal + logs.times(self.inputs[truth], conditional)).sum(axis=1))
 
     def log_ratio(self, truth: int, rival: int) -> FiniteRatio:
