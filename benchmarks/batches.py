@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import iclbounds as ib
 from benchmarks._timing import COMPARISON, best_times, compare, duration, header, peak_memory, row
 from notebooks.lab.mixture import eight_tasks
 
@@ -52,6 +53,27 @@ def numpy_predictions(model, batch):
     return out
 
 
+def cholesky_ridge(model, batch):
+    """Predict from one Cholesky factor of each Gram matrix. It has no guard against rounding."""
+    x, y = batch.inputs, batch.outputs
+    penalty = (model.noise / model.scale) ** 2
+    factor = np.linalg.cholesky(x @ x.transpose(0, 2, 1) + penalty * np.eye(y.shape[1]))
+    return y - np.einsum("pii->pi", factor) * np.linalg.solve(factor, y[..., None])[..., 0]
+
+
+def compare_ridge(noise):
+    model = ib.RidgeModel(200, noise=noise)
+    batch = model.sample_batch(64, n_demos=40, rng=0)
+    compare(
+        f"200 dimensions, noise {noise:g}",
+        "a batched Cholesky factor",
+        lambda: model.predict_batch(batch),
+        lambda: cholesky_ridge(model, batch),
+        tolerance=1e-11,
+        rounds=15,
+    )
+
+
 def shares(outputs):
     return np.bincount(np.ravel(outputs)) / np.size(outputs)
 
@@ -97,6 +119,9 @@ def run():
         per=(PROMPTS, PROMPTS),
         rounds=15,
     )
+    header("`RidgeModel.predict_batch`, 64 prompts of 40 demonstrations", *COMPARISON)
+    for noise in (0.5, 1e-9):
+        compare_ridge(noise)
     header("Memory over output", "Prompts", "`sample_batch`", "`predict_batch`")
     for size in (PROMPTS, 10 * PROMPTS):
         own = sample(size)

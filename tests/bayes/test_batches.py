@@ -117,6 +117,37 @@ def test_ridge_is_a_direct_solve_at_each_position(noise, scale):
             assert found[p, n] == pytest.approx(expected, rel=1e-9, abs=0)
 
 
+def exact_ridge(inputs, outputs, noise):
+    with mp.workdps(250):
+        found = [0.0]
+        for n in range(1, len(outputs)):
+            x, y = mp.matrix(inputs[:n].tolist()), mp.matrix(outputs[:n].tolist())
+            weights = x.T * mp.lu_solve(x * x.T + mp.mpf(noise) ** 2 * mp.eye(n), y)
+            found.append(float(mp.fdot(weights, inputs[n].tolist())))
+    return found
+
+
+def test_ridge_on_one_input_with_two_outputs_fits_their_mean():
+    batch = ib.PromptBatch(inputs=[[[3.0, 7], [3, 7], [1, 0]]], outputs=[[1.0, 2, 0]])
+    found = ib.RidgeModel(2, noise=1e-9).predict_batch(batch)
+    assert found[0] == pytest.approx([0, 1, 1.5 * 3 / 58], rel=1e-12)
+
+
+@pytest.mark.parametrize("noise", [0.5, 1e-3, 1e-6, 1e-9, 1e-40])
+@pytest.mark.parametrize(("dim", "n_demos"), [(20, 6), (5, 7), (2, 17)])
+def test_ridge_is_accurate_on_dependent_inputs_at_any_noise(dim, n_demos, noise):
+    model = ib.RidgeModel(dim, noise=noise)
+    drawn = model.sample_batch(5, n_demos=n_demos, rng=dim)
+    x, y = drawn.inputs.copy(), drawn.outputs.copy()
+    x[1, 1], y[1, 1] = x[1, 0], y[1, 0]  # a repeated pair
+    x[2, 1] = x[2, 0]  # a repeated input with another output
+    x[3, 1] = x[3, 0] + 1e-7 * x[3, 1]
+    x[4, 0], x[4, :-1, 1] = 0, 3 * x[4, :-1, 0]  # padding, and collinear features
+    found = model.predict_batch(ib.PromptBatch(inputs=x, outputs=y))
+    for row in range(5):
+        assert found[row] == pytest.approx(exact_ridge(x[row], y[row], noise), rel=1e-9, abs=1e-9)
+
+
 def test_the_pretraining_law(tier):
     model = tables()
     batch = model.sample_batch(20_000, n_demos=2, rng=0)

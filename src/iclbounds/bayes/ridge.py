@@ -7,6 +7,7 @@ import numpy as np
 from iclbounds.bayes.law import PretrainingLaw
 from iclbounds.bayes.predictor.batch import PromptBatch, with_points
 from iclbounds.bayes.predictor.formats import PromptFormat
+from iclbounds.bayes.predictor.ridge_solve import ridge_predictions
 from iclbounds.bayes.simulation.batches import draw_lines, line_means
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
@@ -14,7 +15,6 @@ from iclbounds.core.errors import InputError
 
 _MOST_DIMENSIONS = 4096
 _SCALES = checks.Interval(1e-50, 1e50)
-_VALUES_A_BLOCK = 2**18
 
 
 class RidgeModel(PretrainingLaw):
@@ -107,11 +107,7 @@ class RidgeModel(PretrainingLaw):
         return with_points(batch, self.dim)
 
     def _predict(self, batch: PromptBatch) -> Floats:
-        out = np.empty(batch.outputs.shape)
-        size = max(1, min(_VALUES_A_BLOCK, max(2**12, out.size // 2)) // (self.dim + 2) ** 2)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for rows in (slice(first, first + size) for first in range(0, len(out), size)):
-                _ridge(batch.inputs[rows], batch.outputs[rows], self.noise / self.scale, out[rows])
+        out = ridge_predictions(batch.inputs, batch.outputs, self.noise / self.scale)
         if not np.isfinite(out).all():
             raise InputError("the batch's numbers are so large that the predictions pass float64")
         return out
@@ -121,23 +117,3 @@ class RidgeModel(PretrainingLaw):
 
     def __repr__(self) -> str:
         return f"<RidgeModel: {self.dim} dimensions, noise {self.noise:g}, scale {self.scale:g}>"
-
-
-def _ridge(inputs: Floats, outputs: Floats, root_penalty: float, out: Floats) -> None:
-    """Fill `out` from a QR factor of [√λ·I, 0; X, y], which each demonstration is rotated into.
-
-    Updating the inverse of XᵀX + λI instead would lose all digits where the noise is small.
-    """
-    n_prompts, length, dim = inputs.shape
-    factor = np.zeros((dim, dim + 1, n_prompts))
-    factor[range(dim), range(dim)] = root_penalty
-    for n in range(length):
-        row = np.vstack([inputs[:, n].T, outputs[:, n]])
-        query = np.vstack([inputs[:, n].T, np.zeros(n_prompts)])
-        for j in range(dim):
-            upper, lower = factor[j, j:], row[j:]
-            query[j:] -= query[j] / upper[0] * upper
-            radius = np.hypot(upper[0], lower[0])
-            cosine, sine = upper[0] / radius, lower[0] / radius
-            upper[:], lower[:] = cosine * upper + sine * lower, cosine * lower - sine * upper
-        out[:, n] = 0 - query[dim]
