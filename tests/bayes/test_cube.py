@@ -65,3 +65,36 @@ def test_past_a_full_grid_the_worst_prompt_is_searched_for_and_marked():
 def test_bad_input(change):
     with pytest.raises(ib.InputError):
         ib.audit_cube(**{"f": linear, "dim": 3, "degree": 1, "inner": 0.5} | change)
+
+
+@pytest.mark.parametrize("max_points", [1100, 5000, 2**16])
+@pytest.mark.parametrize("inner", [0, 0.25, 1])
+def test_the_search_keeps_to_max_points(max_points, inner):
+    slopes, sizes = np.random.default_rng(0).normal(size=512) / 1000, []
+
+    def loss(u):
+        sizes.append(len(u))
+        return 0.5 + u @ slopes
+
+    result = ib.audit_cube(loss, dim=512, degree=1, inner=inner, max_points=max_points)
+    rise = slopes[slopes > 0].sum()
+    assert sum(sizes) <= max_points
+    assert (
+        result.measured.value,
+        result.inner_loss.value,
+        result.lipschitz.value,
+    ) == pytest.approx((0.5 + rise, 0.5 + inner * rise, np.linalg.norm(slopes)))
+
+
+def test_a_ceiling_is_stated_and_never_guessed_from_the_samples():
+    def bound(height, **ceiling):
+        found = ib.audit_cube(
+            lambda u: height * u[:, 0] ** 2, dim=1, degree=8, inner=0.25, **ceiling
+        )
+        return found.bounds["lipschitz"]
+
+    assert bound(0.9).value == pytest.approx(0.9 * (1 / 16 + 15 / 8 * 3 / 4))
+    assert (bound(0.9).ceiling, bound(0.9).vacuous) == (math.inf, False)
+    assert bound(0.9, ceiling=1).vacuous
+    with pytest.raises(ib.InputError, match="at most ceiling=1"):
+        bound(1.1, ceiling=1)

@@ -156,7 +156,7 @@ def test_our_best_is_never_printed_above_the_ceiling():
         ib.audit_anchors([steep], coverage=0.5, ceiling=1),
         ib.audit_chain([steep], coverage=0.5),
         ib.audit_cube(
-            lambda u: np.interp(u[:, 0], steep.t, steep.loss), dim=1, degree=8, inner=0.5
+            lambda u: np.interp(u[:, 0], steep.t, steep.loss), dim=1, degree=8, inner=0.5, ceiling=1
         ),
     ]
     for result in results:

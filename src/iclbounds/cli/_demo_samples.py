@@ -93,5 +93,5 @@ def audits_of(samples: dict[str, Any]) -> Audits:
             direct=PathSamples(**chain["direct"]),
         ),
         _comparison(samples["predictor"], samples["metadata"]),
-        audit_grids(np.array(cube["losses"]), np.array(cube["inner_losses"]), cube["inner"]),
+        audit_grids(np.array(cube["losses"]), np.array(cube["inner_losses"]), cube["inner"], 1.0),
     )

@@ -33,6 +33,9 @@ def _wordings(name: str, prompt: Prompt) -> tuple[object, ...]:
 class Cube:
     """The loss 1 − q at u, where u_j blends instruction j from one wording (0) to the other (1)."""
 
+    #: The largest value that the loss can take, which `audit_cube` reads.
+    ceiling = 1.0
+
     def __init__(
         self,
         passes: CheckedPasses,

@@ -1,5 +1,6 @@
 """Finds the largest values and slopes of a function on the unit cube, on a grid or by search."""
 
+import collections
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -67,34 +68,56 @@ def of_grids(values: Floats, inside: Floats, inner: float) -> Survey:
     return Survey(worst, float(corners.max()), float(inside.max()), slope)
 
 
-def _climb(f: CubeFunction, dim: int, side: float) -> tuple[Floats, float, Floats]:
-    """Return the highest corner of [0, side]^k that flips lead to, its value, and axis slopes."""
-    rng = np.random.default_rng(0)
-    starts = [np.zeros(dim), np.ones(dim), *rng.integers(2, size=(_RANDOM_STARTS, dim))]
-    best, highest, slopes = starts[0], -np.inf, np.zeros(dim)
-    for corner in starts:
-        reached = -np.inf
-        while True:
-            around = np.vstack([corner, np.abs(corner - np.eye(dim))])
-            values = evaluate(f, side * around)
-            slopes = np.maximum(slopes, np.abs(values[1:] - values[0]) / side)
-            if values.max() <= reached:
-                break
-            corner, reached = around[values.argmax()], values.max()
-            if values.argmax() == 0:
-                break
-        if reached > highest:
-            best, highest = corner, reached
-    return best, float(highest), slopes
+class _Climb:
+    """Seeks the highest corner of [0, side]^k by flipping axes, on at most `budget` points."""
+
+    def __init__(self, f: CubeFunction, dim: int, side: float, budget: int) -> None:
+        self._f, self._dim, self._side, self.budget = f, dim, side, budget
+        self.best, self.highest, self.slopes = np.zeros(dim), -np.inf, np.zeros(dim)
+        rng = np.random.default_rng(0)
+        starts = [np.zeros(dim), np.ones(dim), *rng.integers(2, size=(_RANDOM_STARTS, dim))]
+        # The starts take their steps in turn, so that no one of them uses up the budget.
+        corners = collections.deque(starts)
+        while corners and self.budget > dim:
+            if (higher := self._step(corners.popleft())) is not None:
+                corners.append(higher)
+
+    def _measure(self, corners: Floats) -> Floats:
+        values = evaluate(self._f, self._side * corners)
+        self.budget -= len(corners)
+        if values.max() > self.highest:
+            self.best, self.highest = corners[values.argmax()], float(values.max())
+        return values
+
+    def _step(self, corner: Floats) -> Floats | None:
+        """Return a higher corner, or None if no single flip raises the loss."""
+        tried = np.vstack([corner, np.abs(corner - np.eye(self._dim))])
+        values = self._measure(tried)
+        gains = values[1:] - values[0]
+        self.slopes = np.maximum(self.slopes, np.abs(gains) / self._side)
+        # Flips that help alone often help together: try all of them, the best half, and so on.
+        counts = (gains > 0).sum() >> np.arange(self._dim.bit_length())
+        counts = counts[counts > 1][: self.budget]
+        if counts.size:
+            ranks = np.argsort(np.argsort(-gains))
+            jumps = np.abs(corner - (ranks < counts[:, None]))
+            tried, values = np.vstack([tried, jumps]), np.append(values, self._measure(jumps))
+        return tried[values.argmax()] if values.argmax() else None
 
 
-def by_search(f: CubeFunction, dim: int, inner: float) -> Survey:
-    """Survey the corners that climbing from a few starts reaches."""
-    worst, highest, slopes = _climb(f, dim, 1.0)
-    _, inner_maximum, inner_slopes = _climb(f, dim, inner) if inner else (worst, 0.0, slopes)
+def by_search(f: CubeFunction, dim: int, inner: float, max_points: int) -> Survey:
+    """Survey the corners that climbing from a few starts reaches, on at most `max_points` points.
+
+    The slopes need one corner's neighbours in each of the two cubes, so 2k + 3 points at least.
+    """
+    budget = max(max_points - 1, 2 * (dim + 1))
+    inner_budget = budget // 2 if 0 < inner < 1 else 0
+    outer = _Climb(f, dim, 1.0, budget - inner_budget)
+    within = _Climb(f, dim, inner, inner_budget + outer.budget if inner_budget else 0)
+    worst, highest = outer.best, outer.highest
     inside = evaluate(f, inner * worst[None])
     slope = max(
-        float(np.linalg.norm(np.maximum(slopes, inner_slopes))),
+        float(np.linalg.norm(np.maximum(outer.slopes, within.slopes))),
         _slope_from_inside(worst[None], np.array([highest]), inside, inner),
     )
-    return Survey(worst, highest, max(inner_maximum, float(inside[0])), slope)
+    return Survey(worst, highest, max(within.highest, float(inside[0])), slope)

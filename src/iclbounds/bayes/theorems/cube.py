@@ -163,8 +163,8 @@ def _proof_steps(
     )
 
 
-def _audit(survey: Survey, highest: float, degree: int, inner: float) -> CubeAudit:
-    """Return an audit with no surrogate. `highest` is the largest loss seen on the whole cube."""
+def _audit(survey: Survey, degree: int, inner: float, ceiling: float) -> CubeAudit:
+    """Return an audit with no surrogate."""
     slope, inner_loss = Estimate(survey.slope), Estimate(survey.inner_maximum)
     bounds = cube_bounds(
         lipschitz=slope,
@@ -172,7 +172,7 @@ def _audit(survey: Survey, highest: float, degree: int, inner: float) -> CubeAud
         dim=survey.worst_corner.size,
         degree=degree,
         inner=inner,
-        ceiling=1.0 if max(highest, survey.inner_maximum) <= 1 else math.inf,
+        ceiling=ceiling,
     )
     worst = checks.frozen(survey.worst_corner)
     return CubeAudit(
@@ -180,15 +180,30 @@ def _audit(survey: Survey, highest: float, degree: int, inner: float) -> CubeAud
     )
 
 
-def audit_grids(values: Floats, inside: Floats, inner: float) -> CubeAudit:
+def audit_grids(values: Floats, inside: Floats, inner: float, ceiling: float) -> CubeAudit:
     """Return an audit with no surrogate, from the loss on a grid and on `inner` times that grid."""
-    return _audit(
-        _cube_survey.of_grids(values, inside, inner), values.max(), len(values) - 1, inner
-    )
+    return _audit(_cube_survey.of_grids(values, inside, inner), len(values) - 1, inner, ceiling)
+
+
+def _under(ceiling: float, f: CubeFunction) -> CubeFunction:
+    """Return `f` with a check that none of its losses is above the ceiling."""
+
+    def checked(points: Floats) -> Floats:
+        values = _cube_survey.evaluate(f, points)
+        checks.refuse_where("the result of f", values, values > ceiling, f"at most {ceiling=}")
+        return values
+
+    return checked
 
 
 def audit_cube(
-    f: CubeFunction, *, dim: int, degree: int, inner: float, max_points: int = 2**16
+    f: CubeFunction,
+    *,
+    dim: int,
+    degree: int,
+    inner: float,
+    max_points: int = 2**16,
+    ceiling: float | None = None,
 ) -> CubeAudit:
     """Carry out the proof of Theorem 4.7 on a loss over the cube [0, 1]^k, beside its worst corner.
 
@@ -208,8 +223,12 @@ def audit_cube(
         r in [0, 1]. The inner region stands for instructions that are nearly correct. At 0 only
         the direct bound is finite.
     max_points : int, default 65536
-        The largest grid; `f` is measured on two of them. Past it there is no surrogate, and if
-        the 2^k corners are past it too, the worst is searched for by flipping one at a time.
+        The largest grid; `f` is measured on two of them. Past it there is no surrogate. If there
+        are more than `max_points` corners too, a local search estimates the worst one. It measures
+        at most `max_points` points in all, or the 2k + 3 that the slopes need if that is more.
+    ceiling : float, optional
+        The largest value that the loss can take. It is 1 for the loss of `instruction_cube`, and
+        other functions have none unless you give it.
 
     Returns
     -------
@@ -226,13 +245,16 @@ def audit_cube(
     k, n = checks.count("dim", dim, 1, _MOST_AXES), checks.count("degree", degree, 1, _MOST_POINTS)
     r = checks.real("inner", inner, checks.UNIT)
     most = checks.count("max_points", max_points, 1, _MOST_POINTS)
+    stated = getattr(f, "ceiling", math.inf) if ceiling is None else ceiling
+    top = checks.real("ceiling", stated, checks.CEILING)
+    f = _under(top, f)
     if (n + 1) ** k <= most:
         values, inside = _cube_survey.on_grids(f, k, n, r)
-        result = audit_grids(values, inside, r)
+        result = audit_grids(values, inside, r, top)
         surrogate, error, growth = _proof_steps(f, values, r, result.lipschitz)
         return replace(result, surrogate=surrogate, error=error, growth=growth)
     if 2**k <= most:
         survey = _cube_survey.of_grids(*_cube_survey.on_grids(f, k, 1, r), r)
-        return _audit(survey, survey.worst_value, n, r)
-    survey = _cube_survey.by_search(f, k, r)
-    return replace(_audit(survey, survey.worst_value, n, r), measured=Estimate(survey.worst_value))
+        return _audit(survey, n, r, top)
+    survey = _cube_survey.by_search(f, k, r, most)
+    return replace(_audit(survey, n, r, top), measured=Estimate(survey.worst_value))
