@@ -1,5 +1,6 @@
 """The audit of a network, beside sums over every prompt and closed forms."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import iclbounds as ib
+from iclbounds.plot import plot_network
 
 HEADS, WORDS, PRIOR = np.array([0.8, 0.3]), np.array([[0.7, 0.3], [0.2, 0.8]]), np.array([0.4, 0.6])
 
@@ -207,3 +209,60 @@ def test_version_1_opens_and_a_damaged_file_is_refused(tmp_path):
         file.write_text(json.dumps(stored | change))
         with pytest.raises(ib.InputError, match=message):
             ib.read_network_audit(file)
+
+
+def in_bfloat16(values):
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(np.round(mantissas * 256) / 256, exponents).astype(np.float32)
+
+
+@pytest.mark.parametrize("rounded", [in_bfloat16, lambda q: np.exp(in_bfloat16(np.log(q)))])
+def test_half_precision_is_recognised_after_a_conversion_to_float32(rounded):
+    asked = {"model": MODEL, "n_demos": 3, "n_prompts": 99}
+    found = ib.audit_network(lambda batch: rounded(NETWORK(batch)), **asked)
+    assert found.model_error == pytest.approx(
+        ib.audit_network(NETWORK, **asked).model_error, abs=2e-3
+    )
+    with pytest.raises(ib.InputError, match="the sum of"):
+        ib.audit_network(lambda batch: np.float32(0.999 * NETWORK(batch)), **asked)
+
+
+def test_a_network_that_reads_its_answer_in_a_rare_probability_is_refused():
+    rare = coins([1e-9, 2e-9])
+
+    def predict(batch):
+        q = rare.predict_batch(batch)
+        q[..., 1] *= np.where(batch.outputs == 1, 1000, 1)
+        return q
+
+    with pytest.raises(ib.InputError, match="reads the answer"):
+        ib.audit_network(predict, rare, n_demos=2, n_prompts=50)
+
+
+def edits(value, others):
+    """Yield the value with one entry deleted, renamed or replaced; in a list, its first."""
+    yield from others
+    if isinstance(value, dict):
+        for key, item in value.items():
+            rest = {name: each for name, each in value.items() if name != key}
+            yield from (rest, rest | {"$\\frac$": item})
+            yield from (value | {key: each} for each in edits(item, others))
+    elif isinstance(value, list) and value:
+        yield value[1:]
+        yield from ([each, *value[1:]] for each in edits(value[0], others))
+
+
+def test_an_edited_audit_is_refused_on_opening_or_else_usable(tmp_path):
+    stored, file = json.loads(STORED.read_text("utf-8")), tmp_path / "audit.json"
+    stored["bounds"] = {"model_error": {"direct": stored["bounds"]["model_error"]["direct"]}}
+    opened = {}
+    for edited in edits(stored, [None, "text", "nan", "-inf", True, -1, 10**400, [], [[1]], {}]):
+        file.write_text(json.dumps(edited))
+        with contextlib.suppress(ib.InputError):
+            audit = ib.read_network_audit(file)
+            opened[json.dumps(vars(audit), default=repr)] = audit
+    assert 5 < len(opened) < 50
+    for audit in opened.values():
+        plot_network(audit)
+        ib.write_network_audit(audit, file)
+        assert str(ib.read_network_audit(file)) == str(audit)

@@ -48,3 +48,10 @@ def test_the_command_line_shows_escapes_in_metadata_and_names_as_text(tmp_path, 
     assert "\x1b" not in printed
     assert r"model: \x1b[31mred" in printed
     assert r"\x1b]0;title\x07.json" in printed
+
+
+@pytest.mark.parametrize("value", [0.12344, 1.00001e-9, 99991.0, 7.75])
+def test_a_printed_bound_is_never_below_its_value(value):
+    bound = ib.lipschitz_bound(lipschitz=0, coverage=1, pretrain_loss=value, ceiling=1e6)
+    for text in (str(bound), bound.explain().splitlines()[0].rpartition(" ")[2]):
+        assert value <= float(text) < value * 1.001

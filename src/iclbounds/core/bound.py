@@ -124,7 +124,7 @@ class Bound:
         --------
         >>> import iclbounds as ib
         >>> print(ib.Bound.from_log(-2000.0))
-        10^-868.589
+        10^-868.588
         """
         marks = frozenset([caveats] if isinstance(caveats, Caveat) else caveats)
         for mark in marks:
@@ -202,9 +202,7 @@ class Bound:
         return strict(members)
 
     def _number(self) -> str:
-        # A guarantee from samples is what users quote, so it is rounded to the safe side.
-        show = log_rounded_up if np.any(self.failure_probability) else logs.format_log
-        return _describe(self.log, show)
+        return _describe(self.log)
 
     def _risk(self) -> str:
         return _risk_text(np.max(self.failure_probability))
@@ -346,10 +344,11 @@ def _is_exact(value: Any, log: Any) -> Any:
     return np.isinf(log) | ((value >= sys.float_info.min) & (value < math.inf))
 
 
-def _describe(log: Any, show: Callable[[float], str] = logs.format_log) -> str:
+def _describe(log: Any) -> str:
+    """Return bounds as text, rounded up, since users quote what is printed."""
     return np.array2string(
         np.asarray(log, dtype=float),
-        formatter={"float": lambda x: show(float(x))},
+        formatter={"float": lambda x: log_rounded_up(float(x))},
         separator=", ",
         threshold=8,
     )
@@ -425,15 +424,35 @@ def tightest(*bounds: Bound) -> Bound:
 def bound_from_dict(members: Mapping[str, Any]) -> Bound:
     """Return the bound that gave these members in `Bound.to_dict`."""
 
-    def floats(value: Any) -> Any:
-        return np.array(value, dtype=float)[()]
+    def floats(name: str, value: Any, allowed: checks.Interval = checks.EXTENDED) -> Any:
+        return stored_floats(f"a bound's {name}", value, allowed)[()]
 
-    return Bound(
-        floats(members["log"]),
-        floats(members["ceiling"]),
+    for name, kind in {"source": str, "latex": str, "caveats": list, "terms": Mapping}.items():
+        checks.instance(f"a bound's {name}", members[name], kind)
+    bound = Bound(
+        floats("log", members["log"]),
+        floats("ceiling", members["ceiling"], checks.Interval(0, math.inf)),
         frozenset(Caveat[name] for name in members["caveats"]),
-        floats(members["failure_probability"]),
+        floats("failure_probability", members["failure_probability"], checks.UNIT),
         members["source"],
         members["latex"],
-        {name: floats(term["log"]) for name, term in members["terms"].items()},
+        {name: floats("term", term["log"]) for name, term in members["terms"].items()},
     )
+    # A single number would otherwise be spread over the shape of the other members.
+    shapes = {name: np.shape(log) for name, log in bound._log_terms.items()}
+    if checks.common_shape({**shapes, "the bound": bound.shape}) != np.shape(members["log"]):
+        raise InputError("a bound's log must have a number for each of its entries")
+    return bound
+
+
+def stored_floats(name: str, value: Any, allowed: checks.Interval) -> checks.Floats:
+    """Return numbers as `strict` stored them, with "inf" and "-inf" as the only text."""
+
+    def restored(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(restored, item))
+        if isinstance(item, bool):
+            raise InputError(f"{name} must hold numbers, got {item}")
+        return float(item) if isinstance(item, str) and item in ("inf", "-inf") else item
+
+    return checks.reals(name, restored(value), allowed)

@@ -56,13 +56,3 @@ def times(a: Any, b: Any) -> Any:
     """Return a·b with 0·inf = 0, as the log of a power needs: x⁰ = 1 and 1ⁿ = 1."""
     with np.errstate(over="ignore", invalid="ignore"):
         return _nan_to(np.multiply(a, b), 0.0)
-
-
-def format_log(log_x: float) -> str:
-    """Return x as short text, however far it lies outside float64."""
-    if math.isinf(log_x):
-        return "0" if log_x < 0 else "inf"
-    exponent = log_x / LOG_10
-    if abs(exponent) < 300:
-        return f"{math.exp(log_x):.4g}"
-    return f"10^{exponent:.6g}"

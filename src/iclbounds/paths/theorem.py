@@ -83,7 +83,7 @@ def generalization_bound(
     >>> import iclbounds as ib
     >>> given = dict(lipschitz=2.5, coverage=0.25, pretrain_loss=0.0)
     >>> ib.generalization_bound(**given)
-    <Bound Theorem C.5, Eq. 43: 1.342e+08 (vacuous)>
+    <Bound Theorem C.5, Eq. 43: 1.343e+08 (vacuous)>
     >>> ib.generalization_bound(**given, degree=1)
     <Bound Theorem C.5, Eq. 42: 21.25 (vacuous)>
     """

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from iclbounds.bayes.network.result import BOUND_NAMES, NetworkAudit
 from iclbounds.core import checks
@@ -10,6 +11,11 @@ from iclbounds.core.bound import Caveat
 from iclbounds.plot.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, Panels, UsersAxes
 
 _COLOURS = {"direct": SKY, "entropy": ORANGE, "tight": GREEN, "paper": RED}
+_LARGEST_DRAWN = 1e150  # an axis needs room above its values for the margin and the ticks
+
+
+def _drawable(values: ArrayLike) -> checks.Floats:
+    return np.where(np.abs(values) <= _LARGEST_DRAWN, values, np.nan)
 
 
 def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
@@ -41,14 +47,14 @@ def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
     panels = Panels(ax, 1, n_panels, (3.1 * n_panels, 3.5))
     unit = "squared error" if audit.is_regression else "nats"
     for axes, (name, means) in zip(panels.grid.flat, audit.measured.items(), strict=True):
-        shown = np.where(np.isfinite(means), means, np.nan)
-        band = 2 * audit.standard_errors[name]
+        shown, band = _drawable(means), 2 * _drawable(audit.standard_errors[name])
         axes.plot(sizes, shown, ".-", color=BLUE, label="measured", zorder=3)
         axes.fill_between(sizes, shown - band, shown + band, color=BLUE, alpha=0.15, linewidth=0)
         for key, bound in audit.bounds.get(name, {}).items():
             style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
             label = BOUND_NAMES.get(key, key)
-            axes.plot(sizes, bound.value, style, color=_COLOURS.get(key, PURPLE), label=label)
+            colour = _COLOURS.get(key, PURPLE)
+            axes.plot(sizes, _drawable(bound.value), style, color=colour, label=label)
         title = name.replace("_", " ") + (f" ({unit})" if name in ("excess_loss", "regret") else "")
         axes.set(title=title, xlabel="demonstrations")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))

@@ -14,7 +14,25 @@ from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
 _ROUNDING = 1e-5  # of float32, through a deep network
+#: A small probability may move by this share of itself, down to where float32 underflows.
+_RARE_ROUNDING, _UNDERFLOW = 1e-2, 1e-30
 _SUM_ROUNDING, _HALF_PRECISION_SUM_ROUNDING = 1e-4, 2e-2
+_HALF_PRECISION_BITS = 11  # of float16; bfloat16 has 8
+
+
+def _fits_half_precision(values: Floats, slack: float) -> bool:
+    mantissas, exponents = np.frexp(values)
+    rounded = np.round(np.ldexp(mantissas, _HALF_PRECISION_BITS))
+    return bool(
+        (np.abs(np.ldexp(rounded, exponents - _HALF_PRECISION_BITS) - values) <= slack).all()
+    )
+
+
+def _came_from_half_precision(probs: Floats) -> bool:
+    """Return whether probabilities, or their logs, were once rounded to 16 bits."""
+    return _fits_half_precision(probs, 0) or _fits_half_precision(
+        np.log(probs[probs > _UNDERFLOW]), 1e-6
+    )
 
 
 class Network:
@@ -45,9 +63,10 @@ class Network:
         name = "the network's predictions"
         allowed = "probabilities, so apply softmax to logits and exp to log-probabilities"
         checks.refuse_where(name, array, array < 0, allowed)
-        is_half = "float16" in str(getattr(found, "dtype", ""))
         totals = array.sum(axis=2)
-        is_off = np.abs(totals - 1) > (_HALF_PRECISION_SUM_ROUNDING if is_half else _SUM_ROUNDING)
+        is_off = np.abs(totals - 1) > _SUM_ROUNDING
+        if is_off.any() and _came_from_half_precision(array):
+            is_off = np.abs(totals - 1) > _HALF_PRECISION_SUM_ROUNDING
         allowed = "1, as probabilities over the last axis"
         checks.refuse_where(f"the sum of {name} over the outputs", totals, is_off, allowed)
         array /= totals[..., None]
@@ -102,10 +121,12 @@ class Network:
     @staticmethod
     def _moves(before: Floats, after: Floats) -> Floats:
         """Return how far each position's prediction has moved, with 0 for mere rounding."""
-        if before.ndim == 2:
-            moves, scale = np.abs(after - before), np.abs(before).max()
-        else:
-            with np.errstate(all="ignore"):
-                moves = np.abs(after / after.sum(axis=2, keepdims=True) - before).max(axis=2)
-            scale = 1
-        return np.where(moves <= _ROUNDING * scale, 0, np.nan_to_num(moves, nan=np.inf))
+        with np.errstate(all="ignore"):
+            if before.ndim == 2:
+                allowed = _ROUNDING * np.abs(before).max()
+            else:
+                after = after / after.sum(axis=2, keepdims=True)
+                allowed = np.clip(_RARE_ROUNDING * before, _UNDERFLOW, _ROUNDING)
+            moves = np.abs(after - before)
+        moves = np.where(moves <= allowed, 0, np.nan_to_num(moves, nan=np.inf))
+        return moves if before.ndim == 2 else moves.max(axis=2)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.core import checks
-from iclbounds.core.bound import Bound, Caveat, bound_from_dict
+from iclbounds.core.bound import Bound, Caveat, bound_from_dict, stored_floats
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, printable, rounded_up
@@ -134,21 +134,29 @@ class NetworkAudit:
 def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
     """Return the audit that gave these members in `NetworkAudit.to_dict`."""
     measured: dict[str, Any] = {
-        name: np.array(members[name], dtype=float)
+        name: stored_floats(name, members[name], checks.EXTENDED)
         for name in QUANTITIES
         if name != "sensitivity" or members[name] is not None
     }
-    errors = {name: np.array(members["standard_errors"][name], dtype=float) for name in measured}
+    errors = {
+        name: stored_floats(
+            f"the standard error of {name}",
+            members["standard_errors"][name],
+            checks.Interval(0, np.inf),
+        )
+        for name in measured
+    }
     bounds = {
-        name: {key: bound_from_dict(each) for key, each in own.items()}
+        checks.one_of("a bounded quantity", name, measured): {
+            checks.one_of("a bound's name", key, BOUND_NAMES): bound_from_dict(each)
+            for key, each in own.items()
+        }
         for name, own in members["bounds"].items()
     }
     logs = [bound.log for own in bounds.values() for bound in own.values()]
     arrays = [*measured.values(), *errors.values(), *logs]
     if {np.shape(each) for each in arrays} != {(max(1, np.size(arrays[0])),)}:
         raise InputError("its lists must all have one number for each N")
-    if np.isnan(arrays).any():
-        raise InputError("a number is missing from one of its lists")
     checks.instance("description", members["description"], str)
     return NetworkAudit(
         **measured,

@@ -76,7 +76,7 @@ def regret_bound(
     >>> print(ib.regret_bound(ib.TaskModel.arithmetic(), true_task="add"))
     1.099
     >>> print(ib.regret_bound(ib.RidgeModel(4, noise=0.5), n_demos=[10, 100]))
-    [7.427, 11.99]
+    [7.428, 11.99]
     """
     check_law("model", model)
     formula = Formula()

@@ -287,7 +287,7 @@ def mixed_instruction_odds_bound(
     >>> import iclbounds as ib
     >>> print(ib.mixed_instruction_odds_bound(1e-20, n_demos=50, score_norm=1,
     ...                                       inner_radius=0.5, outer_radius=2))
-    1.632e-11
+    1.633e-11
     """
     checks.flag("vary_query", vary_query)
     formula = Formula()
