@@ -1,6 +1,9 @@
 """Verdicts on claims whose sides are tiny, huge, or lost to rounding."""
 
+import dataclasses
 import math
+import subprocess
+import sys
 from fractions import Fraction
 
 import mpmath as mp
@@ -148,3 +151,80 @@ def test_what_rounding_leaves_of_a_true_zero_is_no_value():
 @pytest.mark.parametrize("x", [4.6e-16, 6.7e-16, 4e-15, 8.5e-13, 2.5e-9])
 def test_a_function_that_ignores_the_direction_of_rounding_refutes_nothing(x):
     assert verdict_on(x, x, lambda x: 1, lambda x: (math.exp(x) - 1) / x) != "refuted"
+
+
+@pytest.mark.parametrize(
+    "softplus",
+    [
+        lambda x: np.log(1 + np.exp(x)),
+        lambda x: math.log(1 + math.exp(x)),
+        lambda x: math.log(1 + mp.exp(x)),
+        lambda x: mp.log(1 + math.exp(x)),
+        lambda x: np.log(1 + np.exp(x)) * np.exp(x) / np.exp(x),
+    ],
+)
+def test_an_overflow_neither_refutes_nor_upholds(softplus):
+    assert verdict_on(1, 1000, softplus, lambda x: x + 1) == "undecided"
+    assert verdict_on(800, 900, lambda x: 2 * x, softplus) == "undecided"
+    assert verdict_on(1, 1000, lambda x: 2 * x, softplus) == "refuted"  # below the overflow
+
+
+def test_an_overflow_whose_flag_numpy_clears_is_no_value():
+    assert verdict_on(1e200, 1e250, lambda x: np.log(x * x), lambda x: x) == "undecided"
+    assert verdict_on(1e200, 1e250, lambda x: 1e-4, lambda x: 1 / np.log(x * x)) == "undecided"
+
+
+def test_a_true_infinity_is_a_value():
+    assert verdict_on(1, 2, lambda x: x * math.inf, lambda x: x) == "refuted"
+    assert verdict_on(1, 2, lambda x: x, lambda x: -np.log(0 * x)) == "held"
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        lambda n: np.power(2, n),
+        lambda n: int(np.power(3, n)),
+        lambda n: np.prod(np.arange(1, n + 1)),
+        lambda n: np.prod(range(1, n + 1)),
+        lambda n: np.log(np.power(3, n)),
+        lambda n: math.log(np.power(4, n)),
+    ],
+)
+def test_a_wrapped_integer_refutes_nothing(large):
+    assert verdict(lambda n: n, large, 1, 100) == "undecided"
+    assert verdict(lambda n: n, large, 1, 12) == "held"
+
+
+def test_integers_that_do_not_wrap_are_values():
+    assert verdict(lambda n: np.power(2, n), lambda n: n**2, 1, 100) == "refuted"
+    assert verdict(lambda n: np.power(2, n), lambda n: n, 64, 100) == "undecided"
+    assert verdict(lambda n: (3**n + 1) - 3**n, lambda n: 1, 1, 1000) == "held"
+
+
+FALSE_CLAIM = """
+from iclbounds import verify
+one = verify.strategies.numbers(1, 1)
+claim = verify.Claim("mine", source="", statement="", premises={"x": one},
+                     left=lambda x: x + 1e-9, right=lambda x: x)
+"""
+
+
+def test_a_report_and_its_results_are_true_if_the_verdicts_are_as_expected(caplog):
+    names = {}
+    exec(FALSE_CLAIM, names)
+    assert verify.check(dataclasses.replace(names["claim"], expected="refuted"))
+    assert not caplog.text
+    report = verify.check(names["claim"], "markov-width", examples=3)
+    assert (bool(report), bool(report["mine"]), bool(report["markov-width"])) == (
+        False,
+        False,
+        True,
+    )
+    assert '1.000000001 > 1 at {"x": 1.0}' in caplog.text
+
+
+def test_a_plain_assert_fails_and_shows_the_counterexample():
+    program = [sys.executable, "-c", FALSE_CLAIM + "assert verify.check(claim)"]
+    run = subprocess.run(program, capture_output=True, text=True)
+    assert run.returncode == 1 and "AssertionError" in run.stderr
+    assert '1.000000001 > 1 at {"x": 1.0}' in run.stderr

@@ -1,4 +1,4 @@
-"""Watches float arithmetic: whether it has rounded or underflowed, and how much that matters.
+"""Watches float arithmetic for rounding, underflow and overflow, and how much they matter.
 
 A float that is 0 may be a true zero or a lost number, and only the processor's record tells which.
 """
@@ -23,6 +23,7 @@ class Watched(NamedTuple):
     value: Any
     rounded: bool
     underflowed: bool
+    overflowed: bool
 
 
 def _raised_by(a: float, b: float) -> int:
@@ -33,6 +34,7 @@ def _raised_by(a: float, b: float) -> int:
 
 # Each processor numbers its flags in its own way.
 _UNDERFLOW = _raised_by(1e-300, 1e-300) & ~_raised_by(0.1, 0.1)
+_OVERFLOW = _raised_by(1e300, 1e300) & ~_raised_by(0.1, 0.1)
 
 
 def _mode_that_rounds(direction: int) -> int:
@@ -87,14 +89,21 @@ def rounding(direction: int, *, arithmetic: bool) -> Iterator[None]:
 
 def watch(function: Callable[..., Any], arguments: dict[str, Any]) -> Watched:
     """Call a function with keywords."""
-    underflows: list[str] = []
-    # NumPy clears the flag of underflow, so it must report its own.
+    reported: set[str] = set()
+    # NumPy clears the flags of underflow and overflow, so it must report its own.
     with (
-        np.errstate(all="ignore", under="call", call=lambda kind, _: underflows.append(kind)),
+        np.errstate(
+            all="ignore", under="call", over="call", call=lambda kind, _: reported.add(kind)
+        ),
         _conversions(0) as converted,
     ):
         _C.feclearexcept(_ALL)
         value = function(**arguments)
         flags = _C.fetestexcept(_ALL)
-    rounded = bool(flags or underflows or converted)
-    return Watched(value, rounded, bool(flags & _UNDERFLOW or underflows))
+    is_past_floats = any(abs(number) > sys.float_info.max for number in converted)
+    return Watched(
+        value,
+        rounded=bool(flags or reported or converted),
+        underflowed=bool(flags & _UNDERFLOW) or "underflow" in reported,
+        overflowed=bool(flags & _OVERFLOW) or "overflow" in reported or is_past_floats,
+    )

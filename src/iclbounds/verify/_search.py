@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from mpmath import mp
 
 from iclbounds.core.errors import InputError
+from iclbounds.verify._sides import Side
 from iclbounds.verify._trial import Trial, run_trial
 from iclbounds.verify.claim import (
     HELD,
@@ -37,7 +38,10 @@ def _score(ratio: Any) -> float:
     return float(max(ratio, -limit) - limit)
 
 
-def _shown(value: Any) -> float | str:
+def _shown(side: Side) -> float | str:
+    if side.overflowed:
+        return "overflow"
+    value = side.value
     is_float = sys.float_info.min <= abs(value) <= sys.float_info.max
     return float(value) if is_float or not value or mp.isinf(value) else mp.nstr(value, 15)
 
@@ -166,8 +170,8 @@ def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result
         method="binomial test" if simulated else "search",
         examples=state.count,
         ratio=float(best.ratio),
-        left=_shown(best.left.value),
-        right=_shown(best.right.value),
+        left=_shown(best.left),
+        right=_shown(best.right),
         witness=best.example,
         rechecked=best.left.is_precise,
     )

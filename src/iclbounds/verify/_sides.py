@@ -24,6 +24,7 @@ _VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - _MOST_DIGITS)
 _FLOAT_NOISE = 2.0**-50
 _LEAST_GRAIN = 2.0**-64
 _NEARBY = (0.99, 0.93, 0.8)
+_WRAPPING = 1e-6  # relative: more than rounding, and less than a wrapped integer loses
 
 
 class Side(NamedTuple):
@@ -40,6 +41,8 @@ class Side(NamedTuple):
     wavers: bool = False
     has_float_steps: bool = False
     is_bound: bool = False
+    #: Whether a step passed the range of floats or of NumPy's integers. The value is then no value.
+    overflowed: bool = False
 
     @property
     def is_firm_zero(self) -> bool:
@@ -50,6 +53,9 @@ class Side(NamedTuple):
     def is_lost(self) -> bool:
         """Whether it came out as 0, and may not be."""
         return self.value == 0 and self.error > 0
+
+
+_OVERFLOWED = Side(mp.inf, mp.inf, is_precise=False, overflowed=True)
 
 
 def as_number(name: str, value: Any) -> Any:
@@ -63,15 +69,31 @@ def as_number(name: str, value: Any) -> Any:
     return value if isinstance(value, mp.mpf) else mp.mpf(float(value))
 
 
+def _converted(value: Any, applies: Callable[[Any], bool], kind: Callable[[Any], Any]) -> Any:
+    """Return `value` with each number that `applies` picks as a number of another kind."""
+    if applies(value):
+        return kind(value)
+    if isinstance(value, Mapping):
+        return {key: _converted(item, applies, kind) for key, item in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    items = (_converted(item, applies, kind) for item in value)
+    return value._make(items) if hasattr(value, "_make") else type(value)(items)
+
+
 def _precise(value: Any) -> Any:
     """Return `value` with each float as the mpmath number that equals it."""
-    if isinstance(value, float):
-        return mp.mpf(value)
+    return _converted(value, lambda item: isinstance(item, float), mp.mpf)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _has_integers(value: Any) -> bool:
     if isinstance(value, Mapping):
-        return {key: _precise(item) for key, item in value.items()}
-    if hasattr(value, "_make"):
-        return value._make(map(_precise, value))
-    return type(value)(map(_precise, value)) if isinstance(value, list | tuple) else value
+        value = list(value.values())
+    return any(map(_has_integers, value)) if isinstance(value, list | tuple) else _is_integer(value)
 
 
 def _is_float(value: Any) -> bool:
@@ -79,22 +101,78 @@ def _is_float(value: Any) -> bool:
 
 
 def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -> Side:
-    """Raise the precision until two in a row agree, and add the error of any step in float64."""
+    """Return a side with its error, which is infinite if a step overflowed or wrapped round."""
     try:
         plain = watch(function, example)
-        previous = as_number(name, plain.value)
+        first = as_number(name, plain.value)
     except (ArithmeticError, ValueError):
         # At the far ends of a range, float64 may overflow or divide by 0 where mpmath does not.
-        plain, previous = None, mp.inf
+        plain, first = None, mp.inf
+    try:
+        side = _in_enough_digits(name, function, example, plain, first)
+    except OverflowError:
+        return _OVERFLOWED
+    except (ArithmeticError, ValueError):
+        # An integer that wraps to 0 or below it may leave a function's domain.
+        if _has_integers(example) and _with_integers_as(float, name, function, example) is not None:
+            return _OVERFLOWED
+        raise
+    if plain is None or side.overflowed:
+        return side
+    return _unless_wrapped(name, function, example, plain, side)
+
+
+def _with_integers_as(
+    kind: type, name: str, function: Callable[..., Any], example: dict[str, Any]
+) -> Any:
+    """Return a side's value with its whole numbers in another type, or None if it refuses them."""
+    # A side that counts or indexes with its whole numbers can raise anything on other types.
+    with contextlib.suppress(Exception), np.errstate(all="ignore"):
+        return as_number(name, function(**_converted(example, _is_integer, kind)))
+    return None
+
+
+def _unless_wrapped(
+    name: str, function: Callable[..., Any], example: dict[str, Any], plain: Watched, side: Side
+) -> Side:
+    """Return the side if it is the same with its whole numbers given in types that cannot wrap.
+
+    NumPy's integers wrap round with no flag. Floats are the quick check, and mpmath the last word.
+    """
+    if not _has_integers(example):
+        return side
+    differs = None
+    for kind, known in ((float, as_number(name, plain.value)), (mp.mpf, side.value)):
+        base = example if kind is float else _precise(example)
+        with mp.workdps(_MOST_DIGITS if kind is mp.mpf else DIGITS[0]):
+            value = _with_integers_as(kind, name, function, base)
+        if value is not None:
+            allowed = _WRAPPING * min(abs(value), abs(known)) + side.error + side.doubt
+            differs = value != known and not abs(value - known) < allowed
+            if not differs:
+                return side
+    if differs:
+        return _OVERFLOWED
+    return side._replace(doubt=mp.inf) if isinstance(plain.value, np.integer) else side
+
+
+def _in_enough_digits(
+    name: str,
+    function: Callable[..., Any],
+    example: dict[str, Any],
+    plain: Watched | None,
+    previous: Any,
+) -> Side:
+    """Raise the precision until two in a row agree, and add the error of any step in float64."""
     precise = _precise(example)
     for digits in DIGITS:
         with mp.workdps(digits):
             try:
                 found = watch(function, precise)
             except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
-                found = plain or watch(function, example)
-                rough = _in_floats(name, found, found.rounded)
-                return _with_float_error(name, function, example, found, rough)
+                return _in_numpy(name, function, example, plain or watch(function, example))
+            if _is_spoilt(found):
+                return _OVERFLOWED
             side = _settled(name, found, plain, previous)
             if side is not None and isinstance(found.value, Bound):
                 return side._replace(is_bound=True)
@@ -102,6 +180,22 @@ def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -
                 return _with_float_error(name, function, precise, found, side)
             previous = as_number(name, found.value)
     raise AssertionError("the last precision settles every side")
+
+
+def _is_spoilt(found: Watched) -> bool:
+    # A Bound is worked out in logs, where the library allows for its own overflows.
+    return found.overflowed and not isinstance(found.value, Bound)
+
+
+def _in_numpy(
+    name: str, function: Callable[..., Any], example: dict[str, Any], found: Watched
+) -> Side:
+    """Judge a side that takes floats only."""
+    if _is_spoilt(found):
+        return _OVERFLOWED
+    rough = _in_floats(name, found, found.rounded)
+    # NumPy clears the flags of the steps before it, so a result that seems exact may not be.
+    return _with_float_error(name, function, example, found._replace(rounded=True), rough)
 
 
 def with_every_doubt(
@@ -135,6 +229,8 @@ def _with_float_error(
     if not found.rounded or isinstance(found.value, Bound | numbers.Rational):
         return side
     spread = _spread(name, function, example, as_number(name, found.value), arithmetic=True)
+    if mp.isinf(spread):  # rounded towards 0, an overflow gives a finite number
+        return _OVERFLOWED
     return side._replace(error=max(side.error, spread), wavers=bool(spread), has_float_steps=True)
 
 
@@ -194,7 +290,7 @@ def _in_floats(name: str, found: Watched, rounded: bool) -> Side:
     side = Side(value, is_precise=not _is_float(found.value), underflowed=found.underflowed)
     if not rounded or isinstance(found.value, Bound):
         return side._replace(doubt=_bounds_own_error(found.value, value))
-    if mp.isinf(value):  # it stands for any number past the largest
+    if mp.isinf(value):  # of a division by 0, which may be a number that underflowed
         return side._replace(error=mp.inf)
     if abs(value) < sys.float_info.min:
         return side._replace(error=_FLOAT_NOISE, underflowed=found.underflowed or value != 0)

@@ -16,6 +16,8 @@ _SMALL = 1e-12
 
 
 def _ends(side: Side, error: Any) -> tuple[Any, Any]:
+    if side.overflowed:
+        return -mp.inf, mp.inf
     if mp.isinf(side.value) and error:
         largest = sys.float_info.max
         return (largest, mp.inf) if side.value > 0 else (-mp.inf, -largest)
@@ -59,7 +61,9 @@ class Trial(NamedTuple):
 
     @property
     def ratio(self) -> Any:
-        """Left over right."""
+        """Left over right. It is 0 where a side overflowed, which keeps the search away."""
+        if self.left.overflowed or self.right.overflowed:
+            return mp.zero
         if self.right.value > 0 and not mp.isinf(self.right.value):
             return self.left.value / self.right.value
         return mp.inf if self.violates else mp.zero

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import multiprocessing
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from iclbounds.core.table import format_table
 from iclbounds.core.threads import worker_count
 from iclbounds.verify import _search, _sides, _trial, catalogue
 from iclbounds.verify.catalogue.standings import STANDINGS
-from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, as_data
+from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, described
 
 _CLAIMS_A_WORKER = 8  # fewer do not pay for its start
 _MEANING = (
@@ -29,7 +28,11 @@ _MEANING = (
 
 
 class Report(Mapping[str, Result]):
-    """The result of `check`: each claim's `Result`, by name. Print it for a table."""
+    """The result of `check`: each claim's `Result`, by name. Print it for a table.
+
+    It is true if every verdict is the expected one, so ``assert verify.check(claim)`` is a test.
+    Where it is false, each unexpected `Result` logs its example.
+    """
 
     def __init__(self, results: list[Result], *, examples: int, seed: int) -> None:
         self._results = {result.name: result for result in results}
@@ -43,6 +46,10 @@ class Report(Mapping[str, Result]):
 
     def __len__(self) -> int:
         return len(self._results)
+
+    def __bool__(self) -> bool:
+        unexpected = [result for result in self.values() if not result]
+        return not unexpected
 
     @property
     def as_expected(self) -> bool:
@@ -63,7 +70,7 @@ class Report(Mapping[str, Result]):
             ratio = "" if each.ratio is None else f"{each.ratio:.3g}"
             rows.append([each.name, each.source, verdict, tried, ratio, each.standing or ""])
             if each.verdict != HELD or len(self) <= 5:
-                details.append(_detail(each))
+                details.append(described(each))
         if not any(each.standing for each in self.values()):
             rows = [row[:-1] for row in rows]
         tally = Counter(result.verdict for result in self.values())
@@ -72,26 +79,6 @@ class Report(Mapping[str, Result]):
             summary += f", with {tally[UNDECIDED]} undecided"
         summary += ", all as expected." if self.as_expected else ", NOT all as expected."
         return "\n\n".join([format_table(rows, indent=""), *details, f"{summary}\n{_MEANING}"])
-
-
-def _detail(result: Result) -> str:
-    lines = [f"{result.name}: {result.statement}"]
-    if result.witness is None:
-        lines.append(f"left: {result.left}; right: {result.right}")
-    else:
-        left, right = (x if isinstance(x, str) else f"{x:.6g}" for x in (result.left, result.right))
-        relation = {HELD: "≤", REFUTED: ">", UNDECIDED: "against"}[result.verdict]
-        example = json.dumps(as_data(result.witness), ensure_ascii=False)
-        lines.append(f"{left} {relation} {right} at {example}")
-    if result.method == "search" and result.verdict == UNDECIDED:
-        lines.append(
-            "A side is lost to underflow or cancellation. Write it with mpmath, or in logs."
-        )
-    if result.method == "search" and result.verdict == REFUTED and not result.rechecked:
-        lines.append("NOT RECHECKED: the left side works in float64 only.")
-    if result.condition:
-        lines.append(f"The paper's statement is true with a condition: {result.condition}.")
-    return "\n  ".join(lines)
 
 
 def _with_standing(result: Result, claim: Claim | SymbolicClaim) -> Result:
@@ -123,7 +110,7 @@ def check(
 
     Hypothesis steers towards the largest ratio of left side to right, and shrinks a
     counterexample. Sides are compared by relative error at any magnitude, and a violation counts
-    above 1e-10. A claim is undecided if a side is lost to underflow or cancellation.
+    above 1e-10. A claim is undecided if a side is lost to overflow, underflow or cancellation.
 
     Parameters
     ----------

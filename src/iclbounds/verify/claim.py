@@ -1,5 +1,7 @@
 """What a claim is, and what checking one yields."""
 
+import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -14,6 +16,8 @@ from iclbounds.core.strict_json import strict
 HELD, REFUTED, UNDECIDED = "held", "refuted", "undecided"
 TRUE, FALSE, CONDITIONAL = "true", "false", "true with a condition"
 
+_LOGGER = logging.getLogger("iclbounds.verify")
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -21,7 +25,8 @@ class Claim:
 
     Both sides take an example's entries as keywords. They get floats, and then mpmath numbers of
     100 digits or more, so write them with plain arithmetic and mpmath. A side that works in
-    float64 alone is not rechecked, and leaves the claim undecided where it underflows or cancels.
+    float64 alone is not rechecked, and leaves the claim undecided where it overflows, underflows
+    or cancels.
 
     Parameters
     ----------
@@ -95,6 +100,9 @@ class SymbolicClaim:
 class Result:
     """What `check` found for one claim.
 
+    It is true if its verdict is the expected one. Where it is false, testing it logs the example
+    as a warning of the logger "iclbounds.verify", since a bare ``assert`` has no message.
+
     Attributes
     ----------
     name, source, statement, expected : str
@@ -107,7 +115,8 @@ class Result:
     ratio : float or None
         Left over right at `witness`.
     left, right : float, str or None
-        The two sides there; as text, if outside the range of float64.
+        The two sides there; as text, if outside the range of float64. It is "overflow" for a side
+        that passed the range of floats or of NumPy's integers.
     witness : dict or None
         The shrunk counterexample, an undecided example, or else the one with the largest ratio.
     rechecked : bool
@@ -134,9 +143,52 @@ class Result:
     standing: str | None = None
     condition: str | None = None
 
+    def __bool__(self) -> bool:
+        if self.verdict != self.expected:
+            _LOGGER.warning(
+                "This claim is %s, and was expected to be %s.\n%s",
+                self.verdict,
+                self.expected,
+                described(self),
+            )
+        return self.verdict == self.expected
+
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""
         return strict({**vars(self), "witness": as_data(self.witness)})
+
+
+def _told_apart(left: float | str, right: float | str) -> list[str]:
+    """Return both sides to six digits, or to as many more as show that they differ."""
+    for digits in range(6, 18):
+        shown = [x if isinstance(x, str) else f"{x:.{digits}g}" for x in (left, right)]
+        if left == right or shown[0] != shown[1]:
+            break
+    return shown
+
+
+def described(result: Result) -> str:
+    """Return a claim's statement, both sides at its example, and what its verdict rests on."""
+    lines = [f"{result.name}: {result.statement}"]
+    if result.witness is None:
+        lines.append(f"left: {result.left}; right: {result.right}")
+    else:
+        sides = result.left, result.right
+        rounded = [x if isinstance(x, str) else f"{x:.6g}" for x in sides]
+        left, right = _told_apart(*sides) if result.verdict == REFUTED else rounded
+        relation = {HELD: "≤", REFUTED: ">", UNDECIDED: "against"}[result.verdict]
+        example = json.dumps(as_data(result.witness), ensure_ascii=False)
+        lines.append(f"{left} {relation} {right} at {example}")
+    if result.method == "search" and result.verdict == UNDECIDED:
+        lines.append(
+            "A side may be lost to overflow, underflow or cancellation. "
+            "Write it with Python's integers and mpmath, or in logs."
+        )
+    if result.method == "search" and result.verdict == REFUTED and not result.rechecked:
+        lines.append("NOT RECHECKED: the left side works in float64 only.")
+    if result.condition:
+        lines.append(f"The paper's statement is true with a condition: {result.condition}.")
+    return "\n  ".join(lines)
 
 
 def as_data(value: Any) -> Any:
