@@ -104,13 +104,6 @@ def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     axes.set_title(f"{literal(title, 46)}\n{detail}".strip(), fontsize=10)
 
 
-def slope_label(audit: Audit) -> str:
-    """Return the slope for a legend or a title. A certified one is a bound, and is rounded up."""
-    if audit.certified:
-        return f"certified slope {rounded_up(float(audit.lipschitz))}"
-    return f"slope {audit.lipschitz:.3g}"
-
-
 def _draw_enclosure(axes: Axes, certificate: Certificate) -> float:
     """Draw the band that the loss is proven to stay in, and return its top."""
     t = np.unique([np.linspace(piece.start, piece.end, 33) for piece in certificate._pieces])
