@@ -1,6 +1,6 @@
-"""The runs whose results and checkpoints version 0.2.0 stored in tests/stored/0.2.0.
+"""The runs whose results and checkpoints the releases stored in tests/stored.
 
-The stored scores are this model's, so what it gives must stay as it is.
+The stored scores are these models', so what they give must stay as it is.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 import iclbounds as ib
 from iclbounds import studies
-from iclbounds.adapters import InstructionGradient, TokenScores
+from iclbounds.adapters import FunctionModel, InstructionGradient, TokenScores
 
 REVIEWS = [(f"{kind} {i}", kind) for i in range(5) for kind in ("good", "bad", "fair")]
 TEMPLATES = ["{x} -> {y}", "{x} = {y}"]
@@ -96,3 +96,37 @@ REAL_MODEL = "distilbert/distilgpt2"
 real_study = _study(
     labels=True, shuffle=True, correct="Rate.", n_gradients=1, candidates=SETS, n_paths=1
 )
+
+
+def reading(seen):
+    """Return a model whose scores follow from the text, which it adds to `seen`."""
+
+    def score(pairs):
+        seen.extend(context for context, _ in pairs)
+        return [math.log((1 + zlib.crc32("".join(pair).encode()) % 999) / 1001) for pair in pairs]
+
+    return FunctionModel(score, name="reading")
+
+
+CHOICES = [
+    ({"question": f"Q{i}", "options": ["ice", "rain", "fog"][: 2 + i % 2], "span": (i, 9)}, "rain")
+    for i in range(12)
+]
+
+
+def _trust(model, **more):
+    prompts = [ib.Prompt([], f"q{i}", "no") for i in range(48)]
+    return studies.when_to_trust(model, prompts, risk=0.5, **more)
+
+
+def list_study(model, **more):
+    return studies.run_study(model, CHOICES, **SIZES | {"n_prompts": 50} | more)
+
+
+#: Version 0.3.0 was stopped in each of these, and in `list_study`, after its first batch.
+STOPPED_RUNS = {
+    "study": _study(n_prompts=50),
+    "chains": _chains,
+    "predictor": _predictor,
+    "trust": _trust,
+}

@@ -10,7 +10,17 @@ import pytest
 
 import iclbounds as ib
 from iclbounds import studies
-from tests.stored_runs import REAL_MODEL, RUNS, STUDIES, Hashing, real_study
+from tests.stored_runs import (
+    REAL_MODEL,
+    RUNS,
+    STOPPED_RUNS,
+    STUDIES,
+    Hashing,
+    list_study,
+    reading,
+    real_study,
+)
+from tests.support import n_answers
 
 STORED = Path(__file__).parent / "stored"
 STORED_STUDIES = sorted([*STORED.glob("study-*"), *STORED.glob("*/*.study.json")])
@@ -20,8 +30,13 @@ def stored_json(name):
     return json.loads((STORED / "0.2.0" / name).read_text())
 
 
-def stopped(name, folder):
-    return shutil.copy(STORED / "0.2.0" / f"{name}.checkpoint.jsonl", folder)
+def stopped(name, folder, release="0.2.0"):
+    return Path(shutil.copy(STORED / release / f"{name}.checkpoint.jsonl", folder))
+
+
+def answers_in(checkpoint):
+    lines = map(json.loads, checkpoint.read_text().splitlines())
+    return {key: entry for line in lines for key, entry in line.get("answers", {}).items()}
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("path-*")), ids=lambda file: file.name)
@@ -163,3 +178,22 @@ def test_stored_tables_are_known_by_their_hashes(tmp_path):
     folder = shutil.copytree(STORED / "version-3/tables", tmp_path / "tables")
     studies.write_tables(STUDIES["labels"](Hashing()), folder)
     assert not (folder / "differences.csv").exists()
+
+
+@pytest.mark.parametrize("name", STOPPED_RUNS)
+def test_a_run_that_0_3_0_stopped_resumes_and_keeps_its_work(name, tmp_path):
+    run, file = STOPPED_RUNS[name], stopped(name, tmp_path, "0.3.0")
+    kept = answers_in(file)
+    assert run(Hashing(), checkpoint=file) == run(Hashing(), checkpoint=tmp_path / "fresh")
+    # Under other keys, the stored answers would have been asked again and kept twice.
+    assert kept.items() < answers_in(file).items() == answers_in(tmp_path / "fresh").items()
+
+
+def test_a_study_of_lists_that_0_3_0_stopped_goes_on_with_its_old_text(tmp_path):
+    seen, file = [], stopped("lists", tmp_path, "0.3.0")
+    n_kept = n_answers(file)
+    for n_prompts in (50, 60):
+        study = list_study(reading(seen), checkpoint=file, n_prompts=n_prompts)
+    assert n_kept < len(answers_in(file))
+    assert all("options: ['ice', 'rain'" in text and ", 9) ->" in text for text in seen)
+    assert len(study.loss[0].samples) == 60
