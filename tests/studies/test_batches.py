@@ -1,6 +1,7 @@
 """A study fills its passes, and its workers share out the machine."""
 
 import gc
+import json
 import multiprocessing
 import sys
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
@@ -15,7 +16,8 @@ pytest.importorskip("torch")
 import torch
 
 from iclbounds.adapters import LanguageModel
-from iclbounds.backends.huggingface import _generation, devices
+from iclbounds.backends.huggingface import devices
+from iclbounds.backends.huggingface.backend import LocalBackend
 from tests.stored_runs import Hashing
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
 
@@ -30,19 +32,12 @@ def watched(**options):
     return LanguageModel(model, tokenizer(), **options), shapes
 
 
-def test_the_default_study_takes_few_passes_and_gives_the_same_numbers(monkeypatch):
+def test_the_default_study_takes_few_passes_and_gives_the_same_numbers():
     (lm, shapes), (one_by_one, _) = watched(batch_tokens=16384), watched(batch_tokens=1)
-    respelt = []
-
-    def writing_on(passes, contexts, *_):
-        respelt.extend(contexts)
-        return [[0]] * len(contexts)
-
-    monkeypatch.setattr(_generation, "greedy_tokens", writing_on)
     study = studies.run_study(lm, TASK, **WORDINGS, n_gradients=0)
-    assert len(shapes) <= 40
+    assert len(shapes) <= 40  # with the self-checks, the accuracy and the sample of its answers
     rows = study.tables["samples"]
-    assert len(respelt) < 0.02 * len(rows)  # only answers begun in other tokens need more passes
+    assert len(study.tables["written"]) == 3
     n_read = sum(shape[:2].numel() for shape in shapes)
     assert n_read < 5 * len(rows)  # an answer and its stop have up to four tokens
     few = studies.run_study(one_by_one, TASK, **WORDINGS, n_gradients=0, n_prompts=5, n_other=2)
@@ -50,6 +45,25 @@ def test_the_default_study_takes_few_passes_and_gives_the_same_numbers(monkeypat
     for row in few.tables["samples"]:
         key = row["format"], row["prompt"], row["n_demos"]
         assert found[key] == pytest.approx(row["log_prob"], abs=1e-4)
+
+
+def test_answers_begun_in_other_tokens_are_judged_together_and_kept(monkeypatch, tmp_path):
+    lm, calls = watched(batch_tokens=256)[0], []
+    write_on = LocalBackend.write_on
+    monkeypatch.setattr(
+        LocalBackend, "write_on", lambda *given: calls.append(given[1]) or write_on(*given)
+    )
+    given = {"task": TASK, "n_demos": [0, 1, 2], "correct": "City:", "checkpoint": tmp_path / "c"}
+    study = studies.run_study(lm, **given)
+    assert studies.run_study(lm, **given) == study
+    (starts,) = calls
+    assert len(starts) > 1
+    rows = {(row["query"], row["demos"], row["wording"]): row for row in study.tables["samples"]}
+    for prompt, _ in starts:
+        row = rows[prompt.query, json.dumps(prompt.demos), prompt.instruction]
+        text = lm.generate(prompt, max_tokens=12)
+        assert row["is_right"] == (text == prompt.answer)
+        assert text.startswith(row["written"].rstrip("\ufffd"))
 
 
 def test_a_pass_waits_for_the_device_once(monkeypatch):

@@ -113,7 +113,7 @@ class WritingAdapter(Adapter[_Backend]):
         -------
         TokenScores, or a list of them
         """
-        found = self._backend.token_scores(listed(prompts), _choice(share_prefixes))
+        found = self._backend.token_scores([listed(prompts)], _choice(share_prefixes))
         return one_or_all(prompts, found)
 
     @overload

@@ -33,6 +33,16 @@ class Score(NamedTuple):
     #: That text up to where it leaves the answer, and whether that is all of it.
     written: str | None = None
     is_whole: bool | None = None
+    #: The tokens of that text, where they do not yet tell. `Backend.write_on` goes on from them.
+    open_tokens: Sequence[int] | None = None
+
+
+class Verdict(NamedTuple):
+    """The members of a `Score` that further decoding settles."""
+
+    is_right: bool
+    written: str
+    is_whole: bool
 
 
 class Backend(ABC):
@@ -71,9 +81,11 @@ class Backend(ABC):
         """Return the same, with whether greedy decoding writes each answer, where that is known."""
         return [Score(value) for value in self.log_probs(groups)]
 
-    def token_scores(
-        self, prompts: Sequence[Prompt], share_prefixes: bool | None = True
-    ) -> list[TokenScores]:
+    def write_on(self, starts: Sequence[tuple[Prompt, Sequence[int]]]) -> list[Verdict]:
+        """Decode greedily after each prompt's `Score.open_tokens`, until its answer is judged."""
+        raise NotImplementedError
+
+    def token_scores(self, groups: Groups, share_prefixes: bool | None = True) -> list[TokenScores]:
         """Score each token of each answer."""
         raise NotImplementedError
 
@@ -96,7 +108,7 @@ class Backend(ABC):
         if "token_scores" in self.operations:
             return [
                 (StepErrors(each.step_errors, True, len(each.tokens)), float(sum(each.log_probs)))
-                for each in self.token_scores(prompts)
+                for each in self.token_scores([prompts])
             ]
         return [
             (StepErrors(np.full(len(self.steps(prompt)), value <= SURELY_GREEDY), False), value)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iclbounds.backends.base import Backend, Score
+from iclbounds.backends.base import Backend, Groups, Score, Verdict
 from iclbounds.backends.requests import Request
 from iclbounds.backends.scorer import METHODS
 from iclbounds.core import checks
@@ -24,8 +24,24 @@ _USUAL_MAX_TOKENS = 128
 
 
 def _log_probs(backend: Backend, batch: Batch) -> Iterator[Any]:
-    for each in backend.scores([[request.prompts[0] for request in group] for group in batch]):
-        yield each.log_prob if each.is_right is None else each._asdict()
+    for each in backend.scores(_groups(batch)):
+        if each.open_tokens is not None:
+            yield {"log_prob": each.log_prob, "open_tokens": each.open_tokens}
+        else:
+            yield each.log_prob if each.is_right is None else _greedy(each)
+
+
+def _greedy(score: Score) -> dict[str, Any]:
+    return {name: getattr(score, name) for name in ("log_prob", *Verdict._fields)}
+
+
+def _write_on(backend: Backend, batch: Batch) -> Iterator[Any]:
+    starts = [(r.prompts[0], r.options["tokens"]) for group in batch for r in group]
+    yield from (verdict._asdict() for verdict in backend.write_on(starts))
+
+
+def _groups(batch: Batch) -> Groups:
+    return [[request.prompts[0] for request in group] for group in batch]
 
 
 def _prompts(batch: Batch) -> list[Any]:
@@ -33,7 +49,7 @@ def _prompts(batch: Batch) -> list[Any]:
 
 
 def _token_scores(backend: Backend, batch: Batch) -> Iterator[Any]:
-    for each in backend.token_scores(_prompts(batch)):
+    for each in backend.token_scores(_groups(batch)):
         yield {"tokens": each.tokens, "log_probs": each.log_probs}
 
 
@@ -96,6 +112,7 @@ class Operation(NamedTuple):
 
 OPERATIONS = {
     "log_prob": Operation(_log_probs, (), 48),
+    "write_on": Operation(_write_on, Verdict._fields, 256),
     "token_scores": Operation(_token_scores, ("tokens", "log_probs"), 48),
     "step_errors": Operation(_step_errors, ("errors", "is_exact", "n_tokens"), 32),
     "generate": Operation(_generate, ("text", "has_ended", "right_steps"), 32),
@@ -132,13 +149,23 @@ def parts(request: Request) -> list[Request]:
     return [Request("log_prob", prompt, request.options) for prompt in request.prompts]
 
 
+def follow_up(request: Request, answers: Sequence[Any]) -> Request | None:
+    """Return what else the model must be asked, given the answers of a request's `parts`."""
+    if request.op == "greedy" and isinstance(answers[0], dict) and "open_tokens" in answers[0]:
+        options = {**request.options, "tokens": answers[0]["open_tokens"]}
+        return Request("write_on", request.prompts, options)
+    return None
+
+
 def whole(request: Request, answers: Sequence[Any]) -> Any:
-    """Return a request's answer from those of its `parts`."""
+    """Return a request's answer from those of its `parts`, and then that of any `follow_up`."""
     if request.op == "choice":
         return _choice([log_prob_in(answer) for answer in answers])
-    (answer,) = answers
+    answer, *followed = answers
+    if followed:
+        return {"log_prob": answer["log_prob"], **followed[0]}
     if request.op == "greedy":
-        return answer if isinstance(answer, dict) else strict(Score(float(answer))._asdict())
+        return answer if isinstance(answer, dict) else strict(_greedy(Score(float(answer))))
     return log_prob_in(answer) if request.op == "log_prob" else answer
 
 

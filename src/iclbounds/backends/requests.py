@@ -14,6 +14,7 @@ from iclbounds.core.prompt import Prompt, as_items
 _SHAPES: dict[str, tuple[int, float, set[str]]] = {
     "log_prob": (1, 1, set()),
     "greedy": (1, 1, set()),
+    "write_on": (1, 1, {"tokens"}),  # asked by a run, where a score leaves "greedy" open
     "choice": (2, float("inf"), set()),
     "token_scores": (1, 1, set()),
     "step_errors": (1, 1, set()),

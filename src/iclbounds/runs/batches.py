@@ -24,7 +24,7 @@ def plan_batches(
         by_call[request.op, options.get("template"), options.get("max_tokens")].append(request)
     batches: list[list[Group]] = []
     for (op, *_), alike in by_call.items():
-        if op == "log_prob" and room is not None:
+        if op in ("log_prob", "token_scores") and room is not None:
             batches += _filling(_by_prefix(alike), tokens, room)
         else:
             size = OPERATIONS[op].requests_a_call

@@ -111,23 +111,40 @@ class Runner:
         self.warnings |= dict.fromkeys(store.warnings)
         store.begin(self.settings, self.outcome.identity.description)
         self._ask(self.outcome.batches, by_key)
+        measured = (
+            own for name, own in trial.requests.items() if name not in self.outcome.left_out
+        )
+        self._follow_up(self.canonical(request) for own in measured for request in own)
 
     def answers(self, requests: Iterable[Request]) -> list[Any]:
         """Return each request's answer. Those that the store lacks are asked for together."""
         asked = [self.canonical(request) for request in requests]
-        needed = self._for_model(asked)
+        self._obtain(self._for_model(asked))
+        self._follow_up(asked)
+        return [self._answer(request) for request in asked]
+
+    def _obtain(self, needed: Sequence[Request]) -> None:
+        """Probe any new kind of stored answer, and ask for what the store lacks."""
         earlier = {probe.kind_of(each): each for each in needed if each.key in self._earlier}
         if few := [request for kind, request in earlier.items() if kind not in self._probed]:
             stored = {request.key: self.store.entries[request.key] for request in few}
             self._on_model(partial(self._later_trial(stored).probe, requests=few))
             self._probed |= earlier.keys()
+        self._ask_missing(needed)
+
+    def _ask_missing(self, needed: Iterable[Request]) -> None:
         if missing := {each.key: each for each in needed if each.key not in self.store.entries}:
             self.store.add_draws()
             plan = partial(self._later_trial({}).plan, requests=list(missing.values()))
             batches, hashes = self._on_model(plan)
             self.outcome.token_hashes.update(hashes)
             self._ask(batches, missing)
-        return [self._answer(request) for request in asked]
+
+    def _follow_up(self, requests: Iterable[Request]) -> None:
+        """Ask for what the scores left open, all together: each batch has only a few such."""
+        greedy = (request for request in requests if request.op == "greedy")
+        further = (operations.follow_up(each, self._answered_parts(each)) for each in greedy)
+        self._ask_missing(filter(None, further))
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -168,9 +185,13 @@ class Runner:
         entries = self.store.entries
         if request.op == "choice" and request.key in entries:
             return entries[request.key].answer
-        return operations.whole(
-            request, [entries[part.key].answer for part in operations.parts(request)]
-        )
+        answers = self._answered_parts(request)
+        if further := operations.follow_up(request, answers):
+            answers.append(entries[further.key].answer)
+        return operations.whole(request, answers)
+
+    def _answered_parts(self, request: Request) -> list[Any]:
+        return [self.store.entries[part.key].answer for part in operations.parts(request)]
 
     def _later_trial(self, stored: Mapping[str, Entry]) -> Trial:
         """Return the trial without its requests, which need not be sent to a worker again."""

@@ -14,6 +14,10 @@ class Answers(Protocol):
 
     def __getitem__(self, request: Request) -> Any: ...
 
+    def answers(self, requests: Iterable[Request]) -> list[Any]:
+        """Return several answers, for which the model is asked together."""
+        ...
+
 
 class Measurement:
     """Something to measure in a study, which you pass as ``run_study(..., also=[...])``.

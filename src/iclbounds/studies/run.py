@@ -280,6 +280,7 @@ def _measure(
     )
     if plan.max_prompts:
         draws._n_settled = settle(runner, draws, most=plan.max_prompts, **limits)
+        runner.answers(named["samples"].requests(draws))  # together, and not row by row
     tables = {}
     for table, each in named.items():
         if table not in runner.outcome.left_out and (rows := list(each.rows(draws, runner))):

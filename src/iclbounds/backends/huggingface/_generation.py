@@ -107,7 +107,7 @@ def _tree_agrees(passes: CheckedPasses, contexts: _Contexts, decoded: Decoded) -
         longest,
         max(range(len(texts)), key=lambda i: len(decoded.written[i])),
     }
-    agrees = all(_is_plain(passes, texts[i], decoded.last_logits[i][None]) for i in checked)
+    agrees = _are_plain(passes, [(texts[i], decoded.last_logits[i][None]) for i in checked])
     return passes.record(kind, *size, passed=agrees)
 
 
@@ -151,14 +151,18 @@ def _agrees(passes: CheckedPasses, tokens: torch.Tensor, logits: torch.Tensor) -
     size = len(tokens), len(tokens)
     if not passes.is_due("cache", *size):
         return True
-    return passes.record("cache", *size, passed=_is_plain(passes, tokens.tolist(), logits))
+    return passes.record("cache", *size, passed=_are_plain(passes, [(tokens.tolist(), logits)]))
 
 
-def _is_plain(passes: CheckedPasses, tokens: Sequence[int], logits: torch.Tensor) -> bool:
-    """Return whether these are the logits that an ordinary pass gives, up to rounding."""
-    row, network = plain_row(tokens, [0]), passes.network
-    gaps = _noise.distance(logits.log_softmax(dim=-1), _noise.distributions(network, [row]))
-    return _noise.explains(network, row, gaps, margin=_noise.VOCABULARY_MARGIN)
+def _are_plain(passes: CheckedPasses, found: Sequence[tuple[Sequence[int], torch.Tensor]]) -> bool:
+    """Return whether each text's logits are those that an ordinary pass gives, up to rounding."""
+    rows, network = [plain_row(tokens, [0]) for tokens, _ in found], passes.network
+    for batch in network.batches(rows):
+        for i, plain in zip(batch, list(network.logits([rows[i] for i in batch])), strict=True):
+            gaps = _noise.distance(found[i][1].log_softmax(dim=-1), plain.log_softmax(dim=-1))
+            if not _noise.explains(network, rows[i], gaps, margin=_noise.VOCABULARY_MARGIN):
+                return False
+    return True
 
 
 def _continue(

@@ -29,6 +29,8 @@ _READS_A_SOFTMAX = 128
 # Keyed by the input embedding, which a model shares with every wrapper around it.
 _LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
+_SHARE_FOR_SHORT_ROWS = 1 / 16
+
 
 class FailedPassError(InputError):
     """The model raised an error, or its logits are not finite."""
@@ -268,17 +270,20 @@ class Network:
         """
         kinds = [(self.architecture.regime(row.span), row.needs_mask) for row in rows]
         batch: list[int] = []
+        room, n_pads = share * self.batch_size.tokens, 0
         for index in sorted(range(len(rows)), key=lambda i: (kinds[i], len(rows[i])), reverse=True):
             if batch:
                 width = len(rows[batch[0]])
-                is_full = width * (len(batch) + 1) > share * self.batch_size.tokens
+                # A few much shorter rows cost less as padding than as a pass of their own.
+                if len(rows[index]) < 0.75 * width - 4:
+                    n_pads += width - len(rows[index])
                 if (
-                    is_full
-                    or len(rows[index]) < 0.75 * width - 4
+                    width * (len(batch) + 1) > room
+                    or n_pads > _SHARE_FOR_SHORT_ROWS * room
                     or kinds[index] != kinds[batch[0]]
                 ):
                     yield batch
-                    batch = []
+                    batch, n_pads = [], 0
             batch.append(index)
         if batch:
             yield batch

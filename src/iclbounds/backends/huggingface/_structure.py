@@ -112,9 +112,13 @@ class Structure:
             return "its recurrent or convolutional layers read every token, whatever the mask"
         return fault
 
+    @cached_property
+    def _with_middle_hidden(self) -> torch.Tensor:
+        return self._run(self._faded(self._tokens))
+
     def _hide(self) -> str | None:
         row, changed = self._faded(self._tokens), self._faded(self._changed)
-        hidden = self._run(row)
+        hidden = self._with_middle_hidden
         leak = _noise.distance(hidden, self._run(changed)).max()
         # Experts and quantised layers round by all the tokens of a pass, even another row's.
         if leak > _STILL:
@@ -143,7 +147,7 @@ class Structure:
         """Whether `position_ids` make any difference."""
         apart = self._faded(self._tokens)
         apart.slots.positions[:] = _IN_ORDER
-        return not torch.equal(self._run(apart), self._run(self._faded(self._tokens)))
+        return not torch.equal(self._run(apart), self._with_middle_hidden)
 
     @cached_property
     def fade_fault(self) -> str | None:

@@ -10,7 +10,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from iclbounds.backends.base import Backend, Groups, Score
+from iclbounds.backends.base import Backend, Groups, Score, Verdict
 from iclbounds.backends.huggingface import (
     _fingerprint,
     _generation,
@@ -57,6 +57,7 @@ class LocalBackend(Backend):
     operations = frozenset(
         {
             "log_prob",
+            "write_on",
             "token_scores",
             "step_errors",
             "generate",
@@ -127,30 +128,30 @@ class LocalBackend(Backend):
 
     def scores(self, groups: Groups) -> list[Score]:
         prompts = [prompt for group in groups for prompt in group]
-        scored = self._score(groups, True)
-        readers = [answer_reading.AnswerReader(self.encoder, prompt) for prompt in prompts]
-        written = [_known_start(encoded, scores) for encoded, scores in scored]
-        # Where other tokens may still spell the answer, the model writes on until that is told.
-        open_ones = [
-            i for i, reader in enumerate(readers) if reader.is_the_answer(written[i]) is None
-        ]
-        if open_ones:
-            more = _generation.greedy_tokens(
-                self.passes,
-                [(*readers[i].context, *written[i]) for i in open_ones],
-                max(readers[i].end.most_tokens for i in open_ones),
-                [functools.partial(_is_told, readers[i], written[i]) for i in open_ones],
-            )
-            for i, tokens in zip(open_ones, more, strict=True):
-                written[i] = [*written[i], *tokens]
+        found = []
+        for prompt, (encoded, scores) in zip(prompts, self._score(groups, True), strict=True):
+            reader = answer_reading.AnswerReader(self.encoder, prompt)
+            tokens, log_prob = _known_start(encoded, scores), scores.log_probs.sum()
+            if (is_right := reader.is_the_answer(tokens)) is None:  # other tokens may spell it
+                found.append(Score(log_prob, open_tokens=tokens))
+            else:
+                found.append(Score(log_prob, is_right, *reader.read(tokens)))
+        return found
+
+    def write_on(self, starts: Sequence[tuple[Prompt, Sequence[int]]]) -> list[Verdict]:
+        begun = [(answer_reading.AnswerReader(self.encoder, p), list(own)) for p, own in starts]
+        written = _generation.greedy_tokens(
+            self.passes,
+            [(*reader.context, *start) for reader, start in begun],
+            max(reader.end.most_tokens for reader, _ in begun),
+            [functools.partial(_is_told, reader, start) for reader, start in begun],
+        )
         return [
-            Score(scores.log_probs.sum(), bool(reader.is_the_answer(tokens)), *reader.read(tokens))
-            for reader, tokens, (_, scores) in zip(readers, written, scored, strict=True)
+            Verdict(bool(reader.is_the_answer(start + more)), *reader.read(start + more))
+            for (reader, start), more in zip(begun, written, strict=True)
         ]
 
-    def token_scores(
-        self, prompts: Sequence[Prompt], share_prefixes: bool | None = True
-    ) -> list[TokenScores]:
+    def token_scores(self, groups: Groups, share_prefixes: bool | None = True) -> list[TokenScores]:
         return [
             TokenScores(
                 tuple(map(self.encoder.vocabulary.label, encoded.answer)),
@@ -158,7 +159,7 @@ class LocalBackend(Backend):
                 scores.greedy,
                 tuple(start - len(encoded.context) for start in encoded.step_starts),
             )
-            for encoded, scores in self._score([prompts], share_prefixes)
+            for encoded, scores in self._score(groups, share_prefixes)
         ]
 
     def greedy_matches(self, prompts: Sequence[Prompt]) -> NDArray[np.bool_]:

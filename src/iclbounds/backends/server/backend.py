@@ -148,9 +148,8 @@ class ServerBackend(Backend):
             for score, end, text in zip(scores, ends, written, strict=True)
         ]
 
-    def token_scores(
-        self, prompts: Sequence[Prompt], share_prefixes: bool | None = True
-    ) -> list[TokenScores]:
+    def token_scores(self, groups: Groups, share_prefixes: bool | None = True) -> list[TokenScores]:
+        prompts = [prompt for group in groups for prompt in group]
         chains = self._written(self._writer.step_pairs, prompts)
         steps = iter(self._in_parallel(self._judged, [pair for chain in chains for pair in chain]))
         return [self._as_scores([next(steps) for _ in chain]) for chain in chains]

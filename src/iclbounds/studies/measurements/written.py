@@ -19,7 +19,7 @@ from iclbounds.studies.measurements.common import (
 from iclbounds.studies.result import Finding
 from iclbounds.studies.rows import Row, column_of, grouped, query_columns
 
-_PROMPTS, _TOKENS = 3, 24
+_PROMPTS, _TOKENS = 3, 8  # each token takes a forward pass
 _NEARLY_NONE = 0.05
 
 
@@ -33,10 +33,12 @@ class WrittenAnswers(Measurement):
         log_probs = [answers[Request("log_prob", prompt)] for prompt in prompts]
         if math.fsum(map(math.exp, log_probs)) > _NEARLY_NONE * len(prompts):
             return
-        for index in [i for i, value in enumerate(log_probs) if value <= SURELY_GREEDY][:_PROMPTS]:
-            text = None
-            with contextlib.suppress(UnsupportedError):  # a model that cannot write has its scores
-                text = answers[Request("generate", prompts[index], {"max_tokens": _TOKENS})]["text"]
+        chosen = [i for i, value in enumerate(log_probs) if value <= SURELY_GREEDY][:_PROMPTS]
+        texts: list[str | None] = [None] * len(chosen)
+        with contextlib.suppress(UnsupportedError):  # a model that cannot write has its scores
+            requests = [Request("generate", prompts[i], {"max_tokens": _TOKENS}) for i in chosen]
+            texts = [answer["text"] for answer in answers.answers(requests)]
+        for index, text in zip(chosen, texts, strict=True):
             columns = query_columns(index, prompts[index]) | {"n_demos": draws.n_demos[-1]}
             yield columns | {"log_prob": log_probs[index], "written": text}
 
