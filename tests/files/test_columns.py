@@ -41,7 +41,7 @@ def advice(read, file, keyword):
     """Return the first value of a keyword that a refusal offers."""
     with pytest.raises(ib.InputError) as refusal:
         read(file)
-    return ast.literal_eval(re.search(rf"{keyword}=(.*?) \(--", str(refusal.value))[1])
+    return ast.literal_eval(re.search(rf"{keyword}=(\S.*?) \(--", str(refusal.value))[1])
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -105,7 +105,7 @@ def test_ids_numbers_and_notes_need_no_choice(saved, name, cells):
         ({"liquid": "water"}, ["liquid"]),
         ({"id": "saya pergi"}, ["id"]),
         ({"note": "The patient has a cough. " * 9}, ["note"]),
-        ({"choices": [1, 2]}, ["choices.0", "choices.1"]),
+        ({"choices": [1, 2]}, ["choices"]),
         ({"about": {"id": "a", "year": 1999, "title": "Bees"}}, ["about.title"]),
     ],
 )
@@ -159,7 +159,7 @@ def test_a_name_with_a_dot_is_nested_or_flat(saved):
         ({"a", "b"}, "must be a name"),
         (["a", "A"], "cannot serve twice"),
         (["a", "y"], "cannot serve twice"),
-        (["a", "b"], "line 3: the input 'b' must be text"),
+        (["b"], "line 3: the input is empty"),
     ],
 )
 def test_a_bad_list_of_columns(saved, columns, message):
@@ -197,3 +197,86 @@ def test_a_chosen_input_does_not_settle_where_the_steps_are(saved, further):
     file = saved(f"x,{further},answer\nq,1+2=3,3,6\n")
     with pytest.raises(ib.InputError, match=f"could hold steps.*{further[:5]}"):
         ib.read_chains(file, input_column="x")
+
+
+ARC = [
+    {"question": "Wet?", "options": ["ice", "rain"], "answer": "rain"},
+    {"question": "Hot?", "options": ["ice", " fog", "fire"], "answer": "fire"},
+    {"question": "Cold?", "options": ["ice"], "answer": "ice"},
+]
+ALPACA = pd.DataFrame(
+    [("Name a colour.", "", "Blue"), ("Add them.", "1, 2", "3"), ("Greet.", None, "Hello")],
+    columns=["instruction", "input", "output"],
+)
+
+
+@pytest.mark.parametrize(
+    "write", [parquet, pd.DataFrame.to_json, lambda frame: frame.to_json(orient="records")]
+)
+def test_choices_of_varying_number_are_read_whole(saved, write):
+    file = saved(write(pd.DataFrame(ARC)))
+    columns = advice(ib.read_task, file, "input_column")
+    assert ib.read_task(file, input_column=columns) == [
+        ({"question": "Wet?", "options": ["ice", "rain"]}, "rain"),
+        ({"question": "Hot?", "options": ["ice", "fog", "fire"]}, "fire"),
+        ({"question": "Cold?", "options": ["ice"]}, "ice"),
+    ]
+    with pytest.raises(ib.InputError, match="list 'options' among the input's columns"):
+        ib.read_task(file, input_column=["question", "options.2"])
+
+
+def test_choices_that_are_records_are_read_whole(saved):
+    choices = [{"label": label, "text": text} for label, text in ("Ax", "By", "Cz")]
+    rows = [{"question": {"stem": "?", "choices": choices[:n]}, "answerKey": "B"} for n in (2, 3)]
+    file = saved("\n".join(map(json.dumps, rows)))
+    task = ib.read_task(file, input_column=advice(ib.read_task, file, "input_column"))
+    assert task == [({"question.stem": "?", "question.choices": choices[:n]}, "B") for n in (2, 3)]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        parquet,
+        pd.DataFrame.to_csv,
+        pd.DataFrame.to_json,
+        lambda frame: json.dumps(frame.fillna(np.nan).to_dict("records")),
+        lambda frame: workbook([list(frame), *frame.fillna("").to_numpy().tolist()]),
+    ],
+)
+def test_an_optional_field_is_empty_text_but_an_input_is_never_empty(saved, write):
+    file = saved(write(ALPACA))
+    columns = advice(ib.read_task, file, "input_column")
+    assert ib.read_task(file, input_column=columns) == [
+        ({"instruction": "Name a colour.", "input": ""}, "Blue"),
+        ({"instruction": "Add them.", "input": "1, 2"}, "3"),
+        ({"instruction": "Greet.", "input": ""}, "Hello"),
+    ]
+    with pytest.raises(ib.InputError, match="the input is empty"):
+        ib.read_task(saved(write(ALPACA.replace("Greet.", " "))), input_column=columns)
+
+
+@pytest.mark.parametrize("more", [[], ["gone"]])
+@pytest.mark.parametrize("layout", ["one object", "a line for each"])
+def test_the_refusal_names_the_columns_of_examples_under_a_key(saved, layout, more):
+    instances = [
+        {"id": "t-1", "input": "go", "output": ["went", *more]},
+        {"id": "t-2", "input": "eat", "output": ["ate"]},
+    ]
+    shown = [{"input": "see", "output": "saw", "explanation": "It is past."}]
+    task = {
+        "Definition": ["Give the past."],
+        "Positive Examples": shown,
+        "Negative Examples": shown,
+    }
+    content = json.dumps(task | {"Instances": instances})
+    if layout == "a line for each":
+        content = "\n".join(json.dumps(task | {"Instance": each}) for each in instances)
+    file = saved(content)
+    columns = {key: advice(ib.read_task, file, key) for key in ("input_column", "output_column")}
+    assert ib.read_task(file, **columns) == VERBS
+
+
+def test_a_workbook_with_a_formatted_cell_at_the_end_of_each_row_is_read(saved):
+    rows = [(f"q{i}", f"a{i}") for i in range(5000)]
+    formats = [(f"XFD{line}", "0.00") for line in (*range(1, 5002), 1048576)]
+    assert ib.read_task(saved(workbook([("x", "y"), *rows], formats=formats))) == rows

@@ -30,10 +30,35 @@ def as_text(role: str, value: Any, key: str = "") -> str:
     return text
 
 
-def fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def as_field(value: Any, key: str) -> str | list[Any]:
+    """Return one of an input's several cells, which may be empty, or a list such as of choices."""
+    role = f"input {key!r}"
+    if is_blank(value):
+        return ""
+    if isinstance(value, list) and (len(value) > 1 or isinstance(value[0], dict | list)):
+        return _as_item(role, value)
+    return as_text(role, value, key)
+
+
+def _as_item(role: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_item(role, item) for item in value]
+    if isinstance(value, dict):
+        return {as_text(role, name): _as_item(role, item) for name, item in value.items()}
+    return "" if is_blank(value) else as_text(role, value)
+
+
+def is_blank(value: Any) -> bool:
+    """Return whether a cell holds nothing. Python's JSON has NaN for pandas' missing value."""
+    if isinstance(value, list):
+        return all(map(is_blank, value))
+    return not value.strip() if isinstance(value, str) else value is None or value != value
+
+
+def fields(name: str, value: Any, *, whole_lists: bool = False) -> Iterator[tuple[str, Any]]:
     """Yield each plain value in a cell, with a name such as "choices.0.text"."""
-    if isinstance(value, dict | list):
+    if isinstance(value, dict) or (isinstance(value, list) and not whole_lists):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from fields(f"{name}.{key}", item)
+            yield from fields(f"{name}.{key}", item, whole_lists=whole_lists)
     else:
         yield name, value

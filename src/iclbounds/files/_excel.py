@@ -20,20 +20,18 @@ class _Sheet:
         self.title, self.size = sheet.title, 0
         self._merges, formulas = book.merges_and_formulas(sheet)
         self._rows: list[Row] = []
-        sheet.reset_dimensions()  # some programs store wrong ones, which would cut rows off
-        for line, cells in enumerate(sheet.iter_rows(), 1):
-            texts = [
-                _uncomputed(cell)
-                if (line, column) in formulas
+        for line, cells in book.stored_rows(sheet):
+            texts = {
+                cell.column: _uncomputed(cell)
+                if (line, cell.column) in formulas
                 else cell_text(cell, by_value=request.numeric)
-                for column, cell in enumerate(cells, 1)
-            ]
-            self.size += len(texts) + sum(map(len, texts))
+                for cell in cells
+            }
+            width = max((column for column, text in texts.items() if text.strip()), default=0)
+            self.size += width + sum(map(len, texts.values()))
             decoding.refuse_large(budget + self.size, unpacked=True)
-            while texts and not texts[-1].strip():
-                texts.pop()
-            if texts:
-                self._rows.append(Row(line, texts))
+            if width:
+                self._rows.append(Row(line, [texts.get(i, "") for i in range(1, width + 1)]))
         self._width = max((len(row.cells) for row in self._rows), default=0)
         decoding.refuse_large(self._width * len(self._rows), unpacked=True)
         advice = "Give each column a name, or leave an empty column before a note"

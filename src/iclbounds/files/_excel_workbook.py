@@ -38,6 +38,27 @@ class Workbook:
             strings = _elements(io.BytesIO(xml), "si")
             self._reader.shared_strings[:] = [Text.from_tree(each).content for each in strings]
 
+    def stored_rows(self, sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+        """Yield each row's number and the cells that it stores.
+
+        openpyxl's `iter_rows` fills in all cells before a formatted one, of which a row has 16,384.
+        """
+        from openpyxl.cell.read_only import ReadOnlyCell
+        from openpyxl.worksheet._reader import WorkSheetParser
+
+        book = self._reader.wb
+        with sheet._get_source() as source:
+            parser = WorkSheetParser(
+                source,
+                self._reader.shared_strings,
+                data_only=True,
+                epoch=book.epoch,
+                date_formats=book._date_formats,
+            )
+            parser.timedelta_formats = book._timedelta_formats
+            for line, cells in parser.parse():
+                yield line, [ReadOnlyCell(sheet, **cell) for cell in cells]
+
     def merges_and_formulas(self, sheet: Any) -> tuple[list[Any], set[tuple[int, int]]]:
         """Return a sheet's merged ranges, and the row and column of each uncomputed formula."""
         from openpyxl.utils import coordinate_to_tuple

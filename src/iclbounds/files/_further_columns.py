@@ -2,14 +2,13 @@
 
 import itertools
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from iclbounds.core.errors import InputError
 from iclbounds.files._cells import fields
 from iclbounds.files._records import Record
-from iclbounds.files._request import MOST_NAMES, is_number, listed
+from iclbounds.files._request import MOST_NAMES, as_option, is_number, listed
 from iclbounds.files._steps import is_step_name
 
 _ID_NAME = re.compile(
@@ -50,8 +49,8 @@ class FurtherColumns:
             key = selection.keys[-1]
             raise InputError(
                 f"only {key!r} would be read as the chain, and {listed(further)} could hold steps. "
-                f"If so, give {_option('steps', [*further, key])}. Otherwise give "
-                f"{_option('steps', [key])}"
+                f"If so, give {as_option('steps', [*further, key])}. Otherwise give "
+                f"{as_option('steps', [key])}"
             )
 
     def refuse_as_input(self, record: Record) -> None:
@@ -59,8 +58,10 @@ class FurtherColumns:
         place, key = record.selection.places[0], record.selection.keys[0]
         cell = record.row[place]
         is_nested = isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1)
-        own = (_text_fields(key, cell) if is_nested else []) or [key]
-        options = _option("input", _in_order([(place, own), *self._found.values()]))
+        own = (
+            _text_fields(key, cell, whole_lists=isinstance(cell, dict)) if is_nested else []
+        ) or [key]
+        options = as_option("input", _in_order([(place, own), *self._found.values()]))
         if own != [key]:
             raise InputError(
                 f"{record.where}: the input {key!r} is nested. Choose its fields, as in {options}"
@@ -69,7 +70,7 @@ class FurtherColumns:
             raise InputError(
                 f"besides the input {key!r}, there is text in "
                 f"{listed(_in_order(self._found.values()))}, which the task may need. To read it "
-                f"all, give {options}. To read one column, give {_option('input', [key])}"
+                f"all, give {options}. To read one column, give {as_option('input', [key])}"
             )
 
 
@@ -95,14 +96,19 @@ class WholeLists:
             if lengths.get(name, 0) > length:
                 raise InputError(
                     f"{record.where}: {name!r} has {lengths[name]} items, and only {length} would "
-                    "be read. Keep the rows that have the same number, or join the items into text"
+                    f"be read. To read every item, list {name!r} itself among the input's columns"
                 )
 
 
-def _text_fields(name: str, cell: Any) -> list[str]:
+def _text_fields(name: str, cell: Any, *, whole_lists: bool = True) -> list[str]:
+    """Return the columns that read a cell's text. A list is one, since its length may vary."""
     if not isinstance(cell, dict | list):
         return [name] if _is_text(name, cell) else []
-    found = (path for path, value in fields(name, cell) if _is_text_field(path, value))
+    found = (
+        path
+        for path, part in fields(name, cell, whole_lists=whole_lists)
+        if any(itertools.starmap(_is_text_field, fields(path, part)))
+    )
     return list(itertools.islice(found, MOST_NAMES + 1))  # one more shows as "..."
 
 
@@ -126,9 +132,3 @@ def _is_text(name: str, value: Any) -> bool:
 
 def _in_order(columns: Iterable[tuple[int, Sequence[str | int]]]) -> list[str | int]:
     return [name for _, names in sorted(columns, key=lambda column: column[0]) for name in names]
-
-
-def _option(role: str, names: Sequence[str | int]) -> str:
-    flags = " ".join(f"--{role}-column {shlex.quote(str(name))}" for name in names[:MOST_NAMES])
-    flags += " ..." * (len(names) > MOST_NAMES)
-    return f"{role}_column={listed(names) if len(names) > 1 else repr(names[0])} ({flags})"

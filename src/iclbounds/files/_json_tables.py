@@ -10,9 +10,10 @@ from iclbounds.core.errors import InputError
 from iclbounds.files import _grids, _headers, decoding
 from iclbounds.files._grids import Grid, Row
 from iclbounds.files._records import Record, Selection
-from iclbounds.files._request import Request, listed
+from iclbounds.files._request import Request, as_option, listed
 
 _Rows = Callable[[], Iterator[tuple[int, Any]]]
+_MOST_TABLES = 5
 _LIST_OF_ROWS = re.compile(r"\s*\[\s*[\[{]")
 
 
@@ -45,7 +46,11 @@ def _objects(unit: str, rows: _Rows, request: Request) -> Iterator[Record]:
             )
         keys = tuple(row)
         if keys not in selections:
-            selections[keys] = _by_key(keys, f"{unit} {number}", request)
+            try:
+                selections[keys] = _by_key(keys, f"{unit} {number}", request)
+            except InputError as error:
+                nested = {key: [value] for key, value in row.items() if isinstance(value, dict)}
+                raise InputError(f"{error}{_advice(nested, request)}") from None
         yield Record(unit, number, selections[keys], list(row.values()))
 
 
@@ -93,12 +98,34 @@ def _rows(document: Any, request: Request) -> Iterable[Any]:
         if isinstance(value, list) and value and isinstance(value[0], dict | list)
     ]
     if len(tables) > 1:
-        raise InputError(f"{' and '.join(map(repr, tables))} could each be the table; keep one")
+        advice = _advice({key: document[key] for key in tables}, request) or "; keep one"
+        raise InputError(f"{' and '.join(map(repr, tables))} could each be the table{advice}")
     if tables:
         return document[tables[0]]
     if document and all(isinstance(value, dict) for value in document.values()):
         return document.values()  # pandas' orient="index"
     return [document]
+
+
+def _advice(tables: dict[str, list[Any]], request: Request) -> str:
+    """Return the options that read the rows under each key, where their columns can be told."""
+    sentences = ""
+    for key in sorted(tables, key=lambda key: -len(tables[key]))[:_MOST_TABLES]:
+        rows = [row for row in tables[key] if isinstance(row, dict)]
+        names = list(rows[0]) if rows else []
+        roles: dict[str, list[str]] = {}
+        for column in request.columns:
+            if len(places := column.named_in(names)) != 1:
+                break
+            name = names[places[0]]
+            # A task takes one answer, of the several that some files accept.
+            has_several = any(isinstance(row.get(name), list) and row[name][1:] for row in rows)
+            first = ".0" if column.role == "output" and has_several else ""
+            roles.setdefault(column.role, []).append(f"{key}.{name}{first}")
+        else:
+            options = " and ".join(itertools.starmap(as_option, roles.items()))
+            sentences += f". To read {key!r}, give {options}"
+    return sentences
 
 
 def _from_split(names: list[str], data: list[Any]) -> Iterable[Any]:

@@ -97,6 +97,9 @@ class Record(NamedTuple):
                 value, path = value[int(step)], rest
             else:
                 found = f"the keys {listed(names)}" if names else reprlib.repr(value)
+                if isinstance(value, list):
+                    whole = key.removesuffix(f".{path}")
+                    found += f". To read every item, list {whole!r} among the input's columns"
                 raise InputError(
                     f"{self.where}: {key!r} is missing: there is no {step!r} in {found}"
                 )

@@ -3,6 +3,7 @@
 import numbers
 import re
 import reprlib
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,13 @@ def folded(name: str) -> str:
 def listed(names: Sequence[Any]) -> str:
     """Return names for a message, whole unless they are very many or very long."""
     return _NAMES.repr(list(names))
+
+
+def as_option(role: str, names: Sequence[str | int]) -> str:
+    """Return the keyword, and the flags of a command, that choose these columns."""
+    flags = " ".join(f"--{role}-column {shlex.quote(str(name))}" for name in names[:MOST_NAMES])
+    flags += " ..." * (len(names) > MOST_NAMES)
+    return f"{role}_column={listed(names) if len(names) > 1 else repr(names[0])} ({flags})"
 
 
 def _is_count(value: Any, least: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from iclbounds.core.errors import InputError
 from iclbounds.files import _table_reader, decoding
-from iclbounds.files._cells import as_text
+from iclbounds.files._cells import as_field, as_text, is_blank
 from iclbounds.files._further_columns import FurtherColumns, WholeLists
 from iclbounds.files._request import Column, Request
 from iclbounds.files._steps import StepReader
@@ -33,14 +33,15 @@ def read_task(
     r"""Read the pairs (x, y) of Eq. 19 from a table of up to 64 MiB, unpacked.
 
     It may be CSV, TSV, Markdown, JSON, JSON Lines, Excel or Parquet, and packed by gzip.
-    Every cell stays text, without the spaces round it. An empty cell is an error.
+    Every cell stays text, without the spaces round it. An empty input or output is an error.
 
     Parameters
     ----------
     file : str or path
     input_column : str, int or a list of them, optional
         The column's name, or its number from 0. A nested one is named as "question.stem" or
-        "choices.0.text". With a list, each input is a dict from those names to text. By default
+        "choices.0.text". With a list, each input is a dict from those names to text, or to a list
+        where the column holds lists; some of a row's fields may then be empty. By default
         it is named input, question, text or x, and a table with further text is refused.
     output_column : str or int, optional
         The same for the one output, if it is not named output, answer, label or y.
@@ -160,7 +161,7 @@ def _read(
                 lists.refuse_longer(record)
             if further:
                 further.look_at(record)
-                if first.chosen is None and isinstance(cells[0], dict):
+                if first.chosen is None and (isinstance(cells[0], dict) or is_blank(cells[0])):
                     further.refuse_as_input(record)
             try:
                 x = (
@@ -175,15 +176,27 @@ def _read(
             further.refuse_as_steps(record, are_single_steps=all(len(y) == 1 for _, y in pairs))
         if further and first.chosen is None:
             further.refuse_as_input(record)
+    if as_dicts:
+        _complete_lists([x for x, _ in pairs])
     return pairs
 
 
-def _fields(cells: Sequence[Any], keys: Sequence[str]) -> dict[str, str]:
+def _fields(cells: Sequence[Any], keys: Sequence[str]) -> dict[str, Any]:
     named = zip(keys, cells, strict=False)
-    fields = {key: as_text(f"input {key!r}", cell, key) for key, cell in named}
+    fields = {key: as_field(cell, key) for key, cell in named}
     if len(fields) < len(cells):
         raise InputError(f"the columns {list(keys[: len(cells)])} need different names")
+    if not any(fields.values()):
+        raise InputError(f"the input is empty: there is no text in any of {list(fields)}")
     return fields
+
+
+def _complete_lists(inputs: Sequence[Any]) -> None:
+    """Make a field a list in every row if it is one in any, so that [0] is never a letter."""
+    for key in {key for x in inputs for key, value in x.items() if isinstance(value, list)}:
+        for x in inputs:
+            if isinstance(x.get(key), str):
+                x[key] = [x[key]] if x[key] else []
 
 
 def _answer(cells: Sequence[Any], keys: Sequence[str]) -> str:
