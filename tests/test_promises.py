@@ -97,7 +97,8 @@ def test_a_stopped_study_ends_with_the_released_samples_and_keeps_its_work(name,
     assert ("template_labels" in study.tables) == (name == "labels-and-templates")
 
 
-def test_a_resume_scores_no_finished_prompt_beyond_its_probe_and_can_grow(tmp_path):
+def test_a_resume_scores_no_finished_prompt_beyond_its_probe_and_can_grow(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     model, file = Hashing(), stopped("templates", tmp_path)
     study = STUDIES["templates"](model, checkpoint=file)
     asked = [template for template, _ in model.scored]
@@ -118,7 +119,8 @@ def test_a_real_models_stopped_study_ends_with_the_released_samples(tmp_path):
         pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-3, atol=1e-3)
 
 
-def test_stopped_chains_resume_and_are_judged_as_today(tmp_path):
+def test_stopped_chains_resume_and_are_judged_as_today(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     resumed, fresh = Hashing(), Hashing()
     result = RUNS["chains"](resumed, checkpoint=stopped("chains", tmp_path))
     assert result.to_dict() == RUNS["chains"](fresh).to_dict()
@@ -128,7 +130,10 @@ def test_stopped_chains_resume_and_are_judged_as_today(tmp_path):
     assert now.answer_errors.sum() < sum(was["answer_errors"])  # "7.0" is right for 7
 
 
-def test_a_stopped_comparison_with_the_predictor_ends_with_the_released_samples(tmp_path):
+def test_a_stopped_comparison_with_the_predictor_ends_with_the_released_samples(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     model = Hashing()
     result = RUNS["predictor"](model, checkpoint=stopped("predictor", tmp_path))
     for name, curves in stored_json("predictor.result.json")["samples"].items():
@@ -165,7 +170,8 @@ def test_each_kind_of_result_opens_whole(file, tmp_path):
     assert {key: again[key] for key in stored} == stored
 
 
-def test_a_checkpoint_of_version_3_keeps_its_draws_and_answers(tmp_path):
+def test_a_checkpoint_of_version_3_keeps_its_draws_and_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     model, file = Hashing(), shutil.copy(STORED / "version-3/labels.checkpoint.jsonl", tmp_path)
     study = STUDIES["labels"](model, checkpoint=file)
     stored = studies.read_study(STORED / "version-3/labels.study.json")
@@ -197,3 +203,25 @@ def test_a_study_of_lists_that_0_3_0_stopped_goes_on_with_its_old_text(tmp_path)
     assert n_kept < len(answers_in(file))
     assert all("options: ['ice', 'rain'" in text and ", 9) ->" in text for text in seen)
     assert len(study.loss[0].samples) == 60
+
+
+def test_a_new_study_of_lists_has_the_new_text_and_so_has_one_of_version_4(tmp_path):
+    seen, file = [], shutil.copy(STORED / "version-4/lists.checkpoint.jsonl", tmp_path)
+    assert list_study(reading(seen), checkpoint=file) == list_study(reading(seen))
+    assert all("options:\nice\nrain" in text and "[" not in text for text in seen)
+
+
+def test_a_checkpoint_with_two_headers_keeps_its_old_text(tmp_path):
+    seen, file = [], shutil.copy(STORED / "version-4/older-lists.checkpoint.jsonl", tmp_path)
+    resumed = list_study(reading(seen), checkpoint=file)
+    assert resumed == list_study(reading([]), checkpoint=stopped("lists", tmp_path, "0.3.0"))
+    assert all("options: ['ice', 'rain'" in text for text in seen)
+
+
+def test_a_threshold_that_0_3_0_stored_is_matched_by_its_metadata():
+    trust, prompt = studies.read_study(STORED / "0.3.0/trust.stored.json"), ib.Prompt([], "q")
+    fresh = STOPPED_RUNS["trust"](Hashing())
+    assert trust.accepts(prompt, model=Hashing()) == fresh.accepts(prompt)
+    (other := Hashing()).metadata["adapter"] = "new"
+    with pytest.raises(ib.InputError, match="another model: adapter"):
+        trust.accepts(prompt, model=other)

@@ -21,7 +21,16 @@ from iclbounds.cli import main
 from tests.servers import free_port
 from tests.stand_in_server import StandIn, serving
 from tests.support import n_answers
-from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, plain_log_prob, tiny_model, tokenizer
+from tests.tiny_models import (
+    ANCHOR,
+    CAPITALS,
+    TEST,
+    as_text,
+    plain_log_prob,
+    reciting,
+    tiny_model,
+    tokenizer,
+)
 
 pytest.importorskip("openai")
 
@@ -404,9 +413,10 @@ def test_a_chain_goes_on_from_its_right_steps_as_a_local_model_does(has_tokenize
 def test_other_weights_under_the_same_name_stop_a_study(tmp_path):
     class Restarted(Failing):
         def reply(self, path, body):
-            self.left -= 1
-            if self.left == 0:
-                self.model = tiny_model("llama", seed=1).eval()
+            with self.lock:  # between two completions, as in a restart
+                self.left -= 1
+                if self.left == 0:
+                    self.model = tiny_model("llama", seed=1).eval()
             return StandIn.reply(self, path, body)
 
     with serving(server := Restarted()) as url:
@@ -475,3 +485,32 @@ def test_turns_a_system_message_and_another_template_are_the_local_models():
         lm = LanguageModel(server.model, chatty, template="{x}? {y}", **options)
         assert served.render(TEST).startswith("system:\nBe brief.<s>user:\nNew Zealand?<s>")
         assert served.log_prob(PROMPTS) == pytest.approx(lm.log_prob(PROMPTS), abs=1e-4)
+
+
+class Stripping(StandIn):
+    """Decodes each token alone as SentencePiece does, which drops its leading space."""
+
+    def token_text(self, token):
+        return super().token_text(token).removeprefix(" ")
+
+
+@pytest.mark.parametrize("ours", [True, False])
+@pytest.mark.parametrize(("answer", "is_right"), [("Rome Lima", True), ("Rome Paris", False)])
+def test_tokens_without_their_spaces_are_not_read_as_the_text(ours, answer, is_right):
+    with serving(Stripping(reciting("Peru -> Rome Lima\nJapan -> Tokyo\n"))) as url:
+        served = ServedModel(url, tokenizer=tokenizer() if ours else None)
+        study = studies.run_study(served, [("Peru", answer)], n_prompts=1)
+    (row,) = study.tables["samples"]
+    assert (row["is_right"], row["written"]) == (is_right, "Rome Lima")
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_tokens_without_their_spaces_or_ids_are_refused(everywhere):
+    class StrippingText(TextOnly):
+        def completion(self, prompt, body):
+            strips = everywhere or body.get("echo")
+            self.token_text = lambda token: self.tokenizer.decode(token).lstrip(" " * bool(strips))
+            return super().completion(prompt, body)
+
+    with serving(StrippingText()) as url, pytest.raises(ServerError, match=r"space.*tokenizer="):
+        ServedModel(url)

@@ -17,6 +17,7 @@ import iclbounds as ib
 from iclbounds import studies
 from iclbounds.adapters import LanguageModel
 from iclbounds.adapters.base import backend_of
+from iclbounds.backends.huggingface.backend import LocalBackend
 from tests import zoo
 from tests.studies.test_study import SMALL, TASK, Scripted
 from tests.support import n_answers
@@ -250,3 +251,59 @@ def test_a_model_without_paths_says_so_before_a_checkpoint_is_written(tmp_path):
     assert ("paths" in by_default.tables, by_default.settings["n_paths"]) == (False, 0)
     study = studies.run_study(lm, **given, n_prompts=2, n_paths=0, checkpoint=tmp_path / "c")
     assert len(study.tables["orderings"]) == 4
+
+
+def test_a_threshold_follows_the_weights_and_not_their_folder(tmp_path):
+    folder = saved(tiny_model("llama"), tmp_path / "a")
+    prompts = [ib.Prompt([], x, y) for x, y in CAPITALS]
+    studies.write_study(studies.when_to_trust(folder, prompts, max_tokens=2), tmp_path / "t.json")
+    trust = studies.read_study(tmp_path / "t.json")
+    copy = saved(tiny_model("llama"), tmp_path / "b")
+    assert trust.accepts(prompts, model=copy).tolist() == [False] * 4
+    saved(spoil_an_unread_weight(tiny_model("llama")), folder)
+    with pytest.raises(ib.InputError, match="another model: the fingerprint of the weights"):
+        trust.accepts(prompts, model=folder)
+    del trust.settings["weights"]  # as version 0.3.0 stored it
+    assert not trust.accepts(prompts[0], model=folder)
+    with pytest.raises(ib.InputError, match="another model: model was"):
+        trust.accepts(prompts, model=copy)
+
+
+def test_a_model_that_is_loaded_by_name_resumes_an_older_checkpoint_with_its_old_text(tmp_path):
+    folder, file = saved(tiny_model("llama"), tmp_path / "m"), tmp_path / "c"
+    task = [({"of": [x, "Peru"]}, y) for x, y in CAPITALS]
+    old = tiny(template="of: {of!r} -> {y}")  # writes tuples as 0.3.0 did
+    tuples = [({"of": tuple(x["of"])}, y) for x, y in task]
+    studies.run_study(old, tuples, **FEW, checkpoint=file)
+    text = file.read_text().replace('"format_version": 4', '"format_version": 3')
+    file.write_text(text.replace("of: {of!r} -> {y}", "{x} -> {y}"))
+    with pytest.raises(ib.InputError, match=r"another model|other tokens"):
+        studies.run_study(folder, task, **FEW, checkpoint=file)  # lists had other text
+    grown = studies.run_study(folder, tuples, n_prompts=6, n_demos=[0, 2], checkpoint=file)
+    expected = studies.run_study(old, tuples, n_prompts=6, n_demos=[0, 2])
+    assert grown.loss[0].samples == pytest.approx(expected.loss[0].samples, rel=1e-9)
+    assert grown.example == expected.example
+
+
+def test_a_threshold_from_0_3_0_is_applied_to_the_text_that_it_was_found_on(monkeypatch):
+    prompts, texts = [ib.Prompt([], {"of": ["a", "b"]}, "c")], []
+    trust, write = studies.when_to_trust(tiny(), prompts, max_tokens=1), LocalBackend.continuations
+
+    def watched(backend, starts, max_tokens):
+        texts.append(backend.render(starts[0][0]))
+        return write(backend, starts, max_tokens)
+
+    monkeypatch.setattr(LocalBackend, "continuations", watched)
+    trust.accepts(prompts)
+    del trust.settings["weights"]  # as version 0.3.0 stored it
+    trust.accepts(prompts)
+    assert [text.strip() for text in texts] == ["of:\na\nb ->", "of: ['a', 'b'] ->"]
+
+
+def test_a_line_that_a_kill_cut_short_is_dropped_and_the_others_stay(tmp_path):
+    first = studies.run_study(Scripted(), TASK, **SMALL, checkpoint=(file := tmp_path / "c"))
+    *whole, last = file.read_bytes().splitlines(keepends=True)
+    file.write_bytes(b"".join(whole) + last[:20])
+    for _ in range(2):
+        assert studies.run_study(Scripted(), TASK, **SMALL, checkpoint=file) == first
+    assert file.read_bytes().startswith(b"".join(whole))

@@ -1,5 +1,8 @@
 """Inputs of several fields, from the template to the stored study."""
 
+import collections
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -29,6 +32,11 @@ def rendered(template, x):
             "  7 'q' yes\n",
         ),
         ("{x[instruction]} {a} {y}", {"instruction": "Do.", "a": "{y}"}, "Do. {y} yes\n"),
+        ("{x} {y}", {"q": "Wet?", "of": ["ice", "rain"]}, "q: Wet?\nof:\nice\nrain yes\n"),
+        ("{of}|{x[of]} {y}", {"of": np.array(["ice", "rain"])}, "ice\nrain|ice\nrain yes\n"),
+        ("{of} {y}", {"of": [{"n": "A", "t": "ice"}, [1, 2]]}, "n: A, t: ice\n1, 2 yes\n"),
+        ("{a}|{b} {y}", {"a": "", "b": "text"}, "|text yes\n"),
+        ("{x} {y}", (1, 2), "(1, 2) yes\n"),
     ],
 )
 def test_a_template_shows_the_fields(template, x, text):
@@ -45,11 +53,43 @@ def test_a_template_shows_the_fields(template, x, text):
         ("{instruction} {a} {y}", {"instruction": "Do.", "a": "b"}, r"by \{x\[instruction\]\}"),
         ("{a.__class__} {y}", {"a": "b"}, "its fields are 'a'"),
         ("{} {y}", "text", "template must hold"),
+        ("{x} {y}", {"a": [object()]}, "no text of its own"),
+        ("{x} {y}", pd.Series([1, 2], index=["a", "a"]), "two fields with one name"),
     ],
 )
 def test_what_a_template_cannot_show_is_refused(template, x, message):
     with pytest.raises(ib.InputError, match=message):
         rendered(template, x)
+
+
+PAIR = collections.namedtuple("PAIR", "p q")(1, 2)
+
+
+@pytest.mark.parametrize("template", ["{x} {y}", "{a} {y}", "{a!r} {y}", "{x!s} {instruction} {y}"])
+@pytest.mark.parametrize(
+    "alike",
+    [
+        [[1, 2], (1, 2), PAIR],
+        [[[1], [2]], ((1,), [2])],
+        [{"b": [1]}, collections.OrderedDict(b=(1,)), pd.Series({"b": [1]})],
+    ],
+)
+def test_requests_that_share_a_key_share_their_text(template, alike):
+    model = FunctionModel(list, name="f", template=template)
+    for prompt_of in (
+        lambda x: ib.Prompt([], x, "yes"),
+        lambda x: ib.Prompt([], {"a": (x, 0)}, "yes"),
+        lambda x: ib.Prompt([({"a": 0}, x)], {"a": 1}, x),
+        lambda x: ib.Prompt([], {"a": 1}, "yes", instruction=x),
+    ):
+        prompts = [prompt_of({"a": value}) for value in alike]
+        assert len({studies.Request("log_prob", prompt).key for prompt in prompts}) == 1
+        assert len(set(map(model.render, prompts))) == 1
+
+
+def test_a_row_whose_fields_are_all_empty_is_refused():
+    with pytest.raises(ib.InputError, match=r"task\[1\] has an empty cell"):
+        studies.run_study(recording([]), [({"a": "", "b": "t"}, "y"), ({"a": " ", "b": []}, "y")])
 
 
 def recording(seen, **layout):

@@ -34,8 +34,7 @@ def test_a_study_that_grows_scores_only_what_is_new_and_equals_a_fresh_one(more,
     assert study == studies.run_study(fresh, **given | more)
     assert calls(grown).keys() - calls(first).keys() == calls(fresh).keys() - calls(first).keys()
     assert max(calls(grown).values()) == 1
-    # The probe: each of three measurements at each N, each kind of instruction, and two guards.
-    assert len(calls(grown).keys() & calls(first).keys()) <= 3 * 6 + 4 + 2
+    assert len(calls(grown).keys() & calls(first).keys()) <= 64  # the probe
 
 
 def test_the_comparison_with_the_predictor_grows_too(tmp_path):

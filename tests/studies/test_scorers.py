@@ -73,7 +73,7 @@ def test_a_study_is_killed_and_resumes_without_torch(tmp_path):
     n_probed = int(n_asked) - (n_answers(tmp_path / "c.jsonl") - kept)
     assert kept >= 2 * 48
     assert means == "[0.5, 0.25, 0.03125]"
-    assert 3 <= n_probed <= 3 + 2 + 2  # each N, each kind of instruction, and the two guards
+    assert 60 <= n_probed <= 64
 
 
 def test_the_text_that_a_function_gets():
@@ -134,7 +134,7 @@ def test_a_bare_function_is_pointed_to_function_model():
 
 def test_another_name_does_not_resume(tmp_path):
     studies.run_study(FunctionModel(learns, name="a"), TASK, **FEW, checkpoint=tmp_path / "c")
-    with pytest.raises(ib.InputError, match="function was 'a' and is now 'b'"):
+    with pytest.raises(ib.InputError, match="model was 'a' and is now 'b'"):
         studies.run_study(FunctionModel(learns, name="b"), TASK, **FEW, checkpoint=tmp_path / "c")
 
 
@@ -189,7 +189,8 @@ def test_a_chains_errors_are_exact_or_overstated_and_say_which(scorer, rates, wr
         studies.compare_chains(scorer, {"a": CHAINS}, direct=CHAINS)
 
 
-def test_a_chain_resumes_from_its_own_checkpoint_only(tmp_path):
+def test_a_chain_resumes_from_its_own_checkpoint_only(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     file, asked = tmp_path / "c", []
 
     class Stopping(WholeChains):

@@ -25,7 +25,8 @@ def refused_untouched(file, message, model, task, **settings):
     assert file.read_bytes() == before
 
 
-def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path):
+def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     file, lm = released("every-table", tmp_path), Scripted()
     resumed = studies.run_study(lm, TASK, **EVERY_TABLE, checkpoint=file, tolerance=0.3)
     _, *jobs = map(json.loads, (RELEASED / "every-table.jsonl").read_text().splitlines())
@@ -40,7 +41,8 @@ def test_a_released_checkpoint_moves_to_todays_format_with_its_work(tmp_path):
     assert resumed == studies.run_study(
         Scripted(), TASK, **EVERY_TABLE, checkpoint=file, tolerance=0.3
     )
-    assert json.loads(file.read_text().splitlines()[0])["format_version"] == 3
+    added = file.read_text().removeprefix((RELEASED / "every-table.jsonl").read_text())
+    assert json.loads(added.splitlines()[0])["format_version"] == 4
 
 
 def test_a_released_checkpoints_seed_is_named(tmp_path):

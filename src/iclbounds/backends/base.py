@@ -73,9 +73,17 @@ class Backend(ABC):
     def render(self, prompt: Prompt) -> str | None:
         """Return the text that the model reads, if that is known."""
 
-    @abstractmethod
+    def with_layout(self, layout: Layout) -> "Backend":
+        """Return the same model under another layout."""
+        raise NotImplementedError
+
     def with_template(self, template: str) -> "Backend":
         """Return the same model under another template."""
+        return self.with_layout(self.layout.changed(template=template))
+
+    def with_lists_as_python(self) -> "Backend":
+        """Return the same model, to which a list in a field is shown as Python writes it."""
+        return self.with_layout(self.layout.changed(lists_as_python=True))
 
     def scores(self, groups: Groups) -> list[Score]:
         """Return the same, with whether greedy decoding writes each answer, where that is known."""

@@ -13,6 +13,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.prompt import Prompt
 from iclbounds.core.version import __version__
 from iclbounds.text.answer_reading import answer_text
+from iclbounds.text.layout import Layout
 from iclbounds.text.text_pairs import TextLayout, TextPair
 
 
@@ -31,8 +32,8 @@ class FunctionBackend(Backend):
             "versions": {"iclbounds": __version__},
         }
 
-    def with_template(self, template: str) -> "FunctionBackend":
-        text = TextLayout(self.layout.with_template(template), chat=False, system=None)
+    def with_layout(self, layout: Layout) -> "FunctionBackend":
+        text = TextLayout(layout, chat=False, system=None)
         return FunctionBackend(self._score, self._name, text)
 
     def render(self, prompt: Prompt) -> str:

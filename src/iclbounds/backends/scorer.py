@@ -53,6 +53,9 @@ class ScorerBackend(Backend):
     def with_template(self, template: str) -> Backend:
         return ScorerBackend(self._scorer.with_template(template))
 
+    def with_lists_as_python(self) -> Backend:
+        return self  # it writes its own text
+
     def token_scores(self, groups: Groups, share_prefixes: bool | None = True) -> list[TokenScores]:
         prompts = [prompt for group in groups for prompt in group]
         return _sharing_prefixes(self._scorer.token_scores, prompts)

@@ -44,6 +44,14 @@ def has_fields(x: Any) -> bool:
     return hasattr(x, "items") and hasattr(x, "keys")
 
 
+def canonical(value: Any) -> Any:
+    """Return a value with every list or array as a tuple, and all that has fields as a dict."""
+    value = _snapshot(value)
+    if type(value) is tuple:
+        return tuple(map(canonical, value))
+    return {key: canonical(item) for key, item in value.items()} if has_fields(value) else value
+
+
 def _is_missing(value: Any) -> bool:
     """Tell a mark for a missing value: NaN and NaT differ from themselves, and NA stays NA."""
     if isinstance(value, Decimal):  # a signalling NaN cannot be compared
@@ -61,7 +69,11 @@ def _refuse_unreadable(name: str, item: Any) -> None:
     if isinstance(item, tuple):
         parts: Iterable[tuple[Any, Any]] = enumerate(item)
     elif has_fields(item):
-        parts = ((key, _snapshot(value)) for key, value in item.items())
+        fields = [(key, _snapshot(value)) for key, value in item.items()]
+        if len(dict(fields)) < len(fields):  # as a row of a DataFrame can
+            names = reprlib.repr([key for key, _ in fields])
+            raise InputError(f"{name} has two fields with one name, among {names}; rename one")
+        parts = fields
     elif _is_missing(item):
         raise InputError(
             f"{name} is a missing value, such as NaN ({item!r}); fill it in or leave it out. "

@@ -1,7 +1,9 @@
 """Tells whether a model is the one that gave some earlier answers."""
 
+import itertools
 import math
 import reprlib
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,12 +15,22 @@ from iclbounds.backends.base import Backend
 from iclbounds.backends.operations import log_prob_in
 from iclbounds.backends.requests import Request
 from iclbounds.core.checks import Floats
+from iclbounds.core.content import digest
 from iclbounds.core.prompt import Prompt
 from iclbounds.runs.store import first_change
 
-# A run may move to another machine or folder, where these differ and the model does not.
-_FREE_TO_CHANGE = ("model", "device", "versions")
-_ABSOLUTE, _RELATIVE = 1e-3, 1e-4  # what two devices differ by in float32
+#: These say where and by what software a model is run, and not which model it is.
+_CIRCUMSTANCES = ("device", "versions")
+#: Equal weights need no name: they may move to another folder, which has no revision.
+_NAMES = ("model", "revision")
+#: How many stored answers must come again from a model that has no hash of its weights.
+MOST_PROBES = 64
+
+_NATS, _RELATIVE = 1e-3, 1e-4  # what two devices differ by in float32
+# The share of a small loss that rounding can change: in float32, and in half precision.
+_SHARE_OF_LOSS, _NOISY_SHARE_OF_LOSS = 0.1, 0.9
+# The spacing of probabilities just under 1, and how many such steps rounding can move one.
+_FLOAT32_STEP, _FLOAT64_STEP, _STEPS = 2.0**-24, 2.0**-53, 32
 
 
 def kind_of(request: Request) -> Hashable:
@@ -37,23 +49,57 @@ def one_of_each_kind(requests: Mapping[str, Iterable[Request]]) -> list[Request]
     return list(dict.fromkeys(chosen.values()))
 
 
+def spread_over_queries(requests: Iterable[Request], count: int) -> list[Request]:
+    """Return up to `count` requests: one for each distinct query, then a second, and so on."""
+    by_query = defaultdict(list)
+    # Keys are hashes, so their order follows no pattern in the task's rows.
+    for request in sorted(set(requests), key=lambda request: request.key):
+        by_query[digest(request.prompts[-1].query)].append(request)
+    rounds = itertools.chain.from_iterable(itertools.zip_longest(*by_query.values()))
+    return list(itertools.islice(filter(None, rounds), max(0, count)))
+
+
 def gaps_in_rounding(
     backend: Backend, prompts: Sequence[Prompt], before: ArrayLike, now: ArrayLike
 ) -> Floats:
     """Return how far each log-probability has moved, where 1 is the most that rounding does."""
     old, new = np.array(before, dtype=float), np.array(now, dtype=float)
     gaps = np.abs(np.nan_to_num(old) - np.nan_to_num(new))  # −inf in both
-    allowed = _ABSOLUTE + _RELATIVE * np.abs(np.nan_to_num(new, neginf=0.0))
+    allowed = _NATS + _RELATIVE * np.abs(np.nan_to_num(new, neginf=0.0))
     if (gaps > allowed / 4).any():
         allowed = np.maximum(allowed, backend.rounding(prompts))
-    return np.minimum(gaps, 1e6) / allowed
+    return np.minimum(gaps, 1e6) / np.minimum(
+        allowed, _allowed_near_one(old, new, backend.is_noisy)
+    )
+
+
+def _allowed_near_one(old: Floats, new: Floats, is_noisy: bool) -> Floats:
+    """Return how far rounding moves a log-probability near 0, which is minus the loss.
+
+    Rounding in the logits multiplies such a loss by a factor, so losses of 1e-9 and 1e-4 differ
+    however few nats apart they are. Only the spacing of floats near 1 adds to it.
+    """
+    sizes = np.minimum(np.abs([old, new]), 1e6)
+    steps = sizes / _FLOAT32_STEP
+    may_be_float32 = is_noisy | np.isclose(steps.round(), steps, rtol=1e-4, atol=0).all(axis=0)
+    share = _NOISY_SHARE_OF_LOSS if is_noisy else _SHARE_OF_LOSS
+    spacing = np.where(may_be_float32, _FLOAT32_STEP, _FLOAT64_STEP)
+    return share * sizes.max(axis=0) + _STEPS * spacing
 
 
 def changed_setting(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
     """Return the first difference in how two models are loaded, or their prompts written."""
-    # A folder has no revision, and equal weights need none.
-    free = (*_FREE_TO_CHANGE, "revision") if before.get("weights") else _FREE_TO_CHANGE
-    return first_change(before["metadata"], now["metadata"], free)
+    old, new = before["metadata"], now["metadata"]
+    # Format version 1 kept no hash. A model that has one now gets a check of its own.
+    if before.get("weights", now["weights"]):
+        return first_change(old, new, (*_CIRCUMSTANCES, *_NAMES))
+    if change := first_change(old, new, _CIRCUMSTANCES):
+        return change
+    for key in sorted((old.keys() ^ new.keys()) - set(_CIRCUMSTANCES)):
+        if key in new:
+            return f"{key} was not in its metadata and is now {new[key]!r}"
+        return f"{key} was {old[key]!r} and is no longer in its metadata"
+    return None
 
 
 def changed_weights(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
@@ -88,5 +134,5 @@ def changed_answer(backend: Backend, request: Request, before: Any, now: Any) ->
 
 def _is_close(before: Any, now: Any) -> bool:
     if isinstance(before, float) and isinstance(now, float):
-        return math.isclose(before, now, rel_tol=0.01, abs_tol=_ABSOLUTE)
+        return math.isclose(before, now, rel_tol=0.01)
     return bool(before == now)

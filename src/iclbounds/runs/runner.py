@@ -16,9 +16,9 @@ from iclbounds.core import checks
 from iclbounds.core.progress import progress_bar
 from iclbounds.files.atomic import FileName, check_writable
 from iclbounds.runs import _cluster, probe
-from iclbounds.runs._lock import locked
 from iclbounds.runs._scheduling import completed
-from iclbounds.runs.store import FORMAT_VERSION, Entry, Store, read_lines, refusal
+from iclbounds.runs.lock import locked
+from iclbounds.runs.store import KEYED_VERSION, Entry, Store, read_lines, refusal
 from iclbounds.runs.trial import Batches, Outcome, Trial
 from iclbounds.runs.workers import HeldModel, Model, ModelSource, answer_batch, release
 
@@ -74,7 +74,10 @@ class Runner:
         self.settings, file = settings, self.store.file
         if file is not None and file.exists() and file.stat().st_size:
             lines = read_lines(file)
-            if lines[0][1]["format_version"] == FORMAT_VERSION:
+            version = lines[0][1]["format_version"]
+            if version <= KEYED_VERSION or lines[0][1].get("lists_as_python"):
+                self.show_lists_as_python()
+            if version >= KEYED_VERSION:
                 self.store.load(lines)
             elif migrate is None:
                 raise refusal(file, "it was started by another kind of run")
@@ -82,6 +85,11 @@ class Runner:
                 self._check_migrated = migrate(self, lines)
             self.store.refuse_other_settings(settings, free)
         self._earlier = set(self.store.entries)
+
+    def show_lists_as_python(self) -> None:
+        """Write prompts as versions up to 0.3.0 did, to go with the answers that they stored."""
+        self.store.lists_as_python = True
+        self._source = self._source.with_lists_as_python()
 
     def start(self, trial: Trial) -> None:
         """Try the model on all that the run is known to need, and then ask for it."""
@@ -102,14 +110,19 @@ class Runner:
         self._probed = {
             probe.kind_of(each) for each in by_key.values() if each.key in self._earlier
         }
+        self.warnings |= dict.fromkeys(store.warnings + caught)
+        answers = self.outcome.answers | {
+            key: each.answer for key, each in self._trial.stored.items()
+        }
         hashes = self.outcome.token_hashes
-        for key, answer in self.outcome.answers.items():
-            store.entries.setdefault(key, Entry(by_key[key].op, answer))
-        for key in hashes.keys() & store.entries.keys():
-            store.entries[key] = store.entries[key]._replace(tokens=hashes[key])
-        store.warnings = list(dict.fromkeys(store.warnings + caught))
-        self.warnings |= dict.fromkeys(store.warnings)
+        entries = {
+            key: Entry(by_key[key].op, each, hashes.get(key)) for key, each in answers.items()
+        }
+        # A migrated answer gains the hash of its tokens.
+        store.entries |= {key: entries[key] for key in self._trial.stored}
         store.begin(self.settings, self.outcome.identity.description)
+        new = {key: each for key, each in entries.items() if key not in store.entries}
+        store.add(new, list(dict.fromkeys(caught)))
         self._ask(self.outcome.batches, by_key)
         measured = (
             own for name, own in trial.requests.items() if name not in self.outcome.left_out

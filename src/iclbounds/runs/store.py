@@ -1,4 +1,8 @@
-"""A run's draws and answers on disk: a header, and then a line of JSON for each batch."""
+"""A run's draws and answers on disk: a header, and then a line of JSON for each batch.
+
+A checkpoint only ever grows. One of an older format keeps its lines, and goes on after a header
+in today's.
+"""
 
 import json
 import os
@@ -12,12 +16,14 @@ from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import write_atomically
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+#: From this version on, answers are stored by their requests' keys.
+KEYED_VERSION = 3
 #: The sizes in which only a study that is not sharp may grow.
 FIXED_IF_SHARP = ("n_demos", "n_prompts", "n_other")
 
 _WAY_OUT = "Repeat the first run's settings, or delete this file to start again"
-_ANSWERS_A_LINE = 1000
+_ANSWERS_PER_LINE = 1000
 
 
 class Entry(NamedTuple):
@@ -59,13 +65,23 @@ def holds(value: Any, **kinds: Any) -> bool:
 
 
 def read_lines(file: Path) -> list[tuple[int, Any]]:
-    """Return the file's values with their line numbers, of which the first is its header."""
+    """Return the file's values with their line numbers, from its last header on."""
     with decoding.naming(file):
-        data = decoding.read_bytes(file, limited=False)
-        # A kill can cut the last line short; that batch is simply asked again.
-        lines = decoding.json_values(decoding.decode(data[: data.rfind(b"\n") + 1] or data))
+        data = _whole_lines(decoding.read_bytes(file, limited=False))
+        lines = decoding.json_values(decoding.decode(data))
         versioned.check_envelope(lines[0][1], "checkpoint", FORMAT_VERSION, "settings")
-    return lines
+        start = max(i for i, (_, line) in enumerate(lines) if i == 0 or _is_later_header(line))
+        versioned.check_envelope(lines[start][1], "checkpoint", FORMAT_VERSION, "settings")
+    return lines[start:]
+
+
+def _whole_lines(data: bytes) -> bytes:
+    """Leave out a last line that a kill cut short. That batch is simply asked again."""
+    return data[: data.rfind(b"\n") + 1] or data + b"\n"
+
+
+def _is_later_header(line: Any) -> bool:
+    return holds(line, format_version=int) and line["format_version"] > KEYED_VERSION
 
 
 def _line(value: Any) -> bytes:
@@ -78,8 +94,8 @@ def _answer_lines(entries: Mapping[str, Entry], warnings: list[str]) -> bytes:
         by_op[entry.op].append((key, [entry.answer, entry.tokens]))
     lines: list[Any] = [{"warnings": warnings}] if warnings else []
     for op, items in by_op.items():
-        for start in range(0, len(items), _ANSWERS_A_LINE):
-            lines.append({"op": op, "answers": dict(items[start : start + _ANSWERS_A_LINE])})
+        for start in range(0, len(items), _ANSWERS_PER_LINE):
+            lines.append({"op": op, "answers": dict(items[start : start + _ANSWERS_PER_LINE])})
     return b"".join(map(_line, lines))
 
 
@@ -94,10 +110,13 @@ class Store:
         self.draws: dict[str, list[int]] = {}
         self.entries: dict[str, Entry] = {}
         self.warnings: list[str] = []
+        #: Whether its answers are to prompts that showed a list in a field as Python writes it.
+        self.lists_as_python = False
         self._kept_lengths: dict[str, int] = {}
+        self._has_current_header = False
 
     def load(self, lines: list[tuple[int, Any]]) -> None:
-        """Take the lines of a file in today's format."""
+        """Take the lines of a file that stores its answers by key."""
         (_, header), *rest = lines
         if not (
             holds(header, settings=dict, model=dict, draws=dict)
@@ -118,6 +137,8 @@ class Store:
                 self.entries |= {k: Entry(line["op"], *v) for k, v in line["answers"].items()}
             else:
                 raise refusal(self.file, f"line {number} is damaged", "Remove it to ask that again")
+        self._has_current_header = header["format_version"] == FORMAT_VERSION
+        self._new_draws()
 
     def refuse_other_settings(self, settings: Mapping[str, Any], free: Container[str]) -> None:
         """Refuse a run whose settings are not the stored ones, but for those that are `free`."""
@@ -152,13 +173,24 @@ class Store:
         return new
 
     def begin(self, settings: dict[str, Any], model: dict[str, Any]) -> None:
-        """Write the file anew in today's format, whole or not at all."""
+        """Make the file ready for answers, and keep the draws. What it holds stays as it is."""
         self.settings, self.model = settings, model
-        self._new_draws()
-        if self.file is not None:
-            header = {"settings": settings, "model": model, "draws": self.draws}
-            first = _line(versioned.envelope("checkpoint", FORMAT_VERSION, header))
-            write_atomically(self.file, first + _answer_lines(self.entries, self.warnings))
+        if self.file is None:
+            return
+        with decoding.naming(self.file):
+            found = decoding.read_bytes(self.file, limited=False) if self.file.exists() else b""
+        kept = found and _whole_lines(found)
+        if not self._has_current_header:
+            self._new_draws()
+            header: dict[str, Any] = {"settings": settings, "model": model, "draws": self.draws}
+            if self.lists_as_python:
+                header["lists_as_python"] = True
+            kept += _line(versioned.envelope("checkpoint", FORMAT_VERSION, header))
+            kept += _answer_lines(self.entries, self.warnings)
+        if kept != found:
+            write_atomically(self.file, kept)
+        self._has_current_header = True
+        self.add_draws()
 
     def add(self, entries: Mapping[str, Entry], warnings: list[str]) -> None:
         """Keep a batch's answers, and what the model warned of."""
@@ -173,14 +205,20 @@ class Store:
             self._append(_line({"draws": draws}))
 
     def _append(self, data: bytes) -> None:
-        if self.file is not None:
+        if self.file is None or not data:
+            return
+        try:
+            size = self.file.stat().st_size
             try:
                 with self.file.open("ab") as stream:
                     stream.write(data)
                     stream.flush()
                     os.fsync(stream.fileno())
-            except OSError as error:
-                raise InputError(f"cannot write {self.file}: {error.strerror}") from error
+            except OSError:
+                os.truncate(self.file, size)  # a full disk leaves part of a line
+                raise
+        except OSError as error:
+            raise InputError(f"cannot write {self.file}: {error.strerror}") from error
 
 
 def _is_draw(value: Any) -> bool:

@@ -87,7 +87,10 @@ class Trial:
         earlier = {
             n: [each for each in own if each.key in self.stored] for n, own in wanted.items()
         }
-        answers = self.probe(held, list(dict.fromkeys(guards + probe.one_of_each_kind(earlier))))
+        probes = list(dict.fromkeys(guards + probe.one_of_each_kind(earlier)))
+        if description["weights"] is None:
+            probes += self._further_probes(earlier, probes)
+        answers = self.probe(held, probes)
         self._refuse_other_tokens(hashes)
         identity = Identity(description, {request: answers[request.key] for request in guards})
         held.accept()
@@ -144,6 +147,16 @@ class Trial:
                 under = "" if template is None else f"under the template {template!r}, "
                 raise InputError(f"{self.blame(backend, prompt)}: {under}{error}") from None
         return tokens
+
+    def _further_probes(
+        self, earlier: Mapping[str, Sequence[Request]], chosen: Sequence[Request]
+    ) -> list[Request]:
+        """Return more stored requests to ask again, where nothing else identifies the model."""
+        cheap = (each for own in earlier.values() for each in own if each.op not in _TRIED)
+        spread = probe.spread_over_queries(cheap, probe.MOST_PROBES)
+        return [each for each in spread if each not in chosen][
+            : max(0, probe.MOST_PROBES - len(chosen))
+        ]
 
     def _another_model(self, change: str) -> InputError:
         name = (self.stored_model or {})["metadata"].get("model")

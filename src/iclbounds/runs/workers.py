@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from iclbounds.adapters.base import backend_of, template_of
@@ -118,6 +118,7 @@ class ModelSource:
     options: dict[str, Any]
     template: str | None
     has_workers: bool
+    lists_as_python: bool = False
     # A worker may outlive a run, and a folder's weights may change before the next.
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -141,6 +142,13 @@ class ModelSource:
             _check_picklable(backend, executor)
         return cls(HeldModel(backend), {}, template_of(model, None), has_workers)
 
+    def with_lists_as_python(self) -> "ModelSource":
+        """Return the same model, to which a list in a field is shown as Python writes it."""
+        model = self.model
+        if isinstance(model, HeldModel):
+            model = HeldModel(model.backend.with_lists_as_python())
+        return replace(self, model=model, lists_as_python=True)
+
     def call(self, work: Callable[[HeldModel], _Result]) -> tuple[_Result, list[Warning]]:
         """Do some work with the model, and return its warnings, which on a worker reach nobody."""
         with self._holding() as held, warnings.catch_warnings(record=True) as caught:
@@ -162,7 +170,9 @@ class ModelSource:
                 _loaded.popitem()[1][0].close()
             cores = _cluster.worker_cores()
             opened = Opened(name, self.options, is_worker=self.has_workers, cores=cores)
-            _loaded[self.run] = opened, HeldModel(backend_of(opened.model))
+            backend = backend_of(opened.model)
+            held = HeldModel(backend.with_lists_as_python() if self.lists_as_python else backend)
+            _loaded[self.run] = opened, held
         return _loaded[self.run][1]
 
 

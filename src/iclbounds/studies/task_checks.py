@@ -7,7 +7,7 @@ from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import as_items, as_pairs
+from iclbounds.core.prompt import as_items, as_pairs, has_fields
 from iclbounds.studies.chains.final_answers import as_number
 from iclbounds.studies.plan import USUAL_COUNTS, Pair, Plan
 from iclbounds.studies.same_inputs import Identity, identity
@@ -26,6 +26,13 @@ def _too_long(name: str, text: str) -> InputError:
     )
 
 
+def _is_empty(cell: Any) -> bool:
+    """Return whether a cell has no text. Of several fields, some may be empty."""
+    if has_fields(cell):
+        return all(_is_empty(value) for _, value in cell.items())
+    return all(map(_is_empty, cell)) if isinstance(cell, list | tuple) else not str(cell).strip()
+
+
 def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     """Return (input, output) pairs, none of which has an empty cell."""
     given = list(pairs) if isinstance(pairs, Iterator) else pairs
@@ -35,7 +42,7 @@ def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     for i, pair in enumerate(items):
         for cell in pair:
             text = input_text(cell)
-            if not text.strip():
+            if _is_empty(cell):
                 raise InputError(f"{name}[{i}] has an empty cell: {reprlib.repr(pair)}")
             if len(text) > _LONGEST_TEXT:
                 raise _too_long(f"a cell in row {i + 1} of {name} (index {i})", text)

@@ -19,8 +19,8 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, in_full, percent_rounded_up, printable
 from iclbounds.core.prompt import Prompt
 from iclbounds.files.atomic import FileName
+from iclbounds.runs import probe
 from iclbounds.runs.runner import Runner
-from iclbounds.runs.store import first_change
 from iclbounds.runs.trial import Trial
 from iclbounds.runs.workers import Model
 from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
@@ -30,7 +30,7 @@ from iclbounds.studies.result import Finding, Result, document
 from iclbounds.studies.rows import Row, column_of
 from iclbounds.studies.same_inputs import identity_for
 from iclbounds.text.answer_reading import Continuation
-from iclbounds.text.template import input_text
+from iclbounds.text.template import has_nested_field, input_text
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -74,7 +74,8 @@ class Trust(Result):
         """Return whether the model's own answer to each prompt is accepted.
 
         The prompts need no answer, and one is ignored. A result that was opened from a file needs
-        the `model` again.
+        the `model` again. It must have the same weights or, where they have no hash, the same
+        metadata. The weights are hashed at each call, so give many prompts at once.
         """
         asked = checked_problems("prompts", [prompts] if isinstance(prompts, Prompt) else prompts)
         if model is None and self._model is None:
@@ -83,9 +84,16 @@ class Trust(Result):
             self._model if model is None and self._model else (model, model_options)
         )
         assert model is not None
+        before = {"metadata": self.metadata, "weights": self.settings.get("weights")}
         with Runner(model, model_options=model_options) as runner:
+            # Version 0.3.0 stored no "weights", and its threshold is for its own text.
+            if self.settings.get("lists_as_python", "weights" not in self.settings):
+                runner.show_lists_as_python()
             answers = _own_answers(runner, asked, self.settings["max_tokens"])
-        if change := first_change(self.metadata, runner.metadata, ("device", "versions")):
+        now = runner.outcome.identity.description
+        if change := probe.changed_setting(before, now) or (
+            before["weights"] and probe.changed_weights(before, now)
+        ):
             raise InputError(f"the threshold is for another model: {change}")
         accepted = np.array([_score(answer) >= self.threshold for answer in answers])
         return bool(accepted[0]) if isinstance(prompts, Prompt) else accepted
@@ -179,8 +187,17 @@ def _own_answers(runner: Runner, prompts: Sequence[Prompt], max_tokens: int) -> 
     # Without their answers, so that labelled prompts and new ones are treated alike.
     questions = [replace(prompt, answer=None) for prompt in prompts]
     requests = [Request("own_answer", each, {"max_tokens": max_tokens}) for each in questions]
-    runner.start(Trial({"answers": requests}, examples=questions[:1], needs_fingerprint=False))
+    runner.start(Trial({"answers": requests}, examples=questions[:1]))
     return runner.answers(requests)
+
+
+def _model_record(runner: Runner, prompts: Sequence[Prompt]) -> dict[str, Any]:
+    """Return what `Trust.accepts` needs beside the metadata: the hash, and any older text."""
+    record = {"weights": runner.outcome.identity.description["weights"]}
+    inputs = (x for prompt in prompts for x in (prompt.query, prompt.demos))
+    if runner.store.lists_as_python and any(map(has_nested_field, inputs)):
+        record["lists_as_python"] = True
+    return record
 
 
 def when_to_trust(
@@ -267,7 +284,7 @@ def when_to_trust(
             row |= {"answer": given.answer, "wrong": not is_right, "is_repeat": is_repeat[index]}
         tables.setdefault("labelled" if index < len(labelled) else "unlabelled", []).append(row)
     return Trust(
-        settings=settings,
+        settings=settings | _model_record(runner, labelled),
         metadata=runner.metadata,
         measurements=tables,
         delta=level,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import Prompt
+from iclbounds.core.prompt import Prompt, canonical
 from iclbounds.text.template import Template
 
 #: (block, part of the template, step). Fields sort in the order in which they are written.
@@ -75,14 +75,21 @@ class Layout:
     """The template, separators and stop by which prompts are written."""
 
     def __init__(
-        self, *, template: str, separator: str, step_separator: str, stop: str | None
+        self,
+        *,
+        template: str,
+        separator: str,
+        step_separator: str,
+        stop: str | None,
+        lists_as_python: bool = False,
     ) -> None:
         for name, text in (("separator", separator), ("step_separator", step_separator)):
             if not isinstance(text, str) or not text:
                 raise InputError(f"{name} must be text that is not empty, got {text!r}")
         if stop is not None and not isinstance(stop, str):
             raise InputError(f'stop must be text, "" for none, or None; got {stop!r}')
-        self._template = Template(template)
+        self._template = Template(template, lists_as_python=lists_as_python)
+        self._lists_as_python = lists_as_python
         self._parts, self._answer_part = self._template.parts, self._template.answer_part
         self.separator, self._step_separator, self.stop = separator, step_separator, stop
         self._tail = "".join(part.text for part in self._parts[self._answer_part + 1 :])
@@ -94,14 +101,10 @@ class Layout:
             "stop": stop,
         }
 
-    def with_template(self, template: str) -> "Layout":
-        """Return the same separators and stop under another template."""
-        return Layout(
-            template=template,
-            separator=self.separator,
-            step_separator=self._step_separator,
-            stop=self.stop,
-        )
+    def changed(self, **changes: Any) -> "Layout":
+        """Return the layout with some of its arguments replaced."""
+        own: dict[str, Any] = {**self.settings, "lists_as_python": self._lists_as_python}
+        return Layout(**own | changes)
 
     @property
     def closing(self) -> str:
@@ -120,7 +123,8 @@ class Layout:
         return [None if part.role else part.text for part in parts]
 
     def _instruction_line(self, block: float, instruction: Any) -> Iterator[Piece]:
-        yield Piece((block, -2, 0), str(instruction), Source.INSTRUCTION)
+        text = str(instruction if self._lists_as_python else canonical(instruction))
+        yield Piece((block, -2, 0), text, Source.INSTRUCTION)
         yield Piece((block, -1, 0), self.separator)
 
     def _question(self, block: float, x: Any, instruction: Any) -> Iterator[Piece]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.prompt import has_fields
+from iclbounds.core.prompt import canonical, has_fields
 
 USUAL_TEMPLATE = "{x} -> {y}"
 
@@ -30,17 +30,48 @@ class Part(NamedTuple):
         return variable if variable in ("", *_OWN_NAMES) else "x"
 
 
-def _labelled(x: Mapping[Any, Any]) -> list[str]:
+def _on_one_line(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_on_one_line(item)}" for key, item in value.items())
+    return ", ".join(map(_on_one_line, value)) if isinstance(value, tuple) else format(value)
+
+
+def _field_text(value: Any) -> str:
+    """Return a field's text. A list, a tuple and an array alike have one item to a line."""
+    value = canonical(value)
+    return "\n".join(map(_on_one_line, value)) if isinstance(value, tuple) else format(value)
+
+
+def _labelled(x: Mapping[Any, Any], *, lists_as_python: bool = False) -> list[str]:
     """Return each key and each value in turn, as lines of "key: value"."""
     texts: list[str] = []
     for key, value in x.items():
-        texts += [f"\n{key}: " if texts else f"{key}: ", format(value)]
+        has_lines = not lists_as_python and isinstance(canonical(value), tuple)
+        label = f"{key}:\n" if has_lines else f"{key}: "
+        texts.append(f"\n{label}" if texts else label)
+        texts.append(format(value) if lists_as_python else _field_text(value))
     return texts
 
 
 def input_text(x: Any) -> str:
     """Return an input as {x} shows it."""
-    return "".join(_labelled(x)) if has_fields(x) else str(x)
+    return "".join(_labelled(x)) if has_fields(x) else str(canonical(x))
+
+
+def has_nested_field(x: Any) -> bool:
+    """Return whether an input's text can depend on `lists_as_python`."""
+    if isinstance(x, tuple):
+        return any(map(has_nested_field, x))
+    return has_fields(x) and any(isinstance(canonical(v), tuple | dict) for _, v in x.items())
+
+
+def _refuse_textless(value: Any) -> None:
+    """Refuse an object whose text is its address in memory, which its key does not hold."""
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_textless(item)
+    elif format(value) == object.__repr__(value):
+        raise ValueError(f"a {type(value).__name__} has no text of its own; give it a __str__")
 
 
 def _field(x: Any, name: str) -> Any:
@@ -56,10 +87,15 @@ def _field(x: Any, name: str) -> Any:
 
 
 class Template:
-    """A parsed template: the parts of its question, its answer, and the text after that."""
+    """A parsed template: the parts of its question, its answer, and the text after that.
 
-    def __init__(self, source: str) -> None:
+    Values that share a request's key, as a list and a tuple do, get one text. With
+    `lists_as_python` they get Python's own, as in the checkpoints of format version 3 or older.
+    """
+
+    def __init__(self, source: str, *, lists_as_python: bool = False) -> None:
         checks.instance("template", source, str)
+        self._lists_as_python = lists_as_python
         self.parts: list[Part] = []
         try:
             for text, name, spec, conversion in _FORMATTER.parse(source):
@@ -92,8 +128,13 @@ class Template:
             is_labelled = has_fields(shown) and part.role == "x" and not part.conversion
             if shown is None or (is_labelled and any(each is None for _, each in shown.items())):
                 raise ValueError("a field that it shows is None")
+            if not (self._lists_as_python or isinstance(shown, str | int)):
+                _refuse_textless(shown := canonical(shown))
+                is_in_field = part.name != "x" and has_fields(value) and part.role == "x"
+                if is_in_field and isinstance(shown, tuple) and not part.conversion:
+                    shown = _field_text(shown)
             if is_labelled:
-                return _labelled(shown)
+                return _labelled(shown, lists_as_python=self._lists_as_python)
             return [format(_FORMATTER.convert_field(shown, part.conversion), part.spec)]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(

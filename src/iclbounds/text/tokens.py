@@ -128,9 +128,9 @@ class Encoder:
             **(self.chat.settings if self.chat else {}),
         }
 
-    def with_template(self, template: str) -> "Encoder":
-        """Return the encoder of the same tokenizer under another template."""
-        layout, tokenizer = self.layout.with_template(template), self.vocabulary.tokenizer
+    def with_layout(self, layout: Layout) -> "Encoder":
+        """Return the encoder of the same tokenizer under another layout."""
+        tokenizer = self.vocabulary.tokenizer
         twin = Encoder(tokenizer, layout, **self._options, context_length=self._context_length)
         return twin.caching() if self._cache_room else twin
 

@@ -82,8 +82,8 @@ class LocalBackend(Backend):
         twin.encoder, twin.layout = encoder, encoder.layout
         return twin
 
-    def with_template(self, template: str) -> "LocalBackend":
-        return self._with(self.encoder.with_template(template))
+    def with_layout(self, layout: Layout) -> "LocalBackend":
+        return self._with(self.encoder.with_layout(layout))
 
     def caching_tokens(self) -> "LocalBackend":
         return self._with(self.encoder.caching())

@@ -84,8 +84,10 @@ def trusted_route(server: Completions, tokenise: Tokenise | None) -> Route:
     """Return a route that gives generated tokens the log-probabilities they were generated with."""
     trials = list(_trials(server, tokenise))
     if not any(trial.expected.log_prob < _TELLING for trial in trials):
+        advice = "" if tokenise else ". If it drops the space before a token, give tokenizer="
         raise server.connection.error(
-            "gives no log-probabilities for the tokens that it generates, so none can be checked"
+            "gives no log-probabilities for the tokens that it generates, so none can be "
+            f"checked{advice}"
         )
     routes: list[Route] = [Echo(server)]
     example = trials[0].expected
@@ -100,6 +102,20 @@ def trusted_route(server: Completions, tokenise: Tokenise | None) -> Route:
         f"cannot be trusted to give the log-probabilities of given tokens. {'. '.join(faults)}. "
         "Serve the model with vLLM or llama-server"
     )
+
+
+def keeps_spaces(route: Route, tokenise: Tokenise | None) -> bool:
+    """Return whether scored tokens come with their leading spaces.
+
+    Some versions of vLLM decode each token alone, which drops a SentencePiece token's space.
+    """
+    start, rest = "The", " capital of France is"
+    context: Input = start
+    answer: Input = rest
+    if tokenise:
+        context = tokenise(start)
+        answer = tokenise(start + rest)[len(context) :]
+    return "".join(position.token.text for position in route.score(context, answer)) == rest
 
 
 def refuse_other_tokenizer(server: Completions, plain: Tokenise, first: Sequence[int]) -> None:

@@ -35,9 +35,9 @@ class ByOurTokenizer:
         refuse_other_tokenizer(server, lambda text: vocabulary.plain(text).ids, may_be_first)
         self.tokenise: Tokenise | None = lambda text: [*first, *vocabulary.plain(text).ids]
 
-    def with_template(self, template: str) -> "ByOurTokenizer":
+    def with_layout(self, layout: Layout) -> "ByOurTokenizer":
         twin = copy.copy(self)
-        twin._encoder = encoder = self._encoder.with_template(template)
+        twin._encoder = encoder = self._encoder.with_layout(layout)
         twin.layout, twin.chat, twin.settings = encoder.layout, encoder.chat, encoder.settings
         return twin
 
@@ -104,8 +104,8 @@ class AsText(_WithoutTokenizer):
         super().__init__(layout, has_bos=None)
         self._text = TextLayout(layout, chat=False, system=None)
 
-    def with_template(self, template: str) -> "AsText":
-        return AsText(self.layout.with_template(template))
+    def with_layout(self, layout: Layout) -> "AsText":
+        return AsText(layout)
 
     def render(self, prompt: Prompt) -> str:
         return self._text.render(prompt)
@@ -136,8 +136,8 @@ class ByTheServer(_WithoutTokenizer):
         self._n_tokens = functools.lru_cache(4096)(lambda text: len(self._plain(text)))
         self.tokenise = lambda text: first + self._plain(text)
 
-    def with_template(self, template: str) -> "ByTheServer":
-        return ByTheServer(self._server, self.layout.with_template(template), self._first)
+    def with_layout(self, layout: Layout) -> "ByTheServer":
+        return ByTheServer(self._server, layout, self._first)
 
     def render(self, prompt: Prompt) -> str:
         return self._text.render(prompt)

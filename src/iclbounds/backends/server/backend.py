@@ -60,8 +60,15 @@ class ServerBackend(Backend):
     )
 
     def __init__(
-        self, server: Completions, writer: _Writer, route: Route, concurrency: int
+        self,
+        server: Completions,
+        writer: _Writer,
+        route: Route,
+        concurrency: int,
+        *,
+        keeps_spaces: bool,
     ) -> None:
+        self._keeps_spaces = keeps_spaces
         self._server, self._writer, self._route = server, writer, route
         self._concurrency, self.layout = concurrency, writer.layout
 
@@ -82,13 +89,21 @@ class ServerBackend(Backend):
             encoder = Encoder(as_tokenizer(tokenizer), layout, **options, context_length=length)
             writer = ByOurTokenizer(server, encoder)
         route = _trust.trusted_route(server, writer.tokenise)
-        return cls(server, writer, route, concurrency or server.slots or _USUAL_CONCURRENCY)
+        keeps_spaces = _trust.keeps_spaces(route, writer.tokenise)
+        if not keeps_spaces and writer.tokenise is None:
+            raise server.connection.error(
+                "drops the spaces from the tokens that it echoes, and does not tell their ids; "
+                "give tokenizer="
+            )
+        n_at_once = concurrency or server.slots or _USUAL_CONCURRENCY
+        return cls(server, writer, route, n_at_once, keeps_spaces=keeps_spaces)
 
     def _with(self, writer: _Writer) -> "ServerBackend":
-        return ServerBackend(self._server, writer, self._route, self._concurrency)
+        given = self._server, writer, self._route, self._concurrency
+        return ServerBackend(*given, keeps_spaces=self._keeps_spaces)
 
-    def with_template(self, template: str) -> "ServerBackend":
-        return self._with(self._writer.with_template(template))
+    def with_layout(self, layout: Layout) -> "ServerBackend":
+        return self._with(self._writer.with_layout(layout))
 
     def caching_tokens(self) -> "ServerBackend":
         writer = self._writer
@@ -136,7 +151,9 @@ class ServerBackend(Backend):
         if not all(position.likeliest for answer in answers for position in answer):
             return scores
         ends = [AnswerEnd(self.layout, self._writer.chat, prompt) for prompt in prompts]
-        written = [_known_start(*each) for each in zip(ends, answers, strict=True)]
+        # Tokens without their spaces spell no text, so they tell nothing of it.
+        told = answers if self._keeps_spaces else [[]] * len(answers)
+        written = [_known_start(*each) for each in zip(ends, told, strict=True)]
         # Where a tie or other tokens leave it open, the server is asked what it writes.
         if open_ones := [i for i, end in enumerate(ends) if end.is_the_answer(written[i]) is None]:
             room = max(ends[i].most_tokens for i in open_ones)

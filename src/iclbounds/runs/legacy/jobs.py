@@ -5,11 +5,10 @@ answers to today's requests.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from iclbounds.backends.base import Backend
 from iclbounds.backends.operations import is_answer
@@ -107,7 +106,11 @@ def _agree(rows: list[Row], others: list[Row]) -> bool:
         [value for row in each for value in row.values() if isinstance(value, int | float)]
         for each in (rows, others)
     )
-    return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=1e-3)
+    # However small two values are, they must agree to a tenth of their size.
+    return len(a) == len(b) and all(
+        math.isclose(x, y, rel_tol=1e-4, abs_tol=min(1e-3, 0.1 * abs(y)))
+        for x, y in zip(a, b, strict=True)
+    )
 
 
 class OldCheckpoint:
