@@ -147,7 +147,8 @@ def test_output_to_a_full_disk_gives_the_cause():
 
 
 @pytest.mark.parametrize("more", ["--n-prompts=9", "--max-prompts=9"])
-def test_a_study_grows_without_overwrite_and_pays_only_for_what_is_new(more, model):
+def test_a_study_grows_without_overwrite_and_pays_only_for_what_is_new(more, model, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     assert main(STUDY) == 0
     first, n_first = studies.read_study("report.study.json"), len(model.scored)
     assert main([*STUDY, more]) == 0

@@ -15,7 +15,7 @@ from iclbounds.files.tasks import read_chains
 NAME = "chain"
 SUMMARY = "bound a model's error on the chains of thought in a file, beside the direct answer"
 
-_Input = str | dict[str, str]
+_Input = str | dict[str, object]
 _Problem = tuple[_Input, tuple[str, ...], str]
 
 
@@ -74,7 +74,7 @@ def _with_final_answer(
 
 def _sort_key(problem: _Problem) -> tuple[object, ...]:
     x, steps, answer = problem
-    return tuple(x.values()) if isinstance(x, dict) else x, steps, answer
+    return tuple(map(str, x.values())) if isinstance(x, dict) else x, steps, answer
 
 
 def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[list[_Problem], ...]:
@@ -97,6 +97,7 @@ def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[lis
 def run(arguments: argparse.Namespace) -> int:
     """Measure the chains and the direct answers, and write the report."""
     from iclbounds import studies
+    from iclbounds.studies.report.page import report_page
 
     report = _common.html_path(arguments.output)
     checkpoint = arguments.checkpoint or report.with_suffix(".checkpoint.jsonl")
@@ -130,12 +131,11 @@ def run(arguments: argparse.Namespace) -> int:
         progress=True,
     )
     _common.refuse_to_replace(arguments, report)  # another run may have ended meanwhile
-    studies.write_report(result, report)
-    if not arguments.checkpoint:
-        as_path(checkpoint).unlink(missing_ok=True)
+    finished = [] if arguments.checkpoint else [as_path(checkpoint)]
+    with _common.saving({report: report_page(result)}, finished):
+        if arguments.json:
+            _common.print_json(result)
+        else:
+            print(printable(f"{result.chains[name]}\n\n{result}", keep="\n"))
     _common.notify(f"Report saved to {report}")
-    if arguments.json:
-        _common.print_json(result)
-    else:
-        print(printable(f"{result.chains[name]}\n\n{result}", keep="\n"))
     return 0

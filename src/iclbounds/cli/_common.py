@@ -4,14 +4,15 @@ import argparse
 import json
 import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import counted, printable
 from iclbounds.core.strict_json import strict
-from iclbounds.files.atomic import FileName, as_path
+from iclbounds.files.atomic import FileName, as_path, write_together
 from iclbounds.files.tasks import read_task
 from iclbounds.paths.audit import Audit, audit
 from iclbounds.paths.samples import PathSamples
@@ -152,14 +153,37 @@ def check_plot(file: str | None) -> None:
         check_figure_name(file)
 
 
-def save_plot(function: str, result: object, file: str | None) -> None:
+def plot_file(function: str, result: object, file: str | None) -> dict[Path, bytes]:
     """Draw a result by the function of `iclbounds.plot` with this name, if a file was asked for."""
-    if file is not None:
-        from iclbounds import plot
-        from iclbounds.plot.figures import save
+    if file is None:
+        return {}
+    from iclbounds import plot
+    from iclbounds.plot.figures import check_figure_name, render
 
-        save(getattr(plot, function)(result), file)
+    return {as_path(file): render(getattr(plot, function)(result), check_figure_name(file))}
+
+
+def save_plot(function: str, result: object, file: str | None) -> None:
+    """Save a command's only file, a figure, once its result is printed."""
+    if file is not None:
+        with saving(plot_file(function, result, file)):
+            pass
         notify(f"Figure saved to {file}")
+
+
+@contextmanager
+def saving(contents: Mapping[Path, bytes], removed: Collection[Path] = ()) -> Iterator[None]:
+    """Write a command's files together, after the block has printed its result.
+
+    That is the last step that can fail, so a failed command changes no file.
+    """
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`, where the files are still wanted
+        write_together(contents, removed)
+        raise
+    write_together(contents, removed)
 
 
 def audits_at(
@@ -184,4 +208,4 @@ def notify(message: str) -> None:
 
 def print_json(result: Any) -> None:
     """Print strict JSON."""
-    print(json.dumps(strict(result), indent=1, allow_nan=False))
+    print(json.dumps(strict(result), indent=1, allow_nan=False), flush=True)

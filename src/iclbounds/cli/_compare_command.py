@@ -5,7 +5,7 @@ from pathlib import Path
 
 from iclbounds.cli import _common
 from iclbounds.core.errors import InputError
-from iclbounds.files.atomic import check_writable, write_atomically
+from iclbounds.files.atomic import as_path, check_writable
 
 NAME = "compare"
 SUMMARY = "say which of two or more stored studies, on the same prompts, has the lower loss"
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Compare the studies."""
     from iclbounds import studies
+    from iclbounds.studies.report.page import report_page
 
     report = arguments.output and _common.html_path(arguments.output)
     written = {"plot": arguments.plot, "table": arguments.latex, "report": report}
@@ -45,13 +46,16 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"{file} holds a {type(study).__name__}, and no study of a task")
         opened[name] = study
     result = studies.compare_studies(opened, delta=arguments.delta)
-    if arguments.json:
-        _common.print_json(result)
-    else:
-        print(result)
+    files = _common.plot_file("plot_comparison", result, arguments.plot)
     if arguments.latex:
-        write_atomically(arguments.latex, f"{result.to_latex()}\n".encode())
+        files[as_path(arguments.latex)] = f"{result.to_latex()}\n".encode()
     if report:
-        studies.write_report(result, report)
-    _common.save_plot("plot_comparison", result, arguments.plot)
+        files[report] = report_page(result)
+    with _common.saving(files):
+        if arguments.json:
+            _common.print_json(result)
+        else:
+            print(result)
+    if arguments.plot:
+        _common.notify(f"Figure saved to {arguments.plot}")
     return 0

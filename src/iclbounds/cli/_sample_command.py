@@ -7,9 +7,10 @@ from iclbounds.cli import _common, _model_options
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
-from iclbounds.files.atomic import check_writable
-from iclbounds.files.path_files import check_path_name, write_path
+from iclbounds.files.atomic import as_path, check_writable
+from iclbounds.files.path_files import check_path_name, path_document, write_path
 from iclbounds.files.prompts import read_prompt
+from iclbounds.files.versioned import as_json
 from iclbounds.paths.audit import describe_audits, standing_note
 from iclbounds.paths.sampling import planned_points
 
@@ -96,13 +97,18 @@ def run(arguments: argparse.Namespace) -> int:
         progress=True,
         **search,
     )
-    write_path(samples, arguments.output)
-    _common.notify(f"Samples saved to {arguments.output}")
+    output = as_path(arguments.output)
+    if not output.exists():  # it replaces nothing, so it need not wait for the figure
+        write_path(samples, output)
     audits = _common.audits_at(samples, arguments.coverage)
-    if arguments.json:
-        _common.print_json(samples)
-    else:
-        tables = describe_audits(list(audits.values()))
-        print(f"{_common.describe_source(samples)}{tables}\n\n{standing_note(audits.values())}")
-    _common.save_plot("plot_audit", audits, arguments.plot)
+    figure = _common.plot_file("plot_audit", audits, arguments.plot)
+    with _common.saving({output: as_json(path_document(samples))} | figure):
+        if arguments.json:
+            _common.print_json(samples)
+        else:
+            tables = describe_audits(list(audits.values()))
+            print(f"{_common.describe_source(samples)}{tables}\n\n{standing_note(audits.values())}")
+    _common.notify(f"Samples saved to {arguments.output}")
+    if figure:
+        _common.notify(f"Figure saved to {arguments.plot}")
     return 0

@@ -5,13 +5,14 @@ import functools
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-from iclbounds.cli import _common, _growing, _model_options
+from iclbounds.cli import _common, _model_options
 from iclbounds.core.errors import InputError, needs_extra
 from iclbounds.core.printing import printable
-from iclbounds.files.atomic import as_path, check_writable, make_folder, write_together
+from iclbounds.files.atomic import as_path, check_writable, make_folder
 from iclbounds.files.versioned import as_json
 
 NAME = "study"
@@ -102,11 +103,20 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
         yield client.get_executor(pure=False)
 
 
+def _as_options(values: dict[str, Any]) -> str:
+    words: list[object] = []
+    for name, value in values.items():
+        words += [f"--{name.replace('_', '-')}", *(value if isinstance(value, list) else [value])]
+    return " ".join(map(str, words))
+
+
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and save its results and its report."""
     from iclbounds import studies
+    from iclbounds.cli import _growing
+    from iclbounds.runs.lock import locked
     from iclbounds.runs.store import CheckpointError, SecondLookError
-    from iclbounds.studies.export import earlier_tables, holds_tables_of
+    from iclbounds.studies.export import earlier_tables, holds_tables_of, table_files
     from iclbounds.studies.report.page import report_page
 
     task = _common.read_and_show_task(arguments.task, arguments)
@@ -120,14 +130,18 @@ def run(arguments: argparse.Namespace) -> int:
     report = _common.html_path(arguments.output)
     results = report.with_suffix(".study.json")
     checkpoint = as_path(arguments.checkpoint or report.with_suffix(".checkpoint.jsonl"))
+    # A study that replaces a finished one works here, until all files can be replaced together.
+    replacement = report.with_suffix(".next.jsonl")
     for file in filter(None, (arguments.task, arguments.queries, *arguments.candidate)):
         _common.refuse_same_file(task=file, report=report, results=results, checkpoint=checkpoint)
+        _common.refuse_same_file(task=file, checkpoint=replacement)
         if arguments.csv and as_path(file).resolve().parent == as_path(arguments.csv).resolve():
             raise InputError(f"--csv needs a folder of its own, since a table could replace {file}")
     check_writable(report)
     check_writable(results)
     tables = earlier_tables(arguments.csv) if arguments.csv else []
-    earlier = _growing.study_to_extend(results, checkpoint, vars(arguments))
+    growth = None if arguments.overwrite else _growing.growth(results, checkpoint, vars(arguments))
+    earlier, kept = growth or (None, {})
     if earlier is None:
         _common.refuse_to_replace(arguments, report, results, *tables[:1])
     elif tables and not holds_tables_of(earlier, tables):
@@ -135,16 +149,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.csv:
         make_folder(arguments.csv)
 
-    numbers = {name: getattr(arguments, name) for name in _NUMBERS}
+    if kept:
+        _common.notify(f"Extending {results}, which keeps {_as_options(kept)}")
+    numbers = {name: getattr(arguments, name) for name in (*_NUMBERS, "n_demos")} | kept
     model, model_options = _model_options.chosen_model(arguments)
-    with _executor(arguments.scheduler) as executor:
+    with ExitStack() as held:
         run_study = functools.partial(
             studies.run_study,
             model,
             task,
             correct=arguments.correct,
             incorrect=arguments.incorrect,
-            n_demos=arguments.n_demos,
             queries=queries,
             queries_name=arguments.queries and Path(arguments.queries).name,
             each_once=arguments.each_once,
@@ -158,31 +173,32 @@ def run(arguments: argparse.Namespace) -> int:
             rng=arguments.seed,
             sharp=arguments.sharp,
             model_options=model_options,
-            checkpoint=checkpoint,
-            executor=executor,
+            executor=held.enter_context(_executor(arguments.scheduler)),
             progress=True,
             **{name: value for name, value in numbers.items() if value is not None},
         )
+        files: dict[Path, bytes] = {}
+        removed: set[Path] = set()
         try:
-            study = run_study()
+            study = run_study(checkpoint=checkpoint)
         except SecondLookError:  # a fresh start would draw the same prompts
             raise
         except CheckpointError:
             is_ours = arguments.overwrite and not arguments.checkpoint
             if not (is_ours and _growing.is_finished(checkpoint, results)):
                 raise
-            checkpoint.unlink()  # it is that of the results that are to be replaced
-            study = run_study()
-    if earlier is None or not _growing.holds(study, earlier):
-        _common.refuse_to_replace(
-            arguments, report, results
-        )  # another run may have ended meanwhile
-    write_together({results: as_json(study.to_dict()), report: report_page(study)})
-    if arguments.csv:
-        studies.write_tables(study, arguments.csv)
+            held.enter_context(locked(checkpoint.resolve()))
+            study = run_study(checkpoint=replacement)
+            files, removed = {checkpoint: replacement.read_bytes()}, {replacement}
+        if earlier is None or not _growing.holds(study, earlier):
+            # Another run may have ended meanwhile.
+            _common.refuse_to_replace(arguments, report, results)
+        files |= {results: as_json(study.to_dict()), report: report_page(study)}
+        new_tables, old_tables = table_files(study, arguments.csv) if arguments.csv else ({}, set())
+        with _common.saving(files | new_tables, removed | old_tables):
+            if arguments.json:
+                _common.print_json(study)
+            else:
+                print("\n\n".join(map(printable, study.answers)))
     _common.notify(f"Report saved to {report}, and results to {results}")
-    if arguments.json:
-        _common.print_json(study)
-    else:
-        print("\n\n".join(map(printable, study.answers)))
     return 0

@@ -50,18 +50,18 @@ def write_tables(study: Result, folder: FileName) -> None:
     """
     checks.instance("study", study, Result)
     make_folder(folder)
+    write_together(*table_files(study, folder))
+
+
+def table_files(study: Result, folder: FileName) -> tuple[dict[Path, bytes], set[Path]]:
+    """Return the files that `write_tables` writes, and the earlier tables that it removes."""
     place = as_path(folder)
     contents = {_file_of(place, name): _as_csv(rows) for name, rows in study.tables.items() if rows}
     ours = _unchanged_tables(place)
     _refuse_others([file for file, data in contents.items() if _hash_of(file) != _hash(data)], ours)
     hashes = {file.name: _hash(data) for file, data in contents.items()}
     manifest = versioned.envelope("tables", FORMAT_VERSION, {"sha256": hashes})
-    write_together(contents | {place / MANIFEST: versioned.as_json(manifest)})
-    for file in ours - contents.keys():
-        try:
-            file.unlink()
-        except OSError as error:
-            raise InputError(f"cannot remove the earlier table {file}: {error.strerror}") from None
+    return contents | {place / MANIFEST: versioned.as_json(manifest)}, ours - contents.keys()
 
 
 def earlier_tables(folder: FileName) -> list[Path]:
@@ -85,7 +85,7 @@ def holds_tables_of(result: Result, files: Iterable[Path]) -> bool:
 def _file_of(folder: Path, table: str) -> Path:
     if not re.fullmatch(r"[\w -]+", table):  # a stored study may hold any name
         raise InputError(f"the table {table!r} has a name that no file can have")
-    return folder / f"{table}.csv"
+    return as_path(folder / f"{table}.csv")
 
 
 def _hash(data: bytes) -> str:
