@@ -82,7 +82,9 @@ def test_the_model_is_scored_on_the_text_of_each_row(name, model):
     assert found == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("mistake", ["--model=./tinny", "--correct=" + "猫" * 90], ids=len)
+@pytest.mark.parametrize(
+    "mistake", ["--model=./tinny", "--model=" + "n" * 300, "--correct=" + "猫" * 90], ids=len
+)
 def test_a_mistaken_command_with_overwrite_changes_no_file(mistake, tmp_path):
     Path("task.csv").write_text("x,y\nPeru,Lima\nItaly,Rome\n")
     command = ["study", "task.csv", "--model=tiny", "--n-prompts=2"]

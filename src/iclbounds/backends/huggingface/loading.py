@@ -17,6 +17,7 @@ from iclbounds.backends.huggingface.devices import choose_device, refuse_unusabl
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.memory import is_out_of_memory
+from iclbounds.files.atomic import as_path
 from iclbounds.text.tokenizer_files import load_tokenizer
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
@@ -47,6 +48,7 @@ def load(
     if not isinstance(source, str | os.PathLike) or not str(source):
         raise InputError(f"the model must be a Hub name or a folder, got {source!r}")
     name = os.fspath(source)
+    as_path(name)  # refuses a name that is too long for any folder
     if os.getpid() != _IMPORTED_IN:  # a forked child would wait for its parent's threads for ever
         torch.set_num_threads(1)
     precision = getattr(torch, checks.one_of("dtype", str(dtype).removeprefix("torch."), DTYPES))
