@@ -34,6 +34,7 @@ def pytest_ignore_collect(collection_path):
     return True if is_module and not collection_path.name.startswith("test_") else None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Run each example as pasted, without its module's names, and mark those that load a model."""
     for item in items:
@@ -41,6 +42,8 @@ def pytest_collection_modifyitems(items):
             item.dtest.globs = {"__name__": "__main__"}
             if "LanguageModel.load" in item.dtest.docstring:
                 item.add_marker(pytest.mark.pretrained)
+        if item.get_closest_marker("pretrained"):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +26,9 @@ def bounds() -> list[Callable[..., ib.Bound]]:
     """Return the public functions that give a `Bound` by a formula of their own."""
     functions = filter(inspect.isfunction, (getattr(ib, name) for name in ib.__all__))
     return [
-        f for f in functions if f.__annotations__["return"] is ib.Bound and f is not ib.tightest
+        f
+        for f in functions
+        if typing.get_type_hints(f)["return"] is ib.Bound and f is not ib.tightest
     ]
 
 

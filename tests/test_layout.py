@@ -61,6 +61,10 @@ def test_whatever_a_public_function_returns_has_a_type_that_can_be_imported():
         if not (inspect.isfunction(function) or inspect.ismethod(function)):
             continue
         returned = function.__annotations__["return"]
+        if isinstance(returned, str):
+            returned = eval(
+                returned, {"ScipyMixture": object} | inspect.unwrap(function).__globals__
+            )
         offered = public if "." in name else vars(importlib.import_module(module))
         for kind in (returned, *typing.get_args(returned)):
             is_ours = inspect.isclass(kind) and kind.__module__.startswith("iclbounds")
@@ -70,3 +74,14 @@ def test_whatever_a_public_function_returns_has_a_type_that_can_be_imported():
             ):
                 faults.append((name, kind))
     assert faults == []
+
+
+def test_every_signature_fits_a_few_lines_of_help():
+    pytest.importorskip("torch")
+    lengths = {
+        name: len(name.rpartition(".")[2] + str(inspect.signature(item)))
+        for _, name, item in public_items()
+        if callable(item) and not (inspect.isclass(item) and issubclass(item, Exception))
+    }
+    assert len(lengths) > 150
+    assert {name: length for name, length in lengths.items() if length > 500} == {}

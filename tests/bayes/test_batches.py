@@ -12,7 +12,6 @@ from scipy import integrate, stats
 
 import iclbounds as ib
 from iclbounds.bayes.predictor import batch_posterior
-from iclbounds.bayes.simulation import batches
 from tests.support import run_python
 
 FORMATS = [None, *range(7)]
@@ -47,7 +46,6 @@ VECTORS = ib.TaskModel(
 @pytest.fixture(params=[False, True], ids=["numpy", "compiled"])
 def tier(request, monkeypatch):
     monkeypatch.setattr(batch_posterior, "_MOST_PLAIN_PRODUCTS", 0 if request.param else 2**62)
-    monkeypatch.setattr(batches, "wants_kernels", lambda *_: request.param)
 
 
 def in_fractions(model, batch, p):
@@ -148,7 +146,7 @@ def test_ridge_is_accurate_on_dependent_inputs_at_any_noise(dim, n_demos, noise)
         assert found[row] == pytest.approx(exact_ridge(x[row], y[row], noise), rel=1e-9, abs=1e-9)
 
 
-def test_the_pretraining_law(tier):
+def test_the_pretraining_law():
     model = tables()
     batch = model.sample_batch(20_000, n_demos=2, rng=0)
     assert batch.inputs.dtype == np.int64 and batch.inputs.flags.writeable
@@ -162,21 +160,14 @@ def test_the_pretraining_law(tier):
     assert fits(tally(pairs.shape, varying.tasks, *varying.instructions.T), pairs)
 
 
-def test_a_chain_continues_from_its_last_output(tier):
+@pytest.mark.parametrize("fewest", [1, 10**9], ids=["together", "one by one"])
+def test_a_chain_continues_from_its_last_output(fewest, monkeypatch):
+    monkeypatch.setattr("iclbounds.bayes.tasks.row_sampler._FEWEST_WALKED_TOGETHER", fewest)
     batch = CHAINS.sample_batch(3000, n_demos=1, rng=0)
     assert (batch.inputs[:, 1:] == batch.outputs[:, :-1]).all() and batch.instructions is None
     steps = CHAINS.transitions
     law = np.einsum("t,a,tab,tbc->tabc", CHAINS.prior, CHAINS.start, steps, steps)
     assert fits(tally(law.shape, batch.tasks, batch.inputs[:, 0], *batch.outputs.T), law)
-
-
-@pytest.mark.parametrize("model", [tables(), CHAINS], ids=repr)
-def test_both_tiers_draw_the_same(model, monkeypatch):
-    drawn = []
-    for compiled in (False, True):
-        monkeypatch.setattr(batches, "wants_kernels", lambda *_, compiled=compiled: compiled)
-        drawn.append(model.sample_batch(2000, n_demos=20, rng=3).outputs)
-    assert np.array_equal(*drawn)
 
 
 def test_a_long_chain_never_takes_an_impossible_step():

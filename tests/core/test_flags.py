@@ -30,7 +30,7 @@ FLAGS = [
     pytest.param(function, name, id=f"{function.__qualname__}-{name}")
     for function in callables()
     for name, parameter in inspect.signature(function).parameters.items()
-    if (parameter.annotation is bool or isinstance(parameter.default, bool))
+    if (parameter.annotation in (bool, "bool") or isinstance(parameter.default, bool))
     and function is not ib.NetworkAudit  # a result, whose bools are no options
 ]
 

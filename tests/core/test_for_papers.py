@@ -92,11 +92,3 @@ def test_a_table_compiles(tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert run.returncode == 0, run.stdout
-
-
-@pytest.mark.parametrize(
-    ("given", "cause"), [({}, "at least one"), ({"a": 1}, "'a'"), ([], "Mapping")]
-)
-def test_a_table_needs_bounds_by_name(given, cause):
-    with pytest.raises(ib.InputError, match=cause):
-        ib.to_latex(given)

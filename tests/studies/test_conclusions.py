@@ -21,10 +21,15 @@ def test_a_model_that_ignores_its_input_does_not_beat_the_commonest_label():
     task = [(f"q{i}", "no" if i % 10 else "yes") for i in range(100)]
     model = scripted(lambda _, answer: 0.8 if answer == "no" else 0.2)
     study = studies.run_study(model, task, labels=True, n_demos=[2])
-    assert study.label_error[0].bounds[0] < 0.5
-    assert "does not clearly beat" in str(study)
-    assert "at N = 2 and" not in str(study)
-    assert "is wrong on 0.1 of the 100 distinct rows" in str(study)
+    answers = [row["answer"] for row in study.tables["labels"]]
+    assert study.settings["label_counts"] == [90, 10]
+    assert study.label_error[0].mean[0] == pytest.approx(answers.count("yes") / len(answers))
+    assert 0.1 < study.label_error[0].bounds[0] < 0.5
+    # The sentence is the only place where this verdict is given.
+    knowing = scripted(lambda lines, y: 0.8 if (lines[-1].split()[0], y) in task else 0.2)
+    better = studies.run_study(knowing, task, labels=True, n_demos=[2])
+    assert better.label_error[0].bounds[0] < 0.1
+    assert ["is better than" in str(each) for each in (study, better)] == [False, True]
 
 
 @pytest.mark.parametrize("twins", [("Yes", "yes"), ("yes", "yes."), ("1", "1.0"), (1, 1.0)])
@@ -52,7 +57,9 @@ def test_with_labels_templates_and_candidates_are_judged_among_the_labels():
         assert plain.tables[table][-1]["difference"] == pytest.approx(0.2 - 0.33)
         assert among.tables[table][-1]["difference"] == pytest.approx(2 / 3 - 0.002 / 0.202)
         assert among.tables[table][-1]["verdict"] == "worse"
-    assert "“{x}: {y}” has the lowest loss among the labels" in str(among)
+    for study, winner in ((plain, "{x} = {y}"), (among, "{x}: {y}")):
+        at_most = [row for row in study.tables["template_loss"] if row["n_demos"] == 2]
+        assert min(at_most, key=lambda row: row["mean"])["template"] == winner
 
 
 def test_the_winning_templates_bound_is_at_its_share_of_delta():
@@ -77,31 +84,31 @@ class Chatty:
         return [f"Sure! Here is {prompt.query}" for prompt in prompts]
 
 
-def test_the_first_finding_says_when_the_probability_goes_elsewhere(tmp_path):
-    study = studies.run_study(Chatty(4e-7), REVIEWS, labels=True, **SIZES)
-    query = study.tables["samples"][0]["query"]
-    for part in ("Nearly all", "4e-07", f"wrote 'Sure! Here is {query}'", "--chat-turns"):
-        assert part in study.answers[0]
-    studies.write_report(study, tmp_path / "r.html")
-    assert "What the model wrote" in (tmp_path / "r.html").read_text()
-    assert "Nearly all" in studies.run_study(scripted(lambda *_: 1e-9), TASK, **SIZES).answers[0]
-    for q in (0.3, 0.9):
-        assert "Nearly all" not in str(studies.run_study(Chatty(q), REVIEWS, **SIZES))
+@pytest.mark.parametrize(("q", "n_rows"), [(4e-7, 3), (0.04, 3), (0.06, 0), (0.9, 0)])
+def test_what_the_model_writes_is_kept_where_the_answer_gets_under_a_twentieth(q, n_rows):
+    study = studies.run_study(Chatty(q), REVIEWS, **SIZES)
+    rows = study.tables.get("written", [])
+    assert [(row["written"], row["log_prob"]) for row in rows] == [
+        (f"Sure! Here is {row['query']}", math.log(q))
+        for row in study.tables["samples"]
+        if row["n_demos"] == 2 and row["prompt"] < n_rows
+    ]
+    assert all(repr(row["written"]) in study.answers[0] for row in rows[:1])
 
 
-def test_a_guarantee_names_the_file_and_its_distinct_rows():
-    study = studies.run_study(Scripted(), TASK[:10] * 3, task_name="past.csv", **SIZES)
-    for sentence in (study.answers[0], study.answers[-1]):
-        assert "the 30 rows (10 distinct) of past.csv" in sentence
+def test_repeated_rows_are_counted_and_keep_their_weight():
+    task = [("often", "a")] * 90 + [(f"q{i}", "b") for i in range(10)]
+    study = studies.run_study(scripted(lambda _, y: 0.9 if y == "a" else 0.1), task, n_demos=[0])
+    assert (study.settings["n_rows"], study.settings["n_distinct_rows"]) == (100, 11)
+    assert study.loss[0].lower_bounds[0] < 0.9 * 0.1 + 0.1 * 0.9 < study.loss[0].bounds[0] < 0.3
 
 
 @pytest.mark.parametrize("factor", [1, 0.05])
-def test_a_default_study_gives_no_warning_and_no_odd_count(factor, tmp_path):
+def test_a_default_study_gives_no_warning(factor):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         study = studies.run_study(Scripted(factor=factor), TASK, correct=WORDINGS["correct"])
-    studies.write_report(study, tmp_path / "r.html")
-    assert "about 1 prompt" not in (tmp_path / "r.html").read_text()
+    assert (study.warnings, study.loss[1].samples.shape[0]) == ((), 200)
 
 
 @pytest.mark.parametrize("cell", [b"go", np.bytes_(b"go"), ("a", b"go"), {"k": bytearray(b"go")}])
@@ -151,8 +158,11 @@ CALLS = {
 @pytest.mark.parametrize("function", CALLS, ids=lambda function: function.__name__)
 def test_a_flag_that_is_no_bool_is_refused(function):
     parameters = inspect.signature(function).parameters.values()
-    flags = [each.name for each in parameters if str(each.annotation).count("bool") == 1]
-    flags = [name for name in flags if name not in ("score", "labels")]
+    flags = [
+        each.name
+        for each in parameters
+        if isinstance(each.default, bool) or each.name == "share_prefixes"
+    ]
     assert flags
     for name in flags:
         for value in ("no", 0):

@@ -1,5 +1,7 @@
 """A Hugging Face causal model as a source of measured losses."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, overload
@@ -98,7 +100,7 @@ class LanguageModel(WritingAdapter[LocalBackend]):
         dtype: Any = "float32",
         revision: str | None = None,
         **options: Any,
-    ) -> "LanguageModel":
+    ) -> LanguageModel:
         """Load a model from huggingface.co or from a folder.
 
         Parameters
@@ -191,7 +193,7 @@ class LanguageModel(WritingAdapter[LocalBackend]):
         points: int | None = None,
         max_points: int = 33,
         loss: str | Callable[[Floats, Floats, Floats], ArrayLike] = "total_variation",
-        reference: "LanguageModel | None" = None,
+        reference: LanguageModel | None = None,
         ceiling: float | None = None,
         scheme: str = "aligned",
         step: int | None = None,

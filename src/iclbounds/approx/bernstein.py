@@ -1,5 +1,7 @@
 """The Bernstein polynomial of a function's values on a grid."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -69,7 +71,7 @@ class Bernstein:
     @classmethod
     def from_function(
         cls, f: Callable[[Floats], ArrayLike], degree: int | Sequence[int], *, dim: int = 1
-    ) -> "Bernstein":
+    ) -> Bernstein:
         """Return the Bernstein polynomial of `f`.
 
         Parameters
@@ -121,13 +123,13 @@ class Bernstein:
         return tuple(size - 1 for size in self._values.shape)
 
     @functools.cached_property
-    def _line(self) -> "Line":
+    def _line(self) -> Line:
         from iclbounds.approx._line import Line
 
         return Line(self._values)
 
     @functools.cached_property
-    def _tensor(self) -> "Tensor":
+    def _tensor(self) -> Tensor:
         from iclbounds.approx._tensor import Tensor
 
         return Tensor(self._values)
@@ -182,7 +184,7 @@ class Bernstein:
         _refuse_large_grid("the result", math.log10(max(size, 1)), "evaluate it in parts")
         return self._tensor.on_grid([np.array(axis) for axis in grid])
 
-    def derivative(self, axis: int = 0) -> "Bernstein":
+    def derivative(self, axis: int = 0) -> Bernstein:
         """Return the derivative along `axis`: n times the differences of the values.
 
         Examples

@@ -1,5 +1,7 @@
 """How far a Bernstein polynomial lies from a Lipschitz function (Lemma 2.2)."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

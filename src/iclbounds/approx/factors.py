@@ -1,5 +1,7 @@
 """How much a polynomial can grow: the Remez, Chebyshev and Markov factors."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -9,8 +11,6 @@ from numpy.typing import ArrayLike
 from iclbounds.core import checks, logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.formula import Formula, Upper
-
-_FEWEST_COMPILED = 2**19
 
 
 def log_chebyshev(degree: Any, log_x: Any, *, sharp: bool) -> Any:
@@ -32,12 +32,6 @@ def log_remez(degree: Any, coverage: Any, *, sharp: bool) -> Any:
         return log_chebyshev(degree, np.log1p(1 - coverage) - np.log(coverage), sharp=True)
     if isinstance(degree, float) and isinstance(coverage, float):  # Python's floats never warn
         return np.float64((math.log(4) - float(np.log(coverage))) * float(degree))
-    if np.size(coverage) >= _FEWEST_COMPILED and np.shape(degree) == np.shape(coverage):
-        from iclbounds.approx._factor_kernels import fill_log_remez
-
-        out = np.empty(coverage.shape)
-        fill_log_remez(degree.ravel(), coverage.ravel(), out.ravel())
-        return out
     with np.errstate(over="ignore"):  # in this order NumPy reuses its one temporary array
         return -(np.log(coverage) - math.log(4)) * degree
 

@@ -1,5 +1,7 @@
 """A Bernstein polynomial in dimensions too high for a grid."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 

@@ -12,7 +12,7 @@ from iclbounds.backends.base import Backend, Groups, Score, Verdict
 from iclbounds.backends.requests import Request
 from iclbounds.backends.scorer import METHODS
 from iclbounds.core import checks
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, WeakAnchorWarning
 from iclbounds.core.strict_json import strict
 
 #: Groups of requests with one op, one template and one "max_tokens". A group starts alike.
@@ -91,8 +91,8 @@ def _gradients(backend: Backend, batch: Batch) -> Iterator[Any]:
 
 def _paths(backend: Backend, batch: Batch) -> Iterator[Any]:
     for request in (request for group in batch for request in group):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "the anchor's own loss")  # it is in the answer
+        # The anchor's loss is in the answer.
+        with warnings.catch_warnings(action="ignore", category=WeakAnchorWarning):
             path = backend.path(*request.prompts)
         yield {
             "slope": path.slope.value,

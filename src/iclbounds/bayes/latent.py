@@ -13,16 +13,17 @@ from iclbounds.bayes.predictor import formats
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.posterior import Posterior, shown_instructions
-from iclbounds.bayes.simulation.batches import InstructionDraws
+from iclbounds.bayes.simulation.instruction_draws import InstructionDraws
 from iclbounds.bayes.simulation.trajectories import Simulation
 from iclbounds.bayes.tasks.family import Family, Mixture
 from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.labelled import headings
+from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.symbols import Symbols, distribution
 from iclbounds.bayes.theorems.ball import largest_on_ball
 from iclbounds.bayes.theorems.constants import Constants, constants_of
 from iclbounds.core import checks
-from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.prompt import Prompt
@@ -66,15 +67,6 @@ class LatentTaskModel(PretrainingLaw):
         self, truth: int, kind: PromptFormat, mixture: Mixture, **options: Any
     ) -> Simulation:
         """Run `simulate` on checked arguments."""
-
-    @abc.abstractmethod
-    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Any, Any]:
-        """Return the inputs and outputs of a batch."""
-
-    @property
-    @abc.abstractmethod
-    def _values_a_pair(self) -> int:
-        """How many numbers an input and its output are."""
 
     @property
     def _pair_labels(self) -> dict[str, tuple[Any, ...]]:
@@ -283,7 +275,8 @@ class LatentTaskModel(PretrainingLaw):
     def _values_a_position(self, kind: PromptFormat | None) -> int:
         model = self._family.instructions
         size = model.centers.shape[1] if isinstance(model, InstructionDensity) else 1
-        return self._values_a_pair + size * ((kind or 0) > 2)
+        width = self._family.weights.shape[1] if isinstance(self._family, Lines) else 1
+        return width + 1 + size * ((kind or 0) > 2)
 
     def _batch_labels(self, has_instructions: bool) -> dict[str, tuple[Any, ...]]:
         if has_instructions and isinstance(self._family.instructions, InstructionTable):
@@ -307,7 +300,7 @@ class LatentTaskModel(PretrainingLaw):
             tasks = np.repeat(possible, n_prompts)
         kind = None if kind is None else formats.format_in(family, kind)
         is_instructed = family.instructions is not None if kind is None else kind > 0
-        inputs, outputs = self._draw_pairs(tasks, length, rng)
+        inputs, outputs = family.draw(tasks, length, rng)
         shown = None
         if is_instructed:
             to_fit = None if is_natural else possible

@@ -1,6 +1,7 @@
 """In-context learning of Markov chains."""
 
-import functools
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,18 @@ from numpy.typing import ArrayLike
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.batch_posterior import log_odds
 from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.simulation.batches import ChainDraws, blocks
 from iclbounds.bayes.simulation.trajectories import Simulation, empty_simulation
 from iclbounds.bayes.tabular import TabularModel
 from iclbounds.bayes.tasks.chains import Chains
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.core import checks, logs
-from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.blocks import blocks
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label, is_reordering, labelled_parts, labels_of, shared_order
 
-_POSITIONS_A_DRAW = 2**20
+_POSITIONS_PER_DRAW = 2**20
 
 
 class MarkovModel(TabularModel):
@@ -109,22 +110,15 @@ class MarkovModel(TabularModel):
             found[rival] = ChainRival(self._family, truth, rival).chernoff_information()
         return found
 
-    @functools.cached_property
-    def _draws(self) -> ChainDraws:
-        return ChainDraws(self._family)
-
-    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Ints, Ints]:
-        return self._draws(tasks, length, rng)
-
     def _simulate(
         self, truth: int, kind: PromptFormat, mixture: Mixture, **options: Any
     ) -> Simulation:
         """Follow chains whose query moves on with them, so column N asks about state N."""
         result = empty_simulation(options["n_prompts"], options["n_demos"])
         length = result.error.shape[1]
-        for rows, _ in blocks(result.error.shape, max(length, _POSITIONS_A_DRAW)):
+        for rows, _ in blocks(result.error.shape, max(length, _POSITIONS_PER_DRAW)):
             tasks = np.full(len(result.error[rows]), truth)
-            inputs, outputs = self._draw_pairs(tasks, length, options["rng"])
+            inputs, outputs = self._family.draw(tasks, length, options["rng"])
             for part, odds in log_odds(self._family, PromptBatch(inputs=inputs, outputs=outputs)):
                 log_probs = odds - logs.log_total(odds)[..., None]
                 chances = self.transitions.transpose(1, 2, 0)[inputs[part], outputs[part]]

@@ -1,6 +1,7 @@
 """The latent task model of Section 4.1."""
 
-import functools
+from __future__ import annotations
+
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from iclbounds.bayes.latent import instruction_model
 from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.simulation.batches import TableDraws
 from iclbounds.bayes.simulation.draws import TablePairs
 from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.bayes.tabular import TabularModel
@@ -21,7 +21,7 @@ from iclbounds.bayes.tasks.labelled import Ordered, in_order
 from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import checks
-from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 
 
@@ -108,7 +108,7 @@ class TaskModel(TabularModel):
         outputs: Iterable[Any] | None = None,
         instructions: Mapping[Any, Iterable[Any]] | InstructionDensity | None = None,
         instruction_noise: float = 0.1,
-    ) -> "TaskModel":
+    ) -> TaskModel:
         """Build a model with y = f_t(x) (Eq. 16), whose symbols are labels.
 
         Parameters
@@ -151,7 +151,7 @@ class TaskModel(TabularModel):
     @classmethod
     def arithmetic(
         cls, *, max_operand: int = 9, noise: float = 0.0, instruction_noise: float = 0.1
-    ) -> "TaskModel":
+    ) -> TaskModel:
         """Build the tasks "add", "subtract" and "multiply" of the examples in Section 4.1.
 
         Inputs are pairs of operands from 0 to `max_operand`, which is at most 99. Each task has
@@ -201,13 +201,6 @@ class TaskModel(TabularModel):
     ) -> Simulation:
         source = TablePairs(self._family, truth, mixture)
         return simulate(source, len(self.prior), kind, mixture, **options)
-
-    @functools.cached_property
-    def _draws(self) -> TableDraws:
-        return TableDraws(self._family)
-
-    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Ints, Ints]:
-        return self._draws(tasks, length, rng)
 
     def __repr__(self) -> str:
         return "<TaskModel: {} tasks, {} inputs, {} outputs>".format(*self.outputs.shape)

@@ -1,5 +1,7 @@
 """In-context linear regression over finitely many tasks."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +13,14 @@ from iclbounds.bayes.predictor.batch import PromptBatch, with_points
 from iclbounds.bayes.predictor.batch_posterior import predict_lines, with_own_instructions
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.posterior import Posterior, from_largest, instruction_evidence
-from iclbounds.bayes.simulation.batches import draw_lines, line_means
 from iclbounds.bayes.simulation.draws import LinePairs
 from iclbounds.bayes.simulation.trajectories import Simulation, simulate
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.instructions import InstructionDensity
-from iclbounds.bayes.tasks.lines import Lines
+from iclbounds.bayes.tasks.lines import Lines, line_means
 from iclbounds.bayes.tasks.symbols import Symbols, prior_over
 from iclbounds.core import checks, logs
-from iclbounds.core.checks import Floats, Ints
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import by_label, labels_of, shared_order
 from iclbounds.core.prompt import Prompt
@@ -60,7 +61,7 @@ class RegressionPosterior(Posterior):
         return float(self.probs @ self._means)
 
     @property
-    def predictive(self) -> "ScipyMixture":
+    def predictive(self) -> ScipyMixture:
         """p(y | z) (Eq. 26), as a `scipy.stats.Mixture`."""
         from scipy import stats
 
@@ -173,13 +174,6 @@ class RegressionModel(LatentTaskModel):
     @property
     def _prediction_axes(self) -> tuple[int, ...]:
         return ()
-
-    @property
-    def _values_a_pair(self) -> int:
-        return self.weights.shape[1] + 1
-
-    def _draw_pairs(self, tasks: Ints, length: int, rng: Any) -> tuple[Floats, Floats]:
-        return draw_lines(self.weights[tasks], self.noise, length, rng)
 
     def _read(self, batch: PromptBatch) -> PromptBatch:
         return with_own_instructions(self._family, with_points(batch, self.weights.shape[1]))

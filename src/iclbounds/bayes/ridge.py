@@ -8,7 +8,7 @@ from iclbounds.bayes.law import PretrainingLaw
 from iclbounds.bayes.predictor.batch import PromptBatch, with_points
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.bayes.predictor.ridge_solve import ridge_predictions
-from iclbounds.bayes.simulation.batches import draw_lines, line_means
+from iclbounds.bayes.tasks.lines import draw_lines, line_means
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError

@@ -31,10 +31,6 @@ class TabularModel(LatentTaskModel):
         return self._family.outputs.shape[2:]
 
     @property
-    def _values_a_pair(self) -> int:
-        return 2
-
-    @property
     def _pair_labels(self) -> dict[str, tuple[object, ...]]:
         tables = self._family
         return {"input": tables.input_symbols.labels, "output": tables.output_symbols.labels}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.network.sensitivity import paper_form, simulate_predictor, tight_form
+from iclbounds.bayes.network.sensitivity import eq31_forms, simulate_predictor, tight_form
 from iclbounds.bayes.theorems.means import regret_bound
 from iclbounds.cli._demo_samples import DELTA, recorded
 from iclbounds.core.bound import Bound
@@ -41,7 +41,7 @@ def network_rows(samples: dict[str, Any]) -> dict[str, NetworkRow]:
         "sensitivity": NetworkRow(
             swap["n_demos"],
             float(np.abs(q[0] - q[1]).mean()),
-            paper_form([each[:, -1:] for each in own.wrong_masses], errors, DELTA)[0],
+            eq31_forms([each[:, -1:] for each in own.wrong_masses], errors, DELTA)["paper"][0],
             tight_form(own.sensitivity[:, -1:], errors, DELTA)[0],
         ),
         "regret": NetworkRow(

@@ -20,6 +20,7 @@ _QUESTIONS = {
     "4.7": ("Loss under mixed instructions", "Thm 4.7"),
 }
 _MARKS = {Caveat.ESTIMATED: "*", Caveat.ASYMPTOTIC: "+"}
+_LIMIT = "^"
 _CORRECT, _INCORRECT = 1, 2  # the formats
 
 
@@ -69,13 +70,14 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     """Return the table, with what a reader needs who has not seen the paper."""
     rows = [["", "from", "measured", "paper", "our best"]]
     for name, (measured, paper, best) in theorem_rows(audits).items():
-        ours = nothing_below(best) if best.vacuous else _cell(best)
+        ours = nothing_below(best) if best.vacuous else _cell(best) + _LIMIT * (name == "4.5")
         rows.append([*_QUESTIONS[name], f"{measured:.2g}", _cell(paper), ours])
     records = audits.path.samples.metadata, audits.predictor.metadata
     first, others = (record["model"].rpartition("/")[2] for record in records)
     swap, regret = network["sensitivity"], network["regret"]
     assert swap.paper is not None
-    rows.append([*_QUESTIONS["4.5"], f"{swap.measured:.2g}", _cell(swap.paper), _cell(swap.best)])
+    cells = f"{swap.measured:.2g}", _cell(swap.paper), _cell(swap.best) + _LIMIT
+    rows.append([*_QUESTIONS["4.5"], *cells])
     rows.append(["Total regret, in nats", "", f"{regret.measured:.3g}", "", _cell(regret.best, 3)])
     lines = format_table(rows).splitlines()
     lines.insert(-2, "On a small transformer, trained on a known mixture of 8 tasks:")
@@ -86,6 +88,7 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
         "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n\n"
         f"{table}\n"
         "  * an estimate    + only for long enough prompts\n"
-        "  The paper's bound is its best form. The rest hold with "
-        f"{confidence(audits.predictor.delta)} confidence."
+        f"  {_LIMIT} a confidence limit on the measured mean, and no theorem\n"
+        "  The paper's bound is its best form. Ours for Thm 4.3, and both for Cor 4.5,\n"
+        f"  hold with {confidence(audits.predictor.delta)} confidence."
     )

@@ -1,5 +1,7 @@
 """A bound on the next of some exchangeable scores."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Two-sided intervals for a mean and for a difference, and the verdicts that follow from them."""
 
+from __future__ import annotations
+
 from numpy.typing import ArrayLike
 
 from iclbounds.confidence.upper_bounds import mean_bound

@@ -7,14 +7,12 @@ on the distinct problems alone is valid for any copies of those, and the looser 
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iclbounds.confidence.intervals import difference_interval
-from iclbounds.confidence.upper_bounds import betting_limit, mean_bound
-from iclbounds.core import logs
+from iclbounds.confidence.upper_bounds import betting_limit, limit_as_bound, mean_bound
 from iclbounds.core.bound import Bound
 
 Flags = NDArray[np.bool_]
@@ -52,14 +50,7 @@ def error_bound(errors: Flags, is_repeat: Flags, delta: float) -> Bound:
     limit = 1.0
     if rate < 1:
         limit = betainccinv(rate * size + 1, (1 - rate) * size, min(delta, LARGEST_DELTA))
-    log = logs.log(np.asarray(limit))
-    return replace(
-        bound,
-        log=log,
-        _log_terms={"mean": log},
-        source="Mean bound, binomial with repeats",
-        latex=r"\sup\{u : P(\mathrm{Beta}(p m + 1, (1 - p) m) > u) \geq \delta\}",
-    )
+    return limit_as_bound(limit, delta, "binomial with repeats")
 
 
 def difference_range(

@@ -1,5 +1,7 @@
 """A threshold on a score, above which few answers are wrong."""
 
+from __future__ import annotations
+
 import bisect
 import math
 from typing import NamedTuple

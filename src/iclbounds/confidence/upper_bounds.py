@@ -1,5 +1,7 @@
 """Upper confidence bounds from independent samples in [0, 1], valid at every sample size."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 
@@ -27,6 +29,14 @@ def _read_samples(formula: Formula, samples: ArrayLike) -> Floats:
 _STAKES = 0.8 ** np.arange(32)
 _LOG_WEIGHTS = np.log(_STAKES / _STAKES.sum())
 _VALUES_PER_BLOCK = 4096
+_FORMULAS = {
+    "confidence sequence": (
+        r"\inf\{m : \sum_j w_j \prod_i (1 + c_j\frac{m - x_i}{1 - m}) \geq 1/\delta\}"
+    ),
+    "Gaffke": r"\inf\{m : P(D_0 + \sum_i D_i\,x_i > m) \leq \delta\}",
+    "exact binomial": r"\sup\{m : P(\mathrm{Bin}(n, m) \leq k) \geq \delta\}",
+    "binomial with repeats": r"\sup\{u : P(\mathrm{Beta}(p m + 1, (1 - p) m) > u) \geq \delta\}",
+}
 
 
 def betting_limit(samples: Floats, delta: float, power: float = 1.0) -> float:
@@ -124,21 +134,21 @@ def mean_bound(
         checks.refuse_where("samples", values, (values != 0) & (values != 1), "0 or 1 if binary")
         ones, size = values.sum(axis=-1), values.shape[-1]
         limit = np.where(ones == size, 1, betainccinv(ones + 1, np.maximum(size - ones, 1), risk))
-        source = "Mean bound, exact binomial"
-        latex = r"\sup\{m : P(\mathrm{Bin}(n, m) \leq k) \geq \delta\}"
     elif sharp:
         from iclbounds.confidence._gaffke import gaffke_limit
 
         limit = _for_each_row(gaffke_limit, values, risk)
-        source = "Mean bound, Gaffke"
-        latex = r"\inf\{m : P(D_0 + \sum_i D_i\,x_i > m) \leq \delta\}"
     else:
         limit = _for_each_row(betting_limit, values, risk)
-        source = "Mean bound, confidence sequence"
-        latex = r"\inf\{m : \sum_j w_j \prod_i (1 + c_j\frac{m - x_i}{1 - m}) \geq 1/\delta\}"
-    return formula.bound(
-        {"mean": logs.log(limit)}, source=source, latex=latex, ceiling=1.0, failure_probability=risk
-    )
+    method = "exact binomial" if binary else "Gaffke" if sharp else "confidence sequence"
+    return limit_as_bound(limit, np.copy(risk)[()], method)
+
+
+def limit_as_bound(limit: ArrayLike, delta: ArrayLike, method: str) -> Bound:
+    """Return a confidence limit on a mean, which one of the methods gave, as a Bound."""
+    log = logs.log(checks.reals("a bound on a mean", limit, checks.UNIT))
+    source = f"Mean bound, {method}"
+    return Bound(log, 1.0, frozenset(), delta, source, _FORMULAS[method], {"mean": log})
 
 
 def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike) -> Bound:

@@ -50,8 +50,8 @@ class Bound:
     """An upper bound on a non-negative quantity, or an array of such bounds.
 
     Every formula of the library returns one; `Bound.from_log` makes your own. Bounds add,
-    multiply and index. Caveats then unite, failure probabilities add, and ceilings follow the
-    operation, with a plain number as its own ceiling.
+    multiply, divide by a positive number, and index. Caveats then unite, failure probabilities
+    add, and ceilings follow the operation, with a plain number as its own ceiling.
 
     They compare with bounds and numbers by value alone, entry by entry, and format as floats of
     unlimited range. A single bound hashes as its value. `min` returns one bound as it is;
@@ -240,6 +240,18 @@ class Bound:
         latex = rf"\left({_formula(self)}\right)\left({_formula(other)}\right)"
         ceiling = logs.times(self.ceiling, other.ceiling)
         return Bound(log, ceiling, caveats, risk, source, latex, {source: log})
+
+    def __truediv__(self, other: Any) -> "Bound":
+        if isinstance(other, Bound):
+            raise InputError("an upper bound on the divisor bounds no quotient; divide by a number")
+        divisor = checks.reals("the divisor of a Bound", other, checks.POSITIVE)
+        one = _operand(other if isinstance(other, Estimate) else divisor)
+        with np.errstate(over="ignore"):
+            inverse = replace(one, log=-one.log, ceiling=1 / divisor)
+        source = f"({self.source}) / {one.source}"
+        latex = rf"\frac{{{_formula(self)}}}{{{_formula(one)}}}"
+        quotient = self * inverse
+        return replace(quotient, source=source, latex=latex, _log_terms={source: quotient.log})
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -26,6 +26,10 @@ class UnsupportedError(InputError):
     """A model is asked for something that its kind cannot give."""
 
 
+class WeakAnchorWarning(UserWarning):
+    """A path starts at a prompt that the model gets wrong."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 

@@ -1,7 +1,9 @@
 """Text that is safe to print: bounds rounded outwards, and users' text that stays text."""
 
 import math
+import re
 import unicodedata
+from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 # These reorder the rest of a line. Other format characters, such as joiners, belong to words.
@@ -51,6 +53,16 @@ def rounded_down(value: float, digits: int = 3) -> str:
 def in_full(value: float) -> str:
     """Return the shortest text that reads back as this very float, for a limit to compare with."""
     return repr(float(value)).removesuffix(".0")
+
+
+def safe_rounding(column: object) -> Callable[[float, int], str] | None:
+    """Return how to round a column of limits, told by the end of its name; None for any other."""
+    words = " " + " ".join(re.findall("[a-z]+", str(column).lower()))
+    if words.endswith((" low", " lower", " lower bound", " order gap")):
+        return rounded_down
+    if words.endswith((" bound", " high", " upper")):
+        return rounded_up
+    return (lambda value, _: in_full(value)) if words == " threshold" else None
 
 
 def percent_rounded_up(share: float, digits: int = 3) -> str:

@@ -52,7 +52,7 @@ def canonical(value: Any) -> Any:
     return {key: canonical(item) for key, item in value.items()} if has_fields(value) else value
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     """Tell a mark for a missing value: NaN and NaT differ from themselves, and NA stays NA."""
     if isinstance(value, Decimal):  # a signalling NaN cannot be compared
         return value.is_nan()
@@ -74,7 +74,7 @@ def _refuse_unreadable(name: str, item: Any) -> None:
             names = reprlib.repr([key for key, _ in fields])
             raise InputError(f"{name} has two fields with one name, among {names}; rename one")
         parts = fields
-    elif _is_missing(item):
+    elif is_missing(item):
         raise InputError(
             f"{name} is a missing value, such as NaN ({item!r}); fill it in or leave it out. "
             "If a word is meant, give it as text"

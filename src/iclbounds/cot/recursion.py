@@ -1,5 +1,7 @@
 """Theorem 3.1 (formally E.5): how the errors of a chain's steps add up."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from typing import Any
 

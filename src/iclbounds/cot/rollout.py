@@ -1,5 +1,7 @@
 """Runs a model and an oracle side by side (Eq. 69), and sets their drift beside its bound."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace

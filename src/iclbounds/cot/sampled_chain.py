@@ -1,5 +1,7 @@
 """Theorem 3.1 for a chain that is sampled from a model, where no constant needs guessing."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.core import checks, logs
+from iclbounds.core.audit_rows import Rows
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.formula import Formula, Upper
@@ -15,10 +18,12 @@ from iclbounds.core.table import format_table
 from iclbounds.cot.recursion import cot_drift
 from iclbounds.paths.audit import (
     BOUND_LABELS,
+    TABLE_NOTE,
     Audit,
     audit,
     bound_cells,
     estimate_mark,
+    loss_row,
     slope_cell,
     standing_note,
 )
@@ -98,6 +103,24 @@ class ChainAudit:
     bounds: Mapping[str, Bound]
     sums: Mapping[str, Bound]
     direct: Audit | None
+
+    @property
+    def rows(self) -> Rows:
+        """As in `Audit`: a row for each "step", for the whole chain, and for any direct answer."""
+        own = {"step": None, "coverage": self.audits[0].coverage}
+        whole = {"paper_best": self.sums["paper_best"], "lipschitz": self.bounds["lipschitz"]}
+        rows = [
+            loss_row("step's loss", each.measured, each.bounds, **own | {"step": k})
+            for k, each in enumerate(self.audits)
+        ]
+        rows.append(loss_row("chain's error", self.measured, whole, **own))
+        if direct := self.direct:
+            rows.append(loss_row("direct answer's loss", direct.measured, direct.bounds, **own))
+        return rows
+
+    def _paper_table(self) -> tuple[Rows, str]:
+        joined = "The paper adds the steps' bounds (Eq. 80), and we take 1 − Π(1 − bound)."
+        return self.rows, f"{TABLE_NOTE} {joined}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""

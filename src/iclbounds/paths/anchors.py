@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from iclbounds.core.audit_rows import Rows
 from iclbounds.core.bound import Bound, tightest
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
@@ -14,10 +15,12 @@ from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.paths.audit import (
     BOUND_LABELS,
+    TABLE_NOTE,
     Audit,
     audit,
     bound_cells,
     estimate_mark,
+    loss_row,
     number_cell,
     slope_cell,
     standing_note,
@@ -56,6 +59,19 @@ class AnchorAudit:
     bounds: Mapping[str, Bound]
     pooled: Mapping[str, Bound]
     best: int
+
+    @property
+    def rows(self) -> Rows:
+        """As in `Audit`: a row for each "anchor", and a last one, with None, for the least."""
+        named: list[Any] = [*zip(self.names, self.audits, strict=True), (None, self)]
+        coverage = self.audits[0].coverage
+        return [
+            loss_row("loss", each.measured, each.bounds, anchor=name, coverage=coverage)
+            for name, each in named
+        ]
+
+    def _paper_table(self) -> tuple[Rows, str]:
+        return self.rows, f"{TABLE_NOTE} The last row has the least bounds of any anchor."
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.core import checks
+from iclbounds.core.audit_rows import Rows, audit_row
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
@@ -23,8 +24,8 @@ from iclbounds.paths.wording import bound_cell
 MAX_SURROGATE_DEGREE = 10**6
 
 BOUND_LABELS = {
-    "paper": "Eq. 43",
-    "paper_best": "Eq. 42, paper's best",
+    "paper": "Eq. 43, n = ⌈l²⌉",
+    "paper_best": "Eq. 42, n = 1 (paper's best)",
     "sharp": "sharp, n = 1",
     "lipschitz": "Lipschitz, our best",
 }
@@ -33,6 +34,11 @@ ESTIMATE_NOTE = (
     "Every bound is ESTIMATED: a sampled slope or maximum can be below the true one.\n"
     "The slope and the loss come from the same samples, so the Lipschitz bound holds\n"
     "by construction: it describes the path and predicts nothing."
+)
+
+TABLE_NOTE = (
+    "The paper's bound is Eq. 42 at its best degree, n = 1, and ours is the Lipschitz bound. "
+    "The coverage is assumed."
 )
 
 CERTIFIED_NOTE = (
@@ -100,6 +106,18 @@ class Audit:
         """
         return target_sets_slope(self.samples)
 
+    @property
+    def rows(self) -> Rows:
+        """One row: the measured loss, the paper's best bound on it, ours, and ours over the loss.
+
+        Every audit has these rows, with the keys "quantity", "measured", "paper", "best" and
+        "ratio", beside its own parameters: here "coverage". `iclbounds.to_latex` sets them.
+        """
+        return [loss_row("loss", self.measured, self.bounds, coverage=self.coverage)]
+
+    def _paper_table(self) -> tuple[Rows, str]:
+        return self.rows, TABLE_NOTE
+
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON, with the samples' metadata in place of them."""
         slopes = ("lipschitz", "model_slope", "target_sets_slope")
@@ -165,6 +183,13 @@ def _slope_and_pretrain_loss(
     # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
     at_edge = np.interp(coverage, samples.t, samples.loss)
     return samples.slope, Estimate(max(samples.loss[samples.t <= coverage].max(), at_edge))
+
+
+def loss_row(
+    quantity: str, measured: float | Estimate, bounds: Mapping[str, Bound], **own: Any
+) -> dict[str, Any]:
+    """Return the row of a loss whose bounds are keyed as in `Audit`."""
+    return audit_row(quantity, measured, bounds["paper_best"], bounds["lipschitz"], **own)
 
 
 def estimate_mark(own: Audit, audits: Iterable[Audit]) -> str:

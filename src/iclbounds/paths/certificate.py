@@ -1,5 +1,7 @@
 """A proof of how steep and how high a loss can be along a path."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,5 +1,7 @@
 """Lemma D.1: how far padding tokens move the output of one attention head."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The loss measured at points of a path."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Mapping
 from typing import Any

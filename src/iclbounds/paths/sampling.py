@@ -1,5 +1,7 @@
 """Chooses where on a path to measure the loss."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 

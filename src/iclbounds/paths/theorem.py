@@ -1,5 +1,7 @@
 """Theorem 2.3 (formally C.5): the loss at a test prompt, from the loss near pretraining."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

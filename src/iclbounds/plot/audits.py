@@ -1,5 +1,7 @@
 """The figure of an audit."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The figure of format 6's bounds over a ball of instructions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -52,7 +52,7 @@ def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
         axes.fill_between(sizes, shown - band, shown + band, color=BLUE, alpha=0.15, linewidth=0)
         for key, bound in audit.bounds.get(name, {}).items():
             style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
-            label = BOUND_NAMES.get(key, key)
+            label = BOUND_NAMES[key] + ", no theorem" * (key == "direct")
             colour = _COLOURS.get(key, PURPLE)
             axes.plot(sizes, _drawable(bound.value), style, color=colour, label=label)
         title = name.replace("_", " ") + (f" ({unit})" if name in ("excess_loss", "regret") else "")

@@ -1,5 +1,7 @@
 """Figures of the exact predictor under the six prompt formats."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Curves against the number of demonstrations, and the figures of a study's report."""
 
+from __future__ import annotations
+
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

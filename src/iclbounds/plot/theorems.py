@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iclbounds.bayes.theorems.cube import CUBE_LABELS, CubeAudit
+from iclbounds.bayes.theorems.cube import CubeAudit
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.cot.sampled_chain import ChainAudit
@@ -152,7 +152,7 @@ def plot_cube(result: CubeAudit, *, ax: UsersAxes = None) -> Figure:
     left.axhline(float(result.inner_loss), color=GREY, linestyle=":", label="inner region's worst")
     left.locator_params(axis="x", integer=True)
     left.set(xlim=(-0.3, dim + 0.3), xlabel="instructions in the other wording", ylabel="loss")
-    bounds = {label: result.bounds[key] for key, label in CUBE_LABELS.items()}
+    bounds = {label: result.bounds[key] for key, label in result._labels().items()}
     draw_bounds(right, bounds, worst, "the loss in the cube")
     return panels.with_legend(3)
 
@@ -208,7 +208,9 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
         if formats in result.sensitivity:
             bounds = result.sensitivity_bounds[formats]
             row[2].plot(n, result.sensitivity[formats].mean, "o-", color=GREEN, label="sensitivity")
-            row[2].plot(n, bounds["direct"].value, "v:", color=GREEN, label="its direct bound")
+            row[2].plot(
+                n, bounds["direct"].value, "v:", color=GREEN, label="confidence limit, no theorem"
+            )
             if "tight" in bounds:
                 row[2].plot(n, bounds["tight"].value, "v--", color=PURPLE, label="Eq. 31, tight")
             row[2].plot(n, bounds["paper"].value, "v--", color=RED, label="Eq. 31")

@@ -17,7 +17,7 @@ from iclbounds.backends.requests import Request
 from iclbounds.core.checks import Floats
 from iclbounds.core.content import digest
 from iclbounds.core.prompt import Prompt
-from iclbounds.runs.store import first_change
+from iclbounds.runs.store import Change, first_change
 
 #: These say where and by what software a model is run, and not which model it is.
 _CIRCUMSTANCES = ("device", "versions")
@@ -87,7 +87,7 @@ def _allowed_near_one(old: Floats, new: Floats, is_noisy: bool) -> Floats:
     return share * sizes.max(axis=0) + _STEPS * spacing
 
 
-def changed_setting(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
+def changed_setting(before: Mapping[str, Any], now: Mapping[str, Any]) -> Change | str | None:
     """Return the first difference in how two models are loaded, or their prompts written."""
     old, new = before["metadata"], now["metadata"]
     # Format version 1 kept no hash. A model that has one now gets a check of its own.
@@ -105,7 +105,7 @@ def changed_setting(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | 
 def changed_weights(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
     """Return how the fingerprints of two models differ."""
     change = first_change(before, {"weights": now["weights"]})
-    return change and f"the fingerprint of the {change}"
+    return f"the fingerprint of the {change}" if change else None
 
 
 def changed_answer(backend: Backend, request: Request, before: Any, now: Any) -> str | None:

@@ -34,16 +34,25 @@ class Entry(NamedTuple):
     tokens: str | None = None
 
 
+class Change(NamedTuple):
+    """A setting with two values. As text, it is the clause of a refusal."""
+
+    key: str
+    before: Any
+    now: Any
+
+    def __str__(self) -> str:
+        if self.key.endswith("_digest"):
+            return f"the rows of the {self.key.removesuffix('_digest')} differ"
+        return f"{self.key} was {self.before!r} and is now {self.now!r}"
+
+
 def first_change(
     before: Mapping[str, Any], now: Mapping[str, Any], free: Container[str] = ()
-) -> str | None:
+) -> Change | None:
     """Return the first setting that both have, with different values."""
-    for key, value in now.items():
-        if key in before and key not in free and before[key] != value:
-            if key.endswith("_digest"):
-                return f"the rows of the {key.removesuffix('_digest')} differ"
-            return f"{key} was {before[key]!r} and is now {value!r}"
-    return None
+    shared = (key for key in now if key in before and key not in free)
+    return next((Change(k, before[k], now[k]) for k in shared if before[k] != now[k]), None)
 
 
 class CheckpointError(InputError):
@@ -148,17 +157,17 @@ class Store:
         now = dict(settings) | {key: None for key in self.settings if key not in settings}
         if before["kind"] == now["kind"] and before.get("rng") != now.get("rng"):
             was, given = (each.get("seed") for each in (before, now))
-            change: str | None = (
-                f"the seed (rng=, or --seed) was {'not recorded' if was is None else was} and is "
-                f"now {'another generator' if given is None else given}"
+            raise refusal(
+                self.file,
+                "it was started with other settings: the seed (rng=, or --seed) was "
+                f"{'not recorded' if was is None else was} and is now "
+                f"{'another generator' if given is None else given}",
             )
-        else:
-            change = first_change(before, {k: v for k, v in now.items() if k != "seed"}, free)
-        if not change:
+        if not (change := first_change(before, {k: now[k] for k in now if k != "seed"}, free)):
             return
         reason = f"it was started with other settings: {change}"
-        fixed = ("sharp", *FIXED_IF_SHARP) if before.get("sharp") else "sharp"
-        if before["kind"] == "study" and change.startswith(fixed):
+        fixed = {"sharp", *(FIXED_IF_SHARP if before.get("sharp") else ())}
+        if before["kind"] == "study" and change.key in fixed:
             raise SecondLookError(
                 f"{self.file}: {reason}. The method is fixed beforehand, and a sharp study cannot "
                 "grow. Repeat the first run's settings, or start anew with another seed"

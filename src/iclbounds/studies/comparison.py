@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,12 @@ from iclbounds.confidence.intervals import difference_interval, paired_verdict
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.core.latex_text import escaped
+from iclbounds.core.latex_table import to_latex
 from iclbounds.core.printing import confidence, counted, printable, rounded_down, rounded_up
 from iclbounds.core.table import format_table
 from iclbounds.runs.store import first_change
 from iclbounds.studies.measurements.common import at_sizes, main_format, rows_name
-from iclbounds.studies.result import Finding, Result, document
+from iclbounds.studies.result import Finding, Result, Tables, figure
 from iclbounds.studies.rows import Row, by_prompt, grouped, losses_of
 from iclbounds.studies.study import Study
 
@@ -39,7 +38,7 @@ _MOST_NAMES_IN_TITLE = 4
 class StudyComparison(Result):
     """The `Result` of `compare_studies`. Print it for a table."""
 
-    _KIND = "models"
+    _KIND, _MAIN_TABLE = "models", "differences"
 
     @property
     def title(self) -> str:
@@ -67,34 +66,33 @@ class StudyComparison(Result):
     @functools.cached_property
     def intervals(self) -> dict[_Pair, Floats]:
         """For ("a", "b"), of shape (sizes, 2): a's mean loss less b's. All hold together."""
-        share, found = self.delta / (len(self._pairs) * len(self.n_demos)), {}
-        for a, b in self._pairs:
-            columns = zip(self.losses[a].T, self.losses[b].T, strict=True)
-            found[a, b] = np.array([difference_interval(*each, delta=share) for each in columns])
-        return _in_both_orders(found)
+        found = {
+            pair: np.array([[row["low"], row["high"]] for row in rows], dtype=float)
+            for pair, rows in self._differences().items()
+        }
+        return found | {(b, a): -ends[:, ::-1] for (a, b), ends in found.items()}
 
     @functools.cached_property
     def verdicts(self) -> dict[_Pair, list[str]]:
         """For ("a", "b"), at each N: whether a is "better", "worse", or we "cannot tell"."""
         return {pair: [paired_verdict(*e) for e in ends] for pair, ends in self.intervals.items()}
 
-    def _rows(self) -> Iterator[Row]:
+    def _differences(self) -> dict[_Pair, list[Row]]:
+        rows = {(r["first"], r["second"], r["n_demos"]): r for r in self.tables["differences"]}
+        return {(a, b): [rows[a, b, n] for n in self.n_demos] for a, b in self._pairs}
+
+    def _analyse(self) -> Tables:
+        share, rows = self.delta / (len(self._pairs) * len(self.n_demos)), []
         for (a, b), (i, n) in itertools.product(self._pairs, enumerate(self.n_demos)):
-            (low, high), means = (
-                self.intervals[a, b][i],
-                [self.losses[k][:, i].mean() for k in (a, b)],
+            first, second = self.losses[a][:, i], self.losses[b][:, i]
+            low, high = difference_interval(first, second, delta=share)
+            rows.append(
+                {"first": a, "second": b, "n_demos": n}
+                | {"first_loss": first.mean(), "second_loss": second.mean()}
+                | {"difference": first.mean() - second.mean(), "low": low, "high": high}
+                | {"verdict": paired_verdict(low, high)}
             )
-            yield {
-                "first": a,
-                "second": b,
-                "n_demos": n,
-                "first_loss": means[0],
-                "second_loss": means[1],
-                "difference": means[0] - means[1],
-                "low": low,
-                "high": high,
-                "verdict": paired_verdict(low, high),
-            }
+        return {"differences": rows}
 
     def _scope(self) -> str:
         count = counted(len(next(iter(self.losses.values()))), "shared prompt")
@@ -103,34 +101,23 @@ class StudyComparison(Result):
             f"hold together with {confidence(self.delta)} confidence."
         )
 
-    def _findings(self) -> Iterator[Finding]:
-        def draw(_: list[Row]) -> Any:
-            from iclbounds.plot import plot_comparison
-
-            return plot_comparison(self)
-
+    def _sentences(self) -> Iterator[str]:
         words = {"better": "is better", "worse": "is worse", "cannot tell": "cannot be told apart"}
         for a, b in self._pairs:
-            clauses = at_sizes(self.n_demos, self.verdicts[a, b], words)
-            yield Finding(f"Against “{b}”, “{a}” {clauses}.")
-        note = "The first one's loss minus the second's, prompt by prompt, from low to high."
-        yield Finding("", "differences", list(self._rows()), "Which is better?", note, draw)
-        yield Finding(self._scope())
+            yield f"Against “{b}”, “{a}” {at_sizes(self.n_demos, self.verdicts[a, b], words)}."
+        yield self._scope()
 
-    def _keep_bounds(self) -> None:
-        rows = {(r["first"], r["second"], r["n_demos"]): r for r in self.tables["differences"]}
-        vars(self)["intervals"] = _in_both_orders(
-            {
-                (a, b): np.array(
-                    [[rows[a, b, n][end] for end in ("low", "high")] for n in self.n_demos]
-                )
-                for a, b in self._pairs
-            }
+    def _sections(self) -> Iterator[Finding]:
+        yield Finding(
+            table="differences",
+            heading="Which is better?",
+            note="The first one's loss minus the second's, prompt by prompt, from low to high.",
+            draw=figure("plot_comparison", self),
         )
 
     def _cells(self) -> list[list[str]]:
         rows = [["first", "second", "N", "first's loss", "second's loss", "low", "high", "verdict"]]
-        for row in self._rows():
+        for row in itertools.chain(*self._differences().values()):
             means = [f"{row[name]:.3g}" for name in ("first_loss", "second_loss")]
             ends = rounded_down(row["low"]), rounded_up(row["high"])
             rows.append(
@@ -140,36 +127,10 @@ class StudyComparison(Result):
 
     def to_latex(self) -> str:
         r"""Return the table for a paper. It needs ``\usepackage{booktabs}``."""
-
-        def line(cells: list[str], numbers: range) -> str:
-            texts = (
-                f"${_in_math(c)}$" if i in numbers else escaped(c) for i, c in enumerate(cells)
-            )
-            return " & ".join(texts) + r" \\"
-
-        header, *body = self._cells()
-        note = (
-            rf"\multicolumn{{8}}{{p{{0.9\linewidth}}}}{{\footnotesize {escaped(self._scope())}}} \\"
-        )
-        lines = [r"\toprule", line(header, range(0)), r"\midrule"]
-        lines += [*(line(cells, range(2, 7)) for cells in body), r"\bottomrule", note]
-        return "\n".join([r"\begin{tabular}{llrrrrrl}", *lines, r"\end{tabular}"])
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `write_study` stores."""
-        return document(self)
+        return to_latex(self)
 
     def __repr__(self) -> str:
         return f"{format_table(self._cells(), indent='')}\n{printable(self._scope())}"
-
-
-def _in_math(number: str) -> str:
-    digits, _, exponent = number.partition("e")
-    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
-
-
-def _in_both_orders(intervals: dict[_Pair, Floats]) -> dict[_Pair, Floats]:
-    return intervals | {(b, a): -ends[:, ::-1] for (a, b), ends in intervals.items()}
 
 
 def _main_rows(study: Study, table: str) -> dict[tuple[int, int], Row]:
@@ -257,7 +218,7 @@ def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> Stu
         if change := first_change(rows[name][place], asked):
             raise InputError(
                 f"{name!r} and {other!r} are on other prompts: in prompt {place[0]} at "
-                f"N = {place[1]}, the {change.replace(' and is now ', ' and ', 1)}"
+                f"N = {place[1]}, the {change.key} was {change.before!r} and {change.now!r}"
             )
     losses = [
         {"study": key, "prompt": index, "n_demos": n, "loss": loss}

@@ -1,9 +1,11 @@
 """A measured curve against the number of demonstrations, with its guarantees."""
 
+from __future__ import annotations
+
 import bisect
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.round_counts import ROUND_COUNTS
-from iclbounds.confidence.upper_bounds import mean_bound
-from iclbounds.core import checks, logs
+from iclbounds.confidence.upper_bounds import limit_as_bound, mean_bound
+from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -190,23 +192,42 @@ class Curve:
         )
 
 
-def keep_bounds(curve: Curve, rows: Iterable[Mapping[str, Any]], column: str = "bound") -> None:
-    """Give a curve the bounds in its rows of a stored table."""
+class TabulatedCurve(Curve):
+    """A result's curve, which reads its bounds and its fit from the result's tables.
+
+    What those do not hold is computed as for any `Curve`, when it is asked for.
+    """
+
+    def __init__(self, *args: Any, known: Mapping[str, Any] | None = None, **fields: Any) -> None:
+        super().__init__(*args, **fields)
+        self._known: Mapping[str, Any]
+        object.__setattr__(self, "_known", known or {})
+
+    @functools.cached_property
+    def bounds(self) -> Bound:
+        """The table's upper bounds."""
+        return self._known["bounds"] if "bounds" in self._known else super().bounds
+
+    @functools.cached_property
+    def lower_bounds(self) -> Floats:
+        """The table's lower bounds."""
+        return self._known["low"] if "low" in self._known else super().lower_bounds
+
+    @functools.cached_property
+    def fit(self) -> DecayFit | None:
+        """The table's fit."""
+        return self._known["fit"] if "fit" in self._known else super().fit
+
+
+def tabulated(
+    curve: Curve, rows: Iterable[Mapping[str, Any]], column: str = "bound", **known: Any
+) -> Curve:
+    """Return a curve with the bounds that its rows of a table hold."""
     by_size = {row["n_demos"]: row for row in rows}
-    stored = [by_size[n] for n in curve.n_demos]
-    vars(curve)["bounds"] = as_stored(curve.bounds, [row[column] for row in stored])
-    if "low" in stored[0]:
-        vars(curve)["lower_bounds"] = checks.reals(
-            "low", [row["low"] for row in stored], checks.UNIT
-        )
-
-
-def as_stored(bound: Bound, value: ArrayLike) -> Bound:
-    """Return a bound on a mean with the value that was stored for it."""
-    stored = checks.reals("a stored bound", value, checks.UNIT)
-    if stored.shape != bound.shape:
-        raise ValueError("a stored bound is not one number")
-    if np.array_equal(stored, bound.value):
-        return bound
-    log = logs.log(stored)
-    return replace(bound, log=log, _log_terms={"mean": log})
+    own = [by_size[n] for n in curve.n_demos]
+    highs = [checks.real("a bound", row[column], checks.UNIT) for row in own]
+    method = "Gaffke" if curve.sharp else "confidence sequence"
+    known["bounds"] = limit_as_bound(highs, curve.delta / len(own), method)
+    if "low" in own[0]:
+        known["low"] = np.array([checks.real("low", row["low"], checks.UNIT) for row in own])
+    return TabulatedCurve(curve.n_demos, curve.samples, curve.delta, curve.sharp, known=known)

@@ -1,5 +1,7 @@
 """Fits an exponential decay to a measured curve, and tries it against a power law."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -4,34 +4,26 @@ import bisect
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+from iclbounds.bayes.predictor.formats import PromptFormat, prompt_in
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt
 from iclbounds.studies.plan import NO_INSTRUCTION, Pair, Plan, in_order
 from iclbounds.studies.sampler import Sampler
 
 
-def prompt_in(format: int, pairs: Sequence[Pair], wordings: Sequence[object]) -> Prompt:
-    """Lay out pairs, of which the first is the query, each with a wording if the format has any."""
-    query, *demos = pairs
-    if format == NO_INSTRUCTION:
-        return Prompt(demos, *query)
-    if format in (5, 6):
-        return Prompt(demos, *query, instructions=[*wordings[1:], wordings[0]])
-    return Prompt(demos, *query, instruction=wordings[0], repeat=format in (3, 4))
+def query_last(drawn: Sequence[Any]) -> list[Any]:
+    """Move the first draw to the end. It is the query's, so that it is the same at any N."""
+    return [*drawn[1:], drawn[0]]
 
 
 def reordered(prompt: Prompt, order: Sequence[int]) -> Prompt:
     """Return the prompt in another order. An instruction moves with its demonstration."""
     own = prompt.instructions
-    return Prompt(
-        [prompt.demos[i] for i in order],
-        prompt.query,
-        prompt.answer,
-        instruction=prompt.instruction,
-        repeat=prompt.repeat,
-        instructions=None if own is None else [*(own[i] for i in order), own[-1]],
-    )
+    moved = None if own is None else (*(own[i] for i in order), own[-1])
+    return replace(prompt, demos=tuple(prompt.demos[i] for i in order), instructions=moved)
 
 
 class Draws:
@@ -111,14 +103,15 @@ class Draws:
             n_allowed=n_rows - len(alike),
             allowed=other_row,
         )
-        picks, wordings = [], self._plan.wordings(format)
+        shown: list[Any] = [None]
         if format != NO_INSTRUCTION:
-            size = most + 1 if format in (5, 6) else 1
+            size, wordings = most + 1 if format in (5, 6) else 1, self._plan.wordings(format)
             picks = sampler.independent(
                 "wordings", index, format, size=size, n_options=len(wordings)
             )
-        pairs = [self._queries[query], *(self._rows[row] for row in demos)]
-        return prompt_in(format, pairs, [wordings[pick] for pick in picks])
+            shown = [wordings[pick] for pick in query_last(picks)]
+        pairs = [*(self._rows[row] for row in demos), self._queries[query]]
+        return prompt_in(PromptFormat(format), pairs, shown)
 
     def shuffled(self, index: int, prompt: Prompt) -> Prompt:
         """Return prompt number `index`, at any N, with its demonstrations in a random order."""

@@ -1,13 +1,17 @@
-"""What every run gives: rows, and the findings that follow from them."""
+"""What every run gives: measured rows, and the tables and sentences that follow from them.
 
-import functools
+A result is analysed once, when it is made. Its members then only read its tables, so a fresh result
+and one that was opened from a file go by the same path.
+"""
+
+import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from iclbounds.core import checks
-from iclbounds.core.errors import InputError
+from iclbounds.core.printing import printable
 from iclbounds.core.strict_json import strict
 from iclbounds.files.versioned import envelope
 from iclbounds.studies.rows import Row
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 4
+
+Tables = Mapping[str, Iterable[Row]]
 
 
 class Finding(NamedTuple):
@@ -56,6 +62,8 @@ class Result(ABC):
     """What a study, a chain function, a comparison or `when_to_trust` gives.
 
     `write_study`, `read_study`, `write_tables` and `write_report` take each of them.
+    ``dataclasses.replace(result, delta=0.01)`` analyses the same measurements again, or refuses if
+    they do not allow that.
 
     Attributes
     ----------
@@ -70,6 +78,10 @@ class Result(ABC):
         One prompt as the model read it.
     warnings : tuple of str
         What was warned of while it ran.
+    tables : dict
+        Every summary and measurement as a list of rows, for ``pandas.DataFrame``.
+    answers : list of str
+        The findings in plain sentences, and last what the bounds are over.
 
     Examples
     --------
@@ -82,6 +94,8 @@ class Result(ABC):
 
     #: Names the class in a stored file.
     _KIND: ClassVar[str]
+    #: The table that `to_latex` sets.
+    _MAIN_TABLE: ClassVar[str]
     #: The fields that a stored file holds beside its tables.
     _STORED: ClassVar[tuple[str, ...]] = ("delta", "sharp", "settings", "metadata", "example")
 
@@ -92,12 +106,34 @@ class Result(ABC):
     sharp: bool = False
     example: str | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)
+    tables: dict[str, list[Row]] = field(init=False)
+    answers: list[str] = field(init=False)
+    _headings: list[Row] = field(init=False, compare=False)
+    #: An earlier analysis: its "tables", and any "answers" and "headings". `replace` drops it.
+    _analysis: InitVar[Mapping[str, Any] | None] = None
 
-    def __post_init__(self) -> None:
-        vars(self).update(
-            sharp=checks.flag("sharp", self.sharp),
-            delta=checks.real("delta", self.delta, checks.OPEN_UNIT),
-        )
+    def __post_init__(self, _analysis: Mapping[str, Any] | None) -> None:
+        self._set("sharp", checks.flag("sharp", self.sharp))
+        self._set("delta", checks.real("delta", self.delta, checks.OPEN_UNIT))
+        self._check_settings()
+        known = _analysis or {}
+        self._set("tables", known.get("tables") or as_tables(self._analyse()) | self.measurements)
+        self._set("answers", known.get("answers") or list(self._sentences()))
+        self._add_users_findings()
+        headings = known.get("headings") or [
+            {"table": each.table, "heading": each.heading, "note": each.note}
+            for each in self._sections()
+        ]
+        self._set("_headings", [row for row in headings if row["table"] in self.tables])
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check_settings(self) -> None:  # noqa: B027
+        """Refuse settings at which these measurements cannot be analysed."""
+
+    def _add_users_findings(self) -> None:  # noqa: B027
+        """Add to the tables and sentences. This comes last, so that it can read the members."""
 
     @property
     @abstractmethod
@@ -105,46 +141,43 @@ class Result(ABC):
         """The heading of its report."""
 
     @abstractmethod
-    def _findings(self) -> Iterable[Finding]:
-        """Yield the findings. The last sentence says what the bounds are over."""
+    def _analyse(self) -> Tables:
+        """Compute every bound and verdict, from the measurements and the settings alone."""
 
     @abstractmethod
-    def _keep_bounds(self) -> None:
-        """Take the bounds and verdicts of the members from the stored tables."""
+    def _sentences(self) -> Iterable[str]:
+        """Put the tables in words. The last sentence says what the bounds are over."""
 
-    @functools.cached_property
-    def _found(self) -> list[Finding]:
-        findings = list(self._findings())
-        for finding in findings:
-            checks.instance("each finding", finding, Finding)
-            if finding.rows is not None and (
-                not finding.table or finding.table in self.measurements
-            ):
-                raise InputError(
-                    f"a finding's rows need a table of their own, got {finding.table!r}"
-                )
-        return findings
+    @abstractmethod
+    def _sections(self) -> Iterable[Finding]:
+        """Yield how the report shows each table. This computes nothing."""
 
-    @functools.cached_property
-    def tables(self) -> dict[str, list[Row]]:
-        """Every summary and measurement as a list of rows, for ``pandas.DataFrame``."""
-        summaries = {each.table: list(each.rows) for each in self._found if each.rows}
-        return strict(summaries) | self.measurements
+    def to_dict(self) -> dict[str, Any]:
+        """Return the answers, settings and tables as strict JSON: what `write_study` stores."""
+        return document(self)
 
-    @functools.cached_property
-    def answers(self) -> list[str]:
-        """The findings in plain sentences, and last what the bounds are over."""
-        return [finding.sentence for finding in self._found if finding.sentence]
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self.answers))
 
-    @functools.cached_property
-    def _headings(self) -> list[Row]:
-        shown = (each for each in self._found if each.heading and each.table in self.tables)
-        return [{"table": each.table, "heading": each.heading, "note": each.note} for each in shown]
+    def _paper_table(self) -> tuple[list[Row], str]:
+        """Return the rows that `to_latex` sets, and the note under them."""
+        return self.tables[self._MAIN_TABLE], self.answers[-1]
+
+
+def figure(function: str, drawn: Any = None, **options: Any) -> "Callable[[list[Row]], Figure]":
+    """Return what draws a result, or else a table's rows, and only then loads matplotlib."""
+    module = "iclbounds.plot.study_figures" if drawn is None else "iclbounds.plot"
+    return lambda rows: getattr(importlib.import_module(module), function)(drawn or rows, **options)
+
+
+def as_tables(summaries: Tables) -> dict[str, list[Row]]:
+    """Return the tables that have any rows, as strict JSON."""
+    return strict({name: rows for name, each in summaries.items() if (rows := list(each))})
 
 
 def sections(result: Result) -> list[Finding]:
-    """Return the parts of the report. A stored table that no finding knows is shown plainly."""
-    known = {each.table: each for each in result._found if each.heading}
+    """Return the parts of the report. A stored table that no section knows is shown plainly."""
+    known = {each.table: each for each in result._sections()}
     headings = {row["table"]: row for row in result._headings}
     parts = [known.get(name) or Finding(**row) for name, row in headings.items()]
     return [part._replace(rows=result.tables[part.table]) for part in parts]
@@ -173,13 +206,9 @@ def from_document(kinds: Iterable[type[Result]], stored: dict[str, Any]) -> Resu
         raise ValueError("its tables are not lists of rows")
     if not all(isinstance(stored[name], dict) for name in ("settings", "metadata")):
         raise ValueError("its settings or its metadata are not an object")
-    result = kind(
+    return kind(
         measurements={name: tables[name] for name in stored["measured"]},
         warnings=tuple(stored["warnings"]),
+        _analysis=stored,
         **{name: stored[name] for name in kind._STORED},
     )
-    vars(result).update(tables=tables, answers=list(answers))
-    if "headings" in stored:
-        vars(result)["_headings"] = [row for row in stored["headings"] if row["table"] in tables]
-    result._keep_bounds()
-    return result

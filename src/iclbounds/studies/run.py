@@ -1,8 +1,12 @@
 """Runs a study of a task."""
 
+from __future__ import annotations
+
+import inspect
 import numbers
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -221,7 +225,7 @@ def run_study(
     if left_out := runner.outcome.left_out:
         settings |= {_OPTIONS[table]: 0 for table in left_out if table in _OPTIONS}
         settings["left_out"] = left_out
-    return Study(
+    study = Study(
         settings=settings,
         metadata=runner.metadata,
         measurements=tables,
@@ -229,10 +233,24 @@ def run_study(
         example=runner.outcome.examples[0],
         warnings=tuple(runner.warnings),
         task_name=task_name,
-        _also=own,
         delta=limits["delta"],
         tolerance=limits["tolerance"],
     )
+    try:
+        return replace(study, _also=own) if own else study
+    except Exception as error:  # a slip in the user's findings must not cost the measurements
+        error.study = study  # type: ignore[attr-defined]
+        error.add_note("The study without these findings is this error's attribute `study`.")
+        raise
+
+
+# With its types, this signature would fill a screen of help(). The docstring gives them.
+run_study.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(run_study).parameters.values()
+    ]
+)
 
 
 def _count(name: str, value: int | None) -> int:

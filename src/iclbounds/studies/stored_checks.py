@@ -27,9 +27,11 @@ def try_out(result: Result) -> None:
 
     Whatever that raises on damaged content is left to the caller.
     """
+    for name in dir(result):
+        if not name.startswith("_"):
+            getattr(result, name)  # each member reads its own part of the tables
     repr(result)
-    members = result.to_dict() if hasattr(result, "to_dict") else None
-    versioned.as_json({"title": result.title, "members": members, "stored": document(result)})
+    versioned.as_json({"members": result.to_dict(), "stored": document(result)})
     for section in sections(result):
         rows = list(section.rows or ())
         if section.shown:

@@ -3,25 +3,19 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import confidence, counted, printable
-from iclbounds.studies.curves import Curve, keep_bounds
+from iclbounds.core.printing import confidence, counted
+from iclbounds.studies.curves import Curve, tabulated
 from iclbounds.studies.measurement import Measurement, table_of
-from iclbounds.studies.measurements import built_in
+from iclbounds.studies.measurements import SUMMARIES, built_in
 from iclbounds.studies.measurements.accuracy import error_curves
 from iclbounds.studies.measurements.candidates import Candidates, held_out_scope
-from iclbounds.studies.measurements.common import rows_name
+from iclbounds.studies.measurements.common import BuiltIn, rows_name
 from iclbounds.studies.measurements.labels import label_curves
-from iclbounds.studies.measurements.loss import (
-    curve_names,
-    loss_curves,
-    sensitivity_curves,
-    stored_fit,
-)
-from iclbounds.studies.result import Finding, Result, document
+from iclbounds.studies.measurements.loss import fit_in_table, loss_curves, sensitivity_curves
+from iclbounds.studies.result import Finding, Result, Tables, as_tables
 from iclbounds.studies.rows import grouped
 
 
@@ -46,20 +40,21 @@ class Study(Result):
     ['format', 'n_demos', 'n_prompts', 'mean', 'low', 'bound', 'verdict']
     """
 
-    _KIND = "study"
+    _KIND, _MAIN_TABLE = "study", "loss"
     _STORED = (*Result._STORED, "tolerance", "task_name")
 
     tolerance: float
     task_name: str | None = None
     _also: tuple[Measurement, ...] = field(default=(), compare=False)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check_settings(self) -> None:
         checks.real("tolerance", self.tolerance, checks.OPEN_UNIT)
         if self.sharp and self.settings.keys() & {"max_prompts", "each_once"}:
             raise InputError(
                 "sharp needs independent prompts, and a number of them fixed beforehand"
             )
+        if len(loss_curves(self)[0].samples) < self.settings["n_prompts"]:
+            raise InputError("some of the study's samples are missing")
 
     @property
     def title(self) -> str:
@@ -70,35 +65,72 @@ class Study(Result):
     @functools.cached_property
     def loss(self) -> dict[int, Curve]:
         """The curve of 1 − q for each format; 0 stands for no instruction."""
-        return loss_curves(self)
+        rows = grouped(self.tables["loss"], "format")
+        return {
+            format: tabulated(curve, rows[format], fit=fit_in_table(self, format))
+            for format, curve in loss_curves(self).items()
+        }
 
     @functools.cached_property
     def sensitivity(self) -> dict[tuple[int, int], Curve]:
         """The curve of Eq. 30's left side for the formats (1, 2), (3, 4) and (5, 6)."""
-        return sensitivity_curves(self)
+        rows = grouped(self.tables.get("sensitivity", []), "formats")
+        return {
+            (a, b): tabulated(curve, rows[f"{a} and {b}"], fit=fit_in_table(self, (a, b)))
+            for (a, b), curve in sensitivity_curves(self.loss).items()
+        }
 
     @functools.cached_property
     def error(self) -> dict[int, Curve]:
         """For each format, how often greedy decoding writes another text; if the model can tell."""
-        return error_curves(self)
+        return self._from_table("error", error_curves(self))
 
     @functools.cached_property
     def label_error(self) -> dict[int, Curve]:
         """With `labels`, for each format: how often the true label is not the likeliest."""
-        return label_curves(self, "error")
+        return self._from_table("label_error", label_curves(self, "error"))
 
     @functools.cached_property
     def label_loss(self) -> dict[int, Curve]:
         """With `labels`, for each format: 1 minus the true label's share of their probability."""
-        return label_curves(self, "loss")
+        return self._from_table("label_loss", label_curves(self, "loss"))
 
-    def _findings(self) -> Iterator[Finding]:
-        for measurement in (*built_in(), *self._also):
-            if table_of(measurement) in self.measurements:
-                yield from measurement.findings(self)
+    def _from_table(self, table: str, curves: dict[int, Curve]) -> dict[int, Curve]:
+        rows = grouped(self.tables.get(table, []), "format")
+        return {format: tabulated(curve, rows[format]) for format, curve in curves.items()}
+
+    @property
+    def _built_in(self) -> list[BuiltIn]:
+        return [each for each in built_in() if each.table in self.measurements]
+
+    def _analyse(self) -> Tables:
+        return {k: rows for each in self._built_in for k, rows in each.analyse(self).items()}
+
+    def _sentences(self) -> Iterator[str]:
+        for each in self._built_in:
+            yield from each.sentences(self)
         for table, reason in self.settings.get("left_out", {}).items():
-            yield Finding(f"The table of {table} is left out: {reason}.")
-        yield Finding(self._scope())
+            yield f"The table of {table} is left out: {reason}."
+        yield self._scope()
+
+    def _sections(self) -> Iterator[Finding]:
+        for each in self._built_in:
+            yield from each.sections(self)
+        yield from (each for each in self._own_findings() if each.heading)
+
+    def _add_users_findings(self) -> None:
+        for finding in self._own_findings():
+            self.answers[-1:-1] = filter(None, [finding.sentence])
+            self.tables.update(as_tables({finding.table: finding.rows or ()}))
+
+    def _own_findings(self) -> Iterator[Finding]:
+        for measurement in (each for each in self._also if table_of(each) in self.measurements):
+            for finding in measurement.findings(self):
+                checks.instance("each finding", finding, Finding)
+                name, taken = finding.table, {"", *SUMMARIES, *self.measurements}
+                if finding.rows is not None and name in taken:
+                    raise InputError(f"a finding's rows need a table of their own, got {name!r}")
+                yield finding
 
     def _scope(self) -> str:
         over = f"over prompts drawn independently from {rows_name(self)}"
@@ -133,22 +165,3 @@ class Study(Result):
             )
         if Candidates.table in self.measurements:
             yield held_out_scope(self)
-
-    def _keep_bounds(self) -> None:
-        if len(self.loss[0].samples) < self.settings["n_prompts"]:
-            raise ValueError("some of its samples are missing")
-        for name in ("loss", "error", "label_error", "label_loss"):
-            for format, curve in getattr(self, name).items():
-                keep_bounds(curve, grouped(self.tables[name], "format")[format])
-        for (a, b), curve in self.sensitivity.items():
-            keep_bounds(curve, grouped(self.tables["sensitivity"], "formats")[f"{a} and {b}"])
-        fits = {row["curve"]: stored_fit(row) for row in self.tables.get("fits", [])}
-        for name, curve in curve_names(self).items():
-            vars(curve)["fit"] = fits.get(name)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the answers, settings and tables as strict JSON: what `write_study` stores."""
-        return document(self)
-
-    def __repr__(self) -> str:
-        return "\n".join(map(printable, self.answers))

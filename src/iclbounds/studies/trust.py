@@ -1,6 +1,7 @@
 """Which of a model's own answers can be trusted, where the right answer is unknown."""
 
-import functools
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -16,7 +17,7 @@ from iclbounds.confidence.threshold_grids import DecimalGrid
 from iclbounds.core import checks
 from iclbounds.core.content import digest
 from iclbounds.core.errors import InputError
-from iclbounds.core.printing import confidence, counted, in_full, percent_rounded_up, printable
+from iclbounds.core.printing import confidence, counted, in_full, percent_rounded_up
 from iclbounds.core.prompt import Prompt
 from iclbounds.files.atomic import FileName
 from iclbounds.runs import probe
@@ -26,7 +27,7 @@ from iclbounds.runs.workers import Model
 from iclbounds.studies.chains.final_answers import AnswerRule, FinalAnswer, Same
 from iclbounds.studies.chains.judging import GivenChain, step_separator
 from iclbounds.studies.chains.problems import checked_problems, steps
-from iclbounds.studies.result import Finding, Result, document
+from iclbounds.studies.result import Finding, Result, Tables, figure
 from iclbounds.studies.rows import Row, column_of
 from iclbounds.studies.same_inputs import identity_for
 from iclbounds.text.answer_reading import Continuation
@@ -37,7 +38,7 @@ from iclbounds.text.template import has_nested_field, input_text
 class Trust(Result):
     """The `Result` of `when_to_trust`. Print it for the finding."""
 
-    _KIND = "trust"
+    _KIND, _MAIN_TABLE = "trust", "threshold"
 
     _model: tuple[Model, Mapping[str, Any] | None] | None = field(default=None, compare=False)
 
@@ -46,7 +47,6 @@ class Trust(Result):
         """The heading of its report."""
         return f"When to trust {self.metadata.get('model', 'a model')}"
 
-    @functools.cached_property
     def _cuts(self) -> selective.Cuts:
         labelled, others = self.measurements["labelled"], self.measurements.get("unlabelled")
         return selective.cuts_of(
@@ -58,11 +58,24 @@ class Trust(Result):
             DecimalGrid(),
         )
 
-    @functools.cached_property
+    def _analyse(self) -> Tables:
+        cuts, scores = self._cuts(), column_of(self.measurements["labelled"], "score")
+        place = selective.loosest_passing(cuts, self.settings["risk"], self.delta)
+        chosen = math.inf if place is None else max(0.0, float(cuts.thresholds[place]))
+        distinct = dict.fromkeys(zip(*(each.tolist() for each in cuts[:3]), strict=True))
+        return {
+            "threshold": [{"threshold": chosen, "share_accepted": np.mean(scores >= chosen)}],
+            "cuts": [
+                {"threshold": max(0.0, t), "share_accepted": k / len(scores), "share_wrong": e / k}
+                for t, k, e in distinct
+                if k
+            ],
+        }
+
+    @property
     def threshold(self) -> float:
         """The least probability of its own answer at which it is accepted. inf accepts none."""
-        place = selective.loosest_passing(self._cuts, self.settings["risk"], self.delta)
-        return math.inf if place is None else max(0.0, float(self._cuts.thresholds[place]))
+        return float(self.tables["threshold"][0]["threshold"])
 
     def accepts(
         self,
@@ -102,8 +115,9 @@ class Trust(Result):
     def _n_unfinished(self) -> int:
         return sum(row.get("unfinished", False) for row in self.measurements["labelled"])
 
-    def _sentence(self, accepted: list[Row]) -> str:
-        count, risk, cuts = len(self.measurements["labelled"]), self.settings["risk"], self._cuts
+    def _rule(self, cuts: selective.Cuts) -> str:
+        labelled, risk = self.measurements["labelled"], self.settings["risk"]
+        count, accepted = len(labelled), [row for row in labelled if row["score"] >= self.threshold]
         prompts, percent = counted(count, "labelled prompt"), percent_rounded_up(risk, 6)
         if self.threshold < math.inf:
             n_wrong = sum(row["wrong"] for row in accepted)
@@ -127,56 +141,35 @@ class Trust(Result):
             )
         return f"{opening}, and even a million like these may be too few for a risk of {percent}."
 
-    def _findings(self) -> Iterator[Finding]:
-        def draw(_: list[Row]) -> Any:
-            from iclbounds.plot import plot_trust
-
-            return plot_trust(self)
-
-        labelled = self.measurements["labelled"]
-        accepted = [row for row in labelled if row["score"] >= self.threshold]
-        chosen = {"threshold": self.threshold, "share_accepted": len(accepted) / len(labelled)}
-        yield Finding(self._sentence(accepted), "threshold", [chosen])
+    def _sentences(self) -> Iterator[str]:
+        cuts, count = self._cuts(), len(self.measurements["labelled"])
+        yield self._rule(cuts)
         if self._n_unfinished:
-            yield Finding(
-                f"{self._n_unfinished} of {len(labelled)} answers did not end within "
+            yield (
+                f"{self._n_unfinished} of {count} answers did not end within "
                 f"max_tokens={self.settings['max_tokens']}, and count as wrong. Give more room."
             )
-        if self._cuts.size < len(labelled):
-            yield Finding(
-                f"The labelled prompts hold only {self._cuts.size:,} distinct queries. A repeat "
+        if cuts.size < count:
+            yield (
+                f"The labelled prompts hold only {cuts.size:,} distinct queries. A repeat "
                 "keeps its weight in the share of wrong answers, but adds no confidence."
             )
-        cuts = dict.fromkeys(zip(*(each.tolist() for each in self._cuts[:3]), strict=True))
-        yield Finding(
-            table="cuts",
-            rows=[
-                {
-                    "threshold": max(0.0, t),
-                    "share_accepted": k / len(labelled),
-                    "share_wrong": e / k,
-                }
-                for t, k, e in cuts
-                if k
-            ],
-            heading="How many are wrong among the accepted?",
-            note="Measured on the labelled prompts, at each threshold that was tested.",
-            draw=draw,
-        )
-        yield Finding(
+        yield (
             "The score is the probability of the model's own greedy answer. The guarantee is on "
             "the share of wrong answers among the accepted, for prompts drawn as these were."
         )
 
-    def _keep_bounds(self) -> None:
-        vars(self)["threshold"] = float(self.tables["threshold"][0]["threshold"])
+    def _sections(self) -> Iterator[Finding]:
+        yield Finding(
+            table="cuts",
+            heading="How many are wrong among the accepted?",
+            note="Measured on the labelled prompts, at each threshold that was tested.",
+            draw=figure("plot_trust", self),
+        )
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `write_study` stores."""
-        return document(self)
-
-    def __repr__(self) -> str:
-        return "\n".join(map(printable, self.answers))
+    def _paper_table(self) -> tuple[list[Row], str]:
+        rows = [row | {"threshold": self.threshold} for row in self.tables["threshold"]]
+        return rows, " ".join(self.answers)
 
 
 def _score(answer: Row) -> float:

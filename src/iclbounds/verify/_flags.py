@@ -5,13 +5,12 @@ A float that is 0 may be a true zero or a lost number, and only the processor's 
 
 import contextlib
 import ctypes
-import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from mpmath import mp
+from mpmath import libmp, mp
 
 _C = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 _ALL = 0x3F
@@ -53,57 +52,35 @@ _MODES = {direction: _mode_that_rounds(direction) for direction in (1, -1)}
 
 
 @contextlib.contextmanager
-def _conversions(direction: int) -> Iterator[list[Any]]:
-    """List the mpmath numbers that lose digits as floats, and round them in a direction.
-
-    mpmath converts in whole numbers, so the processor neither records nor steers that rounding.
-    """
-    nearest, rounded = mp.mpf.__float__, []
-
-    def convert(number: Any) -> float:
-        value = float(nearest(number))
-        if value == number:
-            return value
-        rounded.append(number)
-        is_short = direction > 0 if value < number else direction < 0
-        return math.nextafter(value, direction * math.inf) if is_short else value
-
-    mp.mpf.__float__ = convert
-    try:
-        yield rounded
-    finally:
-        mp.mpf.__float__ = nearest
-
-
-@contextlib.contextmanager
 def rounding(direction: int, *, arithmetic: bool) -> Iterator[None]:
-    """Round up (1) or down (−1) in conversions to float, and perhaps in float arithmetic."""
-    earlier = _C.fegetround()
-    with np.errstate(all="ignore"), _conversions(direction):
+    """Round up (1) or down (−1) in conversions to float, and perhaps in float arithmetic.
+
+    mpmath converts in whole numbers, by its context's rounding mode and not by the processor's.
+    """
+    earlier, own = _C.fegetround(), mp._prec_rounding[1]
+    with np.errstate(all="ignore"):
+        mp._prec_rounding[1] = libmp.round_ceiling if direction > 0 else libmp.round_floor
         _C.fesetround(_MODES[direction] if arithmetic else earlier)
         try:
             yield
         finally:
             _C.fesetround(earlier)
+            mp._prec_rounding[1] = own
 
 
 def watch(function: Callable[..., Any], arguments: dict[str, Any]) -> Watched:
-    """Call a function with keywords."""
+    """Call a function with keywords. Digits that a conversion from mpmath drops go unrecorded."""
     reported: set[str] = set()
     # NumPy clears the flags of underflow and overflow, so it must report its own.
-    with (
-        np.errstate(
-            all="ignore", under="call", over="call", call=lambda kind, _: reported.add(kind)
-        ),
-        _conversions(0) as converted,
+    with np.errstate(
+        all="ignore", under="call", over="call", call=lambda kind, _: reported.add(kind)
     ):
         _C.feclearexcept(_ALL)
         value = function(**arguments)
         flags = _C.fetestexcept(_ALL)
-    is_past_floats = any(abs(number) > sys.float_info.max for number in converted)
     return Watched(
         value,
-        rounded=bool(flags or reported or converted),
+        rounded=bool(flags or reported),
         underflowed=bool(flags & _UNDERFLOW) or "underflow" in reported,
-        overflowed=bool(flags & _OVERFLOW) or "overflow" in reported or is_past_floats,
+        overflowed=bool(flags & _OVERFLOW) or "overflow" in reported,
     )

@@ -22,6 +22,7 @@ _AGREEMENT = 1e-12
 _VANISHED = mp.mpf(10) ** (_SPARE_DIGITS * 4 - _MOST_DIGITS)
 #: What is left in float64 when terms of about 1 cancel.
 _FLOAT_NOISE = 2.0**-50
+_BELOW_FLOATS = 1e-25
 _LEAST_GRAIN = 2.0**-64
 _NEARBY = (0.99, 0.93, 0.8)
 _WRAPPING = 1e-6  # relative: more than rounding, and less than a wrapped integer loses
@@ -226,11 +227,14 @@ def _with_float_error(
 
     One that returns an mpmath number may have such steps too, as math.log(1 + x)/x does.
     """
-    if not found.rounded or isinstance(found.value, Bound | numbers.Rational):
+    if isinstance(found.value, Bound | numbers.Rational):
         return side
     spread = _spread(name, function, example, as_number(name, found.value), arithmetic=True)
     if mp.isinf(spread):  # rounded towards 0, an overflow gives a finite number
         return _OVERFLOWED
+    # mpmath's own steps were rounded that way too, and those move a side by far less.
+    if not found.rounded and spread <= max(_BELOW_FLOATS * abs(side.value), side.error):
+        return side
     return side._replace(error=max(side.error, spread), wavers=bool(spread), has_float_steps=True)
 
 
@@ -245,11 +249,8 @@ def _spread(
     """Return how far a side moves when floats are rounded up, or down, and not to the nearest."""
     values = []
     for direction in (1, -1):
-        # The last bit may take an argument out of a function's domain.
-        with (
-            contextlib.suppress(ArithmeticError, ValueError),
-            rounding(direction, arithmetic=arithmetic),
-        ):
+        # The last bit may take an argument out of a function's domain, or stall an iteration.
+        with contextlib.suppress(Exception), rounding(direction, arithmetic=arithmetic):
             values.append(as_number(name, function(**example)))
     return max((abs(value - nearest) for value in values if value != nearest), default=0)
 

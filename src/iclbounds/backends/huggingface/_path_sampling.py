@@ -11,7 +11,7 @@ from iclbounds.backends.huggingface._alignment import AlignedPath
 from iclbounds.backends.huggingface._checked import CheckedPasses
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, WeakAnchorWarning
 from iclbounds.paths.samples import CEILINGS, PathSamples
 from iclbounds.paths.sampling import sample_path
 
@@ -67,6 +67,7 @@ def measure_path(
         warnings.warn(
             f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
             f"{q0[0]:.3g}), so it is no stand-in for a pretraining prompt",
+            WeakAnchorWarning,
             stacklevel=3,
         )
     return PathSamples(samples.t, samples.loss, samples.metadata, q0=q0, q1=q1)

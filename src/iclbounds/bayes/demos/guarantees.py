@@ -1,5 +1,7 @@
 """How many demonstrations are enough, at a stated confidence."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
@@ -44,11 +46,11 @@ def _counts(count: Callable[[float, float], int], cases: Any) -> _Counts:
     return checks.plain(np.array(found, dtype=kind).reshape(cases.shape))
 
 
-def _by_ville(races: list["Race"], log_delta: float) -> int:
+def _by_ville(races: list[Race], log_delta: float) -> int:
     """Return an N from which each race passes 1 with a chance of at most δ."""
     from iclbounds.bayes.demos.ville import least_count
 
-    def excess(race: "Race", n: float) -> float:
+    def excess(race: Race, n: float) -> float:
         return race.log_failure(n) - log_delta
 
     needed = 0
@@ -57,7 +59,7 @@ def _by_ville(races: list["Race"], log_delta: float) -> int:
     return needed
 
 
-def _walks(rivals: "Rivals") -> ModuleType:
+def _walks(rivals: Rivals) -> ModuleType:
     """Return the module that works out these rivals' own chances of leading again."""
     from iclbounds.bayes.demos import _chain_walk, _two_sided
 

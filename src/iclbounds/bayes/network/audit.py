@@ -230,5 +230,5 @@ def _sensitivity(
         return samples, {"tight": _estimated(_mean(total), "Corollary 4.5, tight")}
     bounds["tight"] = sensitivity.tight_form(own.sensitivity, errors, delta)
     if own.wrong_masses:
-        bounds["paper"] = sensitivity.paper_form(own.wrong_masses, errors, delta)
+        bounds["paper"] = sensitivity.eq31_forms(own.wrong_masses, errors, delta)["paper"]
     return samples, bounds

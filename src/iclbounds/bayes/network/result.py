@@ -1,5 +1,7 @@
 """What the audit of a network found."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.core import checks
+from iclbounds.core.audit_rows import Rows, audit_row
 from iclbounds.core.bound import Bound, Caveat, bound_from_dict, stored_floats
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -16,13 +19,14 @@ from iclbounds.core.table import format_table
 
 QUANTITIES = ("excess_loss", "model_error", "regret", "sensitivity")
 BOUND_NAMES = {
-    "direct": "our best",
+    "direct": "confidence limit",
     "pinsker": "Pinsker",
     "jensen": "√excess",
     "entropy": "prior + excess",
     "tight": "Cor. 4.5, tight",
     "paper": "Eq. 31, paper's",
 }
+LIMIT_NOTE = "A confidence limit comes from the measured mean alone, and is no theorem."
 _MOST_ROWS = 10
 
 
@@ -76,6 +80,16 @@ class NetworkAudit:
     n_prompts: int
     delta: float
     description: str
+    #: The δ of the bounds. `dataclasses.replace` carries it over.
+    _measured_at: float | None = None
+
+    def __post_init__(self) -> None:
+        if self._measured_at not in (None, self.delta):
+            raise InputError(
+                "an audit keeps no samples, so its bounds cannot move to another delta; call "
+                "audit_network again"
+            )
+        object.__setattr__(self, "_measured_at", self.delta)
 
     @property
     def n_demos(self) -> int:
@@ -87,9 +101,36 @@ class NetworkAudit:
         """The quantities that were measured, by name."""
         return {name: each for name in QUANTITIES if (each := getattr(self, name)) is not None}
 
+    @property
+    def rows(self) -> Rows:
+        """As in `Audit`: a row for each quantity and each "n_demos".
+
+        "basis" says what "best" is. Where that is a confidence limit on the measured mean, it is
+        no theorem, and "theorem" has the best bound that is one.
+        """
+        rows = []
+        for name, means in self.measured.items():
+            own = self.bounds.get(name, {})
+            ours = [key for key in BOUND_NAMES if key in own and key != "paper"]
+            theorems = [key for key in ours if key != "direct"]
+            basis = BOUND_NAMES[ours[0]] if ours else None
+            for n, mean in enumerate(means.tolist()):
+                paper, best, theorem = (
+                    own[keys[0]][n] if keys and keys[0] in own else None
+                    for keys in (["paper"], ours, theorems)
+                )
+                row = audit_row(name.replace("_", " "), mean, paper, best, n_demos=n)
+                rows.append(row | {"basis": basis, "theorem": theorem})
+        return rows
+
+    def _paper_table(self) -> tuple[Rows, str]:
+        rows = [row for row in self.rows if row["n_demos"] in self._shown_sizes()]
+        note = f"Means over {counted(self.n_prompts, 'prompt')}."
+        return rows, note if self.is_regression else f"{note} {LIMIT_NOTE}"
+
     def to_dict(self) -> dict[str, Any]:
         """Return all members as strict JSON, with infinities as "inf" and "-inf"."""
-        return strict(vars(self))
+        return strict({name: each for name, each in vars(self).items() if name[0] != "_"})
 
     def _shown_sizes(self) -> list[int]:
         if self.n_demos < _MOST_ROWS:
@@ -126,8 +167,10 @@ class NetworkAudit:
             lines += ["The effect of a wrong instruction:", self._table("sensitivity")]
         if not self.is_pretraining_law:
             lines.append("Outside the pretraining law, the excess is a difference of losses.")
-        rest = f" The others hold with {confidence(self.delta)} confidence, a column at a time."
-        lines.append("* An estimate." + ("" if self.is_regression else rest))
+        lines.append("* An estimate.")
+        if not self.is_regression:
+            level = confidence(self.delta)
+            lines += [f"Each other column of bounds holds with {level} confidence.", LIMIT_NOTE]
         return "\n".join(lines)
 
 

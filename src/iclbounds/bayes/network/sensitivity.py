@@ -12,6 +12,7 @@ from iclbounds.bayes.predictor.batch_posterior import log_odds
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.bayes.theorems.convergence import sensitivity_bound
 from iclbounds.bayes.theorems.means import tight_sensitivity_bound
+from iclbounds.confidence.equal_samples import bound_if_all_equal
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import logs
 from iclbounds.core.bound import Bound
@@ -19,7 +20,7 @@ from iclbounds.core.checks import Floats
 
 _FINER = 16  # times as many prompts as the network sees, while that costs little
 _MOST_SIMULATED_VALUES = 2**23
-_MANTISSAS, _SMALLEST = 256, 1e-7
+_MANTISSAS, _SMALLEST, _MOST_UNROUNDED = 256, 1e-7, 2000
 
 
 class Simulated(NamedTuple):
@@ -86,8 +87,10 @@ def simulate_predictor(
     return Simulated(np.abs(chances[0] - chances[1]), wrong if source is model else ())
 
 
-def _bound_on_many(samples: Floats, delta: float) -> Bound:
-    """Bound each column's mean. Rounded up by under 1%, the samples have few distinct values."""
+def _bound_on_many(samples: Floats, delta: Any, sharp: bool = False) -> Bound:
+    """Bound each column's mean. Rounded up by under 1%, many samples have few distinct values."""
+    if sharp or len(samples) <= _MOST_UNROUNDED:
+        return mean_bound(np.minimum(1, samples).T, delta=delta, sharp=sharp)
     mantissas, exponents = np.frexp(np.maximum(samples, _SMALLEST))
     coarse = np.ldexp(np.ceil(mantissas * _MANTISSAS) / _MANTISSAS, exponents)
     return mean_bound(np.minimum(1, coarse).T, delta=delta)
@@ -105,13 +108,38 @@ def tight_form(own: Floats, errors: list[Floats], delta: float, sharp: bool = Fa
     )
 
 
-def paper_form(wrong_masses: Sequence[Floats], errors: Sequence[Floats], delta: float) -> Bound:
-    """Return Eq. 31 as `tight_form` does, from samples under each of the two instructions."""
-    share = delta / (2 * errors[0].shape[1])
+def eq31_forms(
+    wrong_masses: Sequence[Floats],
+    errors: Sequence[Floats],
+    delta: float,
+    *,
+    log_proved: Sequence[Floats] | None = None,
+    sharp: bool = False,
+) -> dict[str, Bound]:
+    """Return Eq. 31 as "paper" and its "sharp" form, each with the confidence of `tight_form`.
 
-    def larger(both: Sequence[Floats]) -> Bound:
-        # This fails only if the larger mean's own bound does, so the two cost one share.
-        log = np.maximum(*(_bound_on_many(each, share).log for each in both))
-        return Bound.from_log(log, ceiling=1.0, failure_probability=share)
+    Each sequence has an entry for each of the two formats. `log_proved` bounds the mean wrong
+    masses without samples, and `sharp` chooses Gaffke's bound on the means.
+    """
+    n_sizes = errors[0].shape[1]
+    proved = np.zeros((2, n_sizes)) if log_proved is None else np.array(log_proved)
+    half = delta / (2 * n_sizes)
+    # Where the proved mean is below all that a sample could show, the sample takes no part of δ.
+    is_sampled = np.logaddexp(*proved) > np.log(bound_if_all_equal(0.0, len(wrong_masses[0]), half))
+    share = np.where(is_sampled, half, 2 * half)
 
-    return sensitivity_bound(larger(wrong_masses), model_error=larger(errors))
+    def larger(samples: Sequence[Floats], risk: Any) -> Floats:
+        # This fails only if the larger mean's own bound does, so all of them cost one share.
+        return np.max([_bound_on_many(each, risk, sharp).log for each in samples], axis=0)
+
+    def wrong_mass(samples: Sequence[Floats], log: Floats) -> Bound:
+        log = np.where(is_sampled, np.minimum(larger(samples, half), log), log)
+        return Bound.from_log(log, ceiling=1.0, failure_probability=half * is_sampled)
+
+    error = Bound.from_log(larger(errors, share), ceiling=1.0, failure_probability=share)
+    # The sharp form needs the mean of the larger mass, and Eq. 31 only the larger of the means.
+    of_larger = wrong_mass([np.maximum(*wrong_masses)], np.logaddexp(*proved))
+    return {
+        "sharp": sensitivity_bound(of_larger, model_error=error, sharp=True),
+        "paper": sensitivity_bound(wrong_mass(wrong_masses, proved.max(axis=0)), model_error=error),
+    }

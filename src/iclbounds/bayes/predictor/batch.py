@@ -1,5 +1,7 @@
 """Many prompts of one length, as arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -111,7 +113,7 @@ class PromptBatch:
     def __len__(self) -> int:
         return len(self.outputs)
 
-    def __getitem__(self, rows: Any) -> "PromptBatch":
+    def __getitem__(self, rows: Any) -> PromptBatch:
         if isinstance(rows, int | np.integer):
             rows = [rows]
         return replace(self, **{name: each[rows] for name, each in self._arrays().items()})

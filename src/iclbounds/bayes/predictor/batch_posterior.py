@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from iclbounds.bayes.predictor.batch import PromptBatch, indices_in, vectors_in
-from iclbounds.bayes.simulation.batches import blocks
 from iclbounds.bayes.tasks.family import Family
 from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import checks, logs
+from iclbounds.core.blocks import blocks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.threads import for_each_slice, worker_count

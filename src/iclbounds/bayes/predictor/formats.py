@@ -120,6 +120,7 @@ def sample_prompt(
     family: Family, truth: int, format: PromptFormat, n_demos: int, mixture: Mixture, rng: Any
 ) -> Prompt:
     """Draw the demonstrations, the query and its answer from `truth`, and instructions from Q."""
-    pairs = family.draw_pairs(truth, n_demos + 1, rng)
+    (inputs,), (outputs,) = family.draw(np.array([truth]), n_demos + 1, rng)
+    pairs = family.labelled_pairs(inputs, outputs)
     picks = rng.choice(mixture.probs.size, n_demos + 1 if format.varying else 1, p=mixture.probs)
     return prompt_in(format, pairs, [mixture.instructions[i] for i in picks])

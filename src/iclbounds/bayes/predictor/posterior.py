@@ -1,5 +1,7 @@
 """The exact posterior over tasks, and the posterior predictive."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -55,7 +57,7 @@ class Posterior:
     @classmethod
     def from_log_likelihoods(
         cls, log_likelihoods: ArrayLike, *, prior: ArrayLike, outputs: ArrayLike | None = None
-    ) -> "Posterior":
+    ) -> Posterior:
         """Return the posterior after independent observations of any kind (Eq. 88).
 
         Parameters

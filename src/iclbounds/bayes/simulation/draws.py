@@ -1,36 +1,19 @@
-"""Draws the pairs of simulated prompts, for each kind of task."""
+"""Turns the drawn pairs of simulated prompts into the items of a walk."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from iclbounds.bayes.simulation._walk import Walk
-from iclbounds.bayes.simulation.row_sampler import RowSampler
 from iclbounds.bayes.tasks.family import Mixture
 from iclbounds.bayes.tasks.lines import Lines
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import checks, logs
 from iclbounds.core.checks import Floats
 
-_VALUES_A_SLICE = 2**16
-_STEPS_A_SLICE = 2**17  # enough that the threads seldom wait for Python
-
-
-def random_stream(entropy: list[int]) -> "np.random.Generator":
-    """Return a generator of the kind that `draw_indices` needs."""
-    return np.random.Generator(np.random.SFC64(entropy))
-
-
-def draw_indices(sampler: RowSampler, stream: Any, out: Any, *, compiled: bool) -> None:
-    """Fill a matrix with indices from a sampler of one row. The kernel draws as NumPy does."""
-    if not compiled:
-        out[:] = sampler(np.zeros(len(out), np.int64), stream.random(out.shape))
-        return
-    from iclbounds.bayes.simulation._draw_kernels import draw_from_one_row
-
-    state = stream.bit_generator.state
-    draw_from_one_row(sampler.cumulative, sampler.guide, state["state"]["state"], out)
-    stream.bit_generator.state = state
+_VALUES_PER_SLICE = 2**16
+_STEPS_PER_SLICE = 2**17  # enough that the threads seldom wait for Python
 
 
 class Drawn(NamedTuple):
@@ -44,10 +27,10 @@ class Drawn(NamedTuple):
 class PairSource(Protocol):
     """Draws the pairs of prompts from the true task."""
 
-    def prompts_a_slice(self, n_demos: int) -> int:
+    def prompts_per_slice(self, n_demos: int) -> int:
         """Return how many prompts share one random stream."""
 
-    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
+    def draw(self, rng: Any, demos: Any) -> Drawn:
         """Draw the queries with their answers, and then fill `demos`, a row for each prompt.
 
         A demonstration is its place among the walk's items.
@@ -58,22 +41,21 @@ class TablePairs:
     """Pairs from a table, whose ratios are worked out once."""
 
     def __init__(self, tables: Tables, truth: int, mixture: Mixture) -> None:
-        self._tables, self._pairs = tables, tables.possible_pairs(truth)
+        self._tables, self._truth, possible = tables, truth, tables.possible_pairs(truth)
         with checks.memory_for("a simulation of this model", tables.outputs.size):
-            self._walk = Walk(tables.log_joint(self._pairs), truth, mixture)
-            self._sampler = RowSampler(np.exp(tables.log_joint(self._pairs, truth))[None])
+            self._walk = Walk(tables.log_joint(possible), truth, mixture)
+            self._items = np.zeros(tables.outputs[0].size, np.uint32)
+            self._items[possible] = np.arange(possible.size)
 
-    def prompts_a_slice(self, n_demos: int) -> int:
+    def prompts_per_slice(self, n_demos: int) -> int:
         n_tasks = len(self._tables.prior)
-        return max(1, min(_STEPS_A_SLICE // (n_demos + 1), _VALUES_A_SLICE // n_tasks))
+        return max(1, min(_STEPS_PER_SLICE // (n_demos + 1), _VALUES_PER_SLICE // n_tasks))
 
-    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
-        tables = self._tables
-        queries = np.empty((len(demos), 1), np.uint32)
-        draw_indices(self._sampler, rng, queries, compiled=compiled)
-        x, y = np.divmod(self._pairs[queries[:, 0]], tables.outputs.shape[2])
+    def draw(self, rng: Any, demos: Any) -> Drawn:
+        tables, tasks = self._tables, np.full(len(demos), self._truth)
+        x, y = (each[:, 0] for each in tables.draw(tasks, 1, rng))
         start = np.log(tables.prior)[:, None] + logs.log(tables.inputs[:, x])
-        draw_indices(self._sampler, rng, demos, compiled=compiled)
+        demos[:] = self._items.take(tables.draw_numbered(tasks, demos.shape[1], rng))
         return Drawn(self._walk, start, tables.outputs[:, x, y])
 
 
@@ -81,18 +63,19 @@ class LinePairs:
     """Pairs from a line. No two are alike, so each is an item of its own."""
 
     def __init__(self, lines: Lines, truth: int, mixture: Mixture) -> None:
-        self._lines, self._truth, self._mixture = lines, truth, mixture
+        self._truth, self._mixture = truth, mixture
         # Only the inputs' components along the offsets matter: at most one for each task.
         self._offsets = np.linalg.qr(lines.offsets(truth).T).R.T
+        self._lines = replace(lines, weights=self._offsets, noise=1.0)
 
-    def prompts_a_slice(self, n_demos: int) -> int:
-        return max(1, _VALUES_A_SLICE // ((n_demos + 1) * len(self._offsets)))
+    def prompts_per_slice(self, n_demos: int) -> int:
+        return max(1, _VALUES_PER_SLICE // ((n_demos + 1) * len(self._offsets)))
 
     def _log_densities(self, rng: Any, size: int) -> Floats:
-        shifts = self._offsets @ rng.standard_normal((self._offsets.shape[1], size))
-        return -((rng.standard_normal(size) - shifts) ** 2) / 2
+        (inputs,), (outputs,) = self._lines.draw(np.array([self._truth]), size, rng)
+        return -((outputs - self._offsets @ inputs.T) ** 2) / 2
 
-    def draw(self, rng: Any, demos: Any, compiled: bool) -> Drawn:
+    def draw(self, rng: Any, demos: Any) -> Drawn:
         chances, size = logs.exp(self._log_densities(rng, len(demos))), demos.size
         with checks.memory_for("a simulation of this model", 4 * size * len(self._offsets)):
             walk = Walk(self._log_densities(rng, size), self._truth, self._mixture)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from iclbounds.bayes.predictor.formats import PromptFormat
-from iclbounds.bayes.simulation.draws import PairSource, draw_indices, random_stream
-from iclbounds.bayes.simulation.row_sampler import RowSampler
+from iclbounds.bayes.simulation.draws import PairSource
 from iclbounds.bayes.tasks.family import Mixture
+from iclbounds.bayes.tasks.row_sampler import RowSampler
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
@@ -73,11 +73,10 @@ def simulate(
     entropy = rng.integers(2**63, size=2).tolist()
 
     def run(part: slice) -> None:
-        stream, size = random_stream([*entropy, part.start]), part.stop - part.start
+        stream, size = np.random.default_rng([*entropy, part.start]), part.stop - part.start
         items = np.empty((size, 1 + n_demos * (1 + each_step)), np.uint32)
-        walk, start, chances = source.draw(stream, items[:, 1 :: 1 + each_step], compiled)
-        drawn = np.empty((size, n_demos + 1 if format.varying else 1), np.uint32)
-        draw_indices(instructions, stream, drawn, compiled=compiled)
+        walk, start, chances = source.draw(stream, items[:, 1 :: 1 + each_step])
+        drawn = instructions.draw(np.zeros(size, int), n_demos + 1 if format.varying else 1, stream)
         items[:, slice(None, None, 2) if each_step else slice(1)] = drawn + walk.n_pairs
         error, mass = result.error[part], result.log_wrong_mass[part]
         by_item = np.empty((2, *items.shape)) if each_step else (error, mass)
@@ -85,5 +84,5 @@ def simulate(
         if each_step:
             error[:], mass[:] = (each[:, ::2] for each in by_item)
 
-    for_each_slice(run, n_prompts, source.prompts_a_slice(n_demos), workers)
+    for_each_slice(run, n_prompts, source.prompts_per_slice(n_demos), workers)
     return result

@@ -1,6 +1,5 @@
 """Tasks that are Markov chains. A pair is one transition."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from iclbounds.bayes.tasks.divergence import kl_terms
 from iclbounds.bayes.tasks.family import answer_gaps
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import logs
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 
 
 def reachable(edges: NDArray[np.bool_], sources: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -82,11 +81,11 @@ class Chains(Tables):
         largest, shared = answer_gaps(self.outputs[:, self.visited(truth)], truth)
         return largest.max(axis=0, keepdims=True), shared.min(keepdims=True)
 
-    def draw_pairs(self, truth: int, size: int, rng: Any) -> list[tuple[Any, Any]]:
-        cumulative = np.cumsum(self.outputs[truth], axis=1)
-        states = [int(rng.choice(self.start.size, p=self.start))]
-        for uniform in rng.random(size):
-            row = cumulative[states[-1]]
-            states.append(int(row.searchsorted(uniform * row[-1], side="right")))
-        labels = [self.input_symbols.labels[state] for state in states]
-        return list(itertools.pairwise(labels))
+    def _rows_of(self, tasks: slice) -> Floats:
+        return self.outputs[tasks].reshape(-1, self.start.size)
+
+    def draw(self, tasks: Ints, length: int, rng: Any) -> tuple[Ints, Ints]:
+        sampler, rows = self._sampler_for(tasks)
+        first = rng.choice(self.start.size, len(tasks), p=self.start)
+        outputs = sampler.walk(rows * self.start.size, first, length, rng)
+        return np.column_stack([first, outputs[:, :-1]]), outputs

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from iclbounds.bayes.tasks.instructions import InstructionDensity, InstructionTable
 from iclbounds.bayes.tasks.log_ratio import LogRatio
 from iclbounds.bayes.tasks.symbols import Symbols, distribution
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import are_row_numbers, by_label, labels_of
 
@@ -72,8 +72,12 @@ class Family(abc.ABC):
         """Return one query of `truth` for each distinct column of likelihoods."""
 
     @abc.abstractmethod
-    def draw_pairs(self, truth: int, size: int, rng: Any) -> list[tuple[Any, Any]]:
-        """Return independent pairs of `truth`."""
+    def draw(self, tasks: Ints, length: int, rng: Any) -> tuple[Any, Any]:
+        """Draw the inputs and the outputs of a prompt for each task, as a batch holds them."""
+
+    @abc.abstractmethod
+    def labelled_pairs(self, inputs: Any, outputs: Any) -> list[tuple[Any, Any]]:
+        """Return one drawn prompt's pairs as a `Prompt` holds them."""
 
     def rivals(self, truth: int) -> list[int]:
         """Return the places of the other tasks."""

@@ -1,5 +1,7 @@
 """How likely an instruction is under each task: from a table, or from a density on vectors."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,7 +75,7 @@ class InstructionDensity:
         self._smoothing = checks.real("smoothing", smoothing, checks.NON_NEGATIVE)
         self._tasks = labels_of(centers)
 
-    def _for_tasks(self, tasks: Labels | None) -> "InstructionDensity":
+    def _for_tasks(self, tasks: Labels | None) -> InstructionDensity:
         """Return the density with its centres, if they are labelled, in the order of `tasks`."""
         order = None if tasks is None else places("centers", self._tasks, tasks)
         if order is None:

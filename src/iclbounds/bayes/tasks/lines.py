@@ -10,7 +10,21 @@ from iclbounds.bayes.tasks.family import Family, answer_gaps
 from iclbounds.bayes.tasks.instructions import as_vectors
 from iclbounds.bayes.tasks.log_ratio import NormalRatio
 from iclbounds.core import logs
-from iclbounds.core.checks import Floats
+from iclbounds.core.checks import Floats, Ints
+
+
+def line_means(inputs: Floats, weights: Floats) -> Floats:
+    """Return w·x at each position, with a row of weights for each prompt."""
+    return np.einsum("pnd,pd->pn", inputs, weights)
+
+
+def draw_lines(weights: Floats, noise: float, length: int, rng: Any) -> tuple[Floats, Floats]:
+    """Draw x ~ N(0, I) and y = w·x + σ·ε, with a row of weights for each prompt."""
+    inputs = rng.standard_normal((len(weights), length, weights.shape[1]))
+    outputs = rng.standard_normal((len(weights), length))
+    outputs *= noise
+    outputs += line_means(inputs, weights)
+    return inputs, outputs
 
 
 def _farthest_apart(distances: Floats) -> Floats:
@@ -62,7 +76,8 @@ class Lines(Family):
     def distinct_queries(self, truth: int) -> list[Any]:
         return [(0.0,) * self.weights.shape[1]]
 
-    def draw_pairs(self, truth: int, size: int, rng: Any) -> list[tuple[Any, Any]]:
-        xs = rng.standard_normal((size, self.weights.shape[1]))
-        ys = xs @ self.weights[truth] + self.noise * rng.standard_normal(size)
-        return list(zip(map(tuple, xs.tolist()), ys.tolist(), strict=True))
+    def draw(self, tasks: Ints, length: int, rng: Any) -> tuple[Floats, Floats]:
+        return draw_lines(self.weights[tasks], self.noise, length, rng)
+
+    def labelled_pairs(self, inputs: Floats, outputs: Floats) -> list[tuple[Any, Any]]:
+        return list(zip(map(tuple, inputs.tolist()), outputs.tolist(), strict=True))

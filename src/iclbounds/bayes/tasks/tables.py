@@ -1,5 +1,6 @@
 """A task model's checked tables, in the form that every computation reads."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import numpy as np
 from iclbounds.bayes.tasks.divergence import kl_terms
 from iclbounds.bayes.tasks.family import Family, answer_gaps
 from iclbounds.bayes.tasks.log_ratio import FiniteRatio
+from iclbounds.bayes.tasks.row_sampler import RowSampler
 from iclbounds.bayes.tasks.symbols import Symbols
 from iclbounds.core import logs
+from iclbounds.core.blocks import blocks
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
@@ -61,8 +64,8 @@ class Tables(Family):
 
     def kl(self, truth: int) -> Floats:
         """Return KL(P_truth ‖ P_t) for each task, by the chain rule."""
-        blocks = (self.outputs[:, part] for part in self._blocks())
-        conditional = np.hstack([kl_terms(block[truth], block).sum(axis=2) for block in blocks])
+        parts = (self.outputs[:, part] for part in self._blocks())
+        conditional = np.hstack([kl_terms(block[truth], block).sum(axis=2) for block in parts])
         marginal = kl_terms(self.inputs[truth], self.inputs)
         return np.maximum(0, (marginal + logs.times(self.inputs[truth], conditional)).sum(axis=1))
 
@@ -78,8 +81,8 @@ class Tables(Family):
         return logs.log(self.inputs[:, self._queries(truth, query)])
 
     def gaps(self, truth: int, query: Any = None) -> tuple[Floats, Floats]:
-        blocks = (answer_gaps(self.outputs[:, part], truth) for part in self._blocks())
-        largest, shared = map(np.concatenate, zip(*blocks, strict=True))
+        parts = (answer_gaps(self.outputs[:, part], truth) for part in self._blocks())
+        largest, shared = map(np.concatenate, zip(*parts, strict=True))
         queries = self._queries(truth, query)
         return largest[queries], shared[queries]
 
@@ -88,9 +91,40 @@ class Tables(Family):
         places = np.unique(self.inputs[:, possible], axis=1, return_index=True)[1]
         return [self.input_symbols.labels[x] for x in possible[places]]
 
-    def draw_pairs(self, truth: int, size: int, rng: Any) -> list[tuple[Any, Any]]:
-        possible = self.possible_pairs(truth)
-        drawn = rng.choice(possible, size, p=logs.exp(self.log_joint(possible, truth)))
-        xs, ys = np.divmod(drawn, self.outputs.shape[2])
-        inputs, outputs = self.input_symbols.labels, self.output_symbols.labels
-        return [(inputs[x], outputs[y]) for x, y in zip(xs, ys, strict=True)]
+    def _rows_of(self, tasks: slice) -> Floats:
+        """Return the distributions that these tasks draw from, as the rows of a table."""
+        joint = self.inputs[tasks, :, None] * self.outputs[tasks]
+        return joint.reshape(len(joint), -1)
+
+    @functools.cached_property
+    def _sampler(self) -> RowSampler:
+        return RowSampler(self._rows_of(slice(None)))
+
+    @functools.cached_property
+    def _last_used(self) -> dict[int, RowSampler]:
+        return {}
+
+    def _sampler_for(self, tasks: Ints) -> tuple[RowSampler, Ints]:
+        """Return a sampler, and the tasks' places in it. One task alone needs no large table."""
+        if (tasks != (task := int(tasks[0]))).any():
+            return self._sampler, tasks
+        if (sampler := self._last_used.get(task)) is None:
+            self._last_used.clear()
+            sampler = self._last_used[task] = RowSampler(self._rows_of(slice(task, task + 1)))
+        return sampler, tasks - task
+
+    def draw_numbered(self, tasks: Ints, length: int, rng: Any) -> Ints:
+        """Draw the pairs of `draw` as the numbers x·Y + y."""
+        sampler, rows = self._sampler_for(tasks)
+        return sampler.draw(rows, length, rng)
+
+    def draw(self, tasks: Ints, length: int, rng: Any) -> tuple[Ints, Ints]:
+        pairs = self.draw_numbered(tasks, length, rng)
+        inputs = pairs // self.outputs.shape[2]
+        for part in blocks(pairs.shape):
+            pairs[part] -= inputs[part] * self.outputs.shape[2]
+        return inputs, pairs
+
+    def labelled_pairs(self, inputs: Ints, outputs: Ints) -> list[tuple[Any, Any]]:
+        xs, ys = self.input_symbols.labels, self.output_symbols.labels
+        return [(xs[x], ys[y]) for x, y in zip(inputs, outputs, strict=True)]

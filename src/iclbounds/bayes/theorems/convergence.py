@@ -1,5 +1,7 @@
 """Theorem 4.3, Lemma F.2 and their corollaries: formats 1 to 5."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Theorem 4.7 on a measured loss, over the cube whose corners are prompts of format 6."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,22 +15,16 @@ from iclbounds.approx.factors import chebyshev_factor
 from iclbounds.bayes.theorems import _cube_survey
 from iclbounds.bayes.theorems._cube_survey import CubeFunction, Survey
 from iclbounds.core import checks
+from iclbounds.core.audit_rows import Rows
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.paths.audit import step_cells
+from iclbounds.paths.audit import loss_row, step_cells
 from iclbounds.paths.proof import ProofStep, resolved, unbounded
 from iclbounds.paths.theorem import lipschitz_bound
 from iclbounds.paths.wording import bound_cell
-
-CUBE_LABELS = {
-    "paper": "as printed",
-    "paper_best": "n = 1, paper's best",
-    "sharp": "sharp",
-    "lipschitz": "Lipschitz, our best",
-}
 
 _FRESH_POINTS = 64
 _MOST_AXES, _MOST_POINTS = 1024, 2**20
@@ -70,6 +66,26 @@ class CubeAudit:
     degree: int
     inner: float
 
+    @property
+    def rows(self) -> Rows:
+        """As in `Audit`: one row, with the number of axes as "dim", and "inner"."""
+        own = {"dim": self.worst.size, "inner": self.inner}
+        return [loss_row("worst loss", self.measured, self.bounds, **own)]
+
+    def _paper_table(self) -> tuple[Rows, str]:
+        return self.rows, (
+            "The paper's bound is Theorem 4.7 at its best degree, n = 1, and ours is the "
+            "Lipschitz bound."
+        )
+
+    def _labels(self) -> dict[str, str]:
+        return {
+            "paper": f"as printed, n = {self.degree}",
+            "paper_best": "n = 1 (paper's best)",
+            "sharp": f"sharp, n = {self.degree}",
+            "lipschitz": "Lipschitz, our best",
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON, with the surrogate's values in place of it."""
         values = None if self.surrogate is None else self.surrogate.values
@@ -78,14 +94,14 @@ class CubeAudit:
 
     def __repr__(self) -> str:
         found = "found by search, an estimate" if isinstance(self.measured, Estimate) else "of all"
-        cells = [bound_cell(key, self.bounds[key]) for key in CUBE_LABELS]
+        cells = [bound_cell(key, self.bounds[key]) for key in self._labels()]
         lines = [
             f"The worst real prompt ({found}) has the loss {self.measured:.4g}, at the corner "
             f"{''.join(str(int(u)) for u in self.worst)}.",
             f"Largest loss on [0, {self.inner:g}]^{self.worst.size}: {self.inner_loss:.4g}. "
             f"Slope: {self.lipschitz:.4g}.",
-            f"Bounds on the loss anywhere in the cube, at degree n = {self.degree} unless stated:",
-            format_table([list(CUBE_LABELS.values()), cells]),
+            "Bounds on the loss anywhere in the cube, where n is the degree on each axis:",
+            format_table([list(self._labels().values()), cells]),
         ]
         if self.error is None or self.growth is None:
             lines.append("The surrogate is not built: its grid has too many points.")

@@ -1,5 +1,7 @@
 """Bounds on means over prompts: the regret, the wrong mass, and a network's distance from Bayes."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

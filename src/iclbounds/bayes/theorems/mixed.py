@@ -1,5 +1,7 @@
 """Theorem 4.7 (formally G.1) and Corollary 4.8: format 6, over a ball of instructions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -37,7 +37,7 @@ def migrate_predictor(task: Any, runner: Runner, lines: _Lines) -> Callable[[Bac
     if not holds(old.settings, n_demos=list, n_prompts=int):
         raise old.other_settings()
     if runner.settings["sharp"] and (change := first_change(old.settings, runner.settings)):
-        raise old.other_settings(change)
+        raise old.other_settings(str(change))
     sizes = old.settings["n_demos"]
     for index in range(old.settings["n_prompts"]):
         rng = np.random.default_rng([runner.settings["rng"], index])

@@ -150,7 +150,7 @@ def migrate_study(
     unused = dict.fromkeys(_WHERE_USED)
     free = ("candidates",) if now["sharp"] else ("candidates", *_SIZES)
     if change := first_change(unused | old.settings, unused | now, free):
-        raise old.other_settings(change)
+        raise old.other_settings(str(change))
     was = copy.copy(plan)
     vars(was).update({name: old.settings[name] for name in _SIZES})
     try:

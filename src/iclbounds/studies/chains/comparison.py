@@ -14,13 +14,12 @@ from iclbounds.studies.chains.guarantee import (
     SCOPE,
     ChainGuarantee,
     share_wrong,
-    step_rows,
-    steps_finding,
+    steps_section,
     summary,
     unfinished_sentence,
     weakest_sentence,
 )
-from iclbounds.studies.result import Finding, Result
+from iclbounds.studies.result import Finding, Result, Tables
 from iclbounds.studies.rows import Row
 
 _VERDICTS = {
@@ -34,34 +33,45 @@ _VERDICTS = {
 class ChainComparison(Result):
     """The `Result` of `compare_chains`. Print it for a table."""
 
-    _KIND = "chains"
+    _KIND, _MAIN_TABLE = "chains", "comparisons"
 
-    def _guarantee(self, name: str | None, delta: float) -> ChainGuarantee:
+    def _guarantee(self, name: str | None, tables: Tables | None = None) -> ChainGuarantee:
+        """Return a chain's guarantee, or for None the direct answer's, from any given tables."""
+        problems = {"problems": _of_chain(self.measurements["problems"], name)}
         return ChainGuarantee(
             settings=self.settings,
             metadata=self.metadata,
-            measurements={"problems": _of_chain(self.measurements["problems"], name)},
-            delta=delta,
+            measurements=problems,
+            delta=self.delta if name is None else self.delta / len(self.settings["chains"]),
             sharp=self.sharp,
             example=self.example if name == self.settings["chains"][0] else None,
             warnings=self.warnings,
+            _analysis=tables and {"tables": {**tables, **problems}},
         )
+
+    def _tabulated(self, name: str | None) -> ChainGuarantee:
+        def own(table: str) -> list[Row]:
+            rows = _of_chain(self.tables[table], name)
+            return [{key: row[key] for key in row if key != "chain"} for row in rows]
+
+        steps = self.tables["direct_steps"] if name is None else own("steps")
+        return self._guarantee(name, {"guarantees": own("guarantees"), "steps": steps})
 
     @functools.cached_property
     def chains(self) -> dict[str, ChainGuarantee]:
         """Each of the k decompositions, at δ/k, so that the winner's guarantee holds too."""
-        names = self.settings["chains"]
-        return {name: self._guarantee(name, self.delta / len(names)) for name in names}
+        return {name: self._tabulated(name) for name in self.settings["chains"]}
 
     @functools.cached_property
     def direct(self) -> ChainGuarantee:
         """The direct answer, as a chain of one step."""
-        return self._guarantee(None, self.delta)
+        return self._tabulated(None)
 
     @functools.cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
         """Each decomposition's final error minus the direct answer's. All hold together."""
-        return _against_direct(self.chains, self.direct, sharp=self.sharp)
+        rows = {row["chain"]: row for row in self.tables["comparisons"]}
+        return {name: (float(rows[name]["low"]), float(rows[name]["high"])) for name in self.chains}
 
     @property
     def title(self) -> str:
@@ -78,44 +88,42 @@ class ChainComparison(Result):
         names = ("verdicts", "chains", "direct", "intervals")
         return strict({name: getattr(self, name) for name in names})
 
-    def _findings(self) -> Iterator[Finding]:
+    def _analyse(self) -> Tables:
+        direct = self._guarantee(None)
+        chains = {name: self._guarantee(name) for name in self.settings["chains"]}
+
+        def joined(table: str, *first: tuple[None, ChainGuarantee]) -> list[Row]:
+            named = [*first, *chains.items()]
+            return [{"chain": name, **row} for name, each in named for row in each.tables[table]]
+
+        return {
+            "comparisons": _against_direct(chains, direct),
+            "steps": joined("steps"),
+            "guarantees": joined("guarantees", (None, direct)),
+            "direct_steps": direct.tables["steps"],
+        }
+
+    def _sentences(self) -> Iterator[str]:
         direct_wrong = float(self.direct.answer_errors.mean())
         direct = share_wrong(direct_wrong, is_exact=not self.direct.unfinished.any())
-        rows = []
         for name, chain in self.chains.items():
-            verdict, (low, high) = self.verdicts[name], self.intervals[name]
-            yield Finding(
-                f"“{name}” {_VERDICTS[verdict]} the direct answer, which was wrong on {direct}."
-            )
-            yield Finding(" ".join([*summary(chain), f"{weakest_sentence(chain)}."]))
-            errors = {"answer_wrong": chain.answer_errors.mean(), "direct_wrong": direct_wrong}
-            rows.append({"chain": name, **errors, "low": low, "high": high, "verdict": verdict})
-        yield from map(Finding, unfinished_sentence(self.direct, "direct answer"))
-        yield Finding(
-            table="comparisons",
-            rows=rows,
-            heading="Does the chain beat the direct answer?",
-            note="The chain's final error minus the direct answer's, problem by problem, from low "
-            "to high.",
-        )
-        yield steps_finding(self.chains)
-        each = [(None, self.direct), *self.chains.items()]
-        yield Finding(
-            table="guarantees", rows=[{"chain": n, **c._guarantee_row()} for n, c in each]
-        )
-        yield Finding(table="direct_steps", rows=step_rows(self.direct))
-        yield Finding(
+            verdict = _VERDICTS[self.verdicts[name]]
+            yield f"“{name}” {verdict} the direct answer, which was wrong on {direct}."
+            yield " ".join([*summary(chain), f"{weakest_sentence(chain)}."])
+        yield from unfinished_sentence(self.direct, "direct answer")
+        yield (
             f"All verdicts hold together with {confidence(self.delta)} confidence, and so do the "
             f"chains' guarantees. They are {SCOPE}"
         )
 
-    def _keep_bounds(self) -> None:
-        guarantees, steps = self.tables["guarantees"], self.tables["steps"]
-        self.direct._keep_rows(_of_chain(guarantees, None), self.tables["direct_steps"])
-        for name, chain in self.chains.items():
-            chain._keep_rows(_of_chain(guarantees, name), _of_chain(steps, name))
-        stored = {row["chain"]: (row["low"], row["high"]) for row in self.tables["comparisons"]}
-        vars(self)["intervals"] = {name: stored[name] for name in self.chains}
+    def _sections(self) -> Iterator[Finding]:
+        yield Finding(
+            table="comparisons",
+            heading="Does the chain beat the direct answer?",
+            note="The chain's final error minus the direct answer's, problem by problem, from low "
+            "to high.",
+        )
+        yield steps_section(self.chains)
 
     def __repr__(self) -> str:
         def cells(chain: ChainGuarantee) -> list[str]:
@@ -141,16 +149,16 @@ def _of_chain(rows: list[Row], name: str | None) -> list[Row]:
     return [row for row in rows if row.get("chain", "") == name]
 
 
-def _against_direct(
-    chains: Mapping[str, ChainGuarantee], direct: ChainGuarantee, *, sharp: bool
-) -> dict[str, tuple[float, float]]:
-    """Return an interval for each chain's final error minus the direct one; all hold together."""
-    share, intervals = direct.delta / len(chains), {}
+def _against_direct(chains: Mapping[str, ChainGuarantee], direct: ChainGuarantee) -> Iterator[Row]:
+    """Yield an interval for each chain's final error minus the direct one; all hold together."""
     for name, chain in chains.items():
-        limits = chain.is_repeat | direct.is_repeat, share, sharp
+        limits = chain.is_repeat | direct.is_repeat, chain.delta, chain.sharp
         # An unfinished answer may be right or wrong, so each end takes it as suits that end.
         own, other = (each.answer_errors & ~each.unfinished for each in (chain, direct))
         low, _ = difference_range(own, direct.answer_errors, *limits)
         _, high = difference_range(chain.answer_errors, other, *limits)
-        intervals[name] = low, high
-    return intervals
+        yield (
+            {"chain": name, "answer_wrong": chain.answer_errors.mean()}
+            | {"direct_wrong": direct.answer_errors.mean(), "low": low, "high": high}
+            | {"verdict": paired_verdict(low, high)}
+        )

@@ -1,21 +1,21 @@
 """A guarantee on a chain of thought."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from iclbounds.confidence.repeats import Flags, difference_range, error_bound
+from iclbounds.confidence.upper_bounds import limit_as_bound
 from iclbounds.core import checks
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.printing import confidence, counted, percent_rounded_up, printable, rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.studies.curves import as_stored
-from iclbounds.studies.result import Finding, Result
+from iclbounds.studies.result import Finding, Result, Tables, figure
 from iclbounds.studies.rows import Row
 
 SCOPE = "for greedy decoding, on problems drawn independently as these were."
@@ -29,7 +29,7 @@ class ChainGuarantee(Result):
     weight in each rate, but only distinct problems count as samples.
     """
 
-    _KIND = "chain"
+    _KIND, _MAIN_TABLE = "chain", "steps"
 
     @functools.cached_property
     def _rows(self) -> list[Row]:
@@ -105,43 +105,70 @@ class ChainGuarantee(Result):
         """The share of chains that are wrong somewhere."""
         return float(self._is_wrong.mean())
 
-    @functools.cached_property
+    def _as_bound(self, limit: Any, delta: float) -> Bound:
+        method = "binomial with repeats" if self.is_repeat.any() else "exact binomial"
+        return limit_as_bound(limit, delta, method)
+
+    def _guarantee(self, column: str) -> Any:
+        (row,) = self.tables["guarantees"]
+        return row[column]
+
+    def _step_rows(self) -> list[Row]:
+        rows = {row["step"]: row for row in self.tables["steps"]}
+        return [rows[k] for k in range(self.step_errors.shape[1])]
+
+    @property
     def bound(self) -> Bound:
         """The guarantee on that error, which bounds the final answer's too."""
-        return error_bound(self._is_wrong, self.is_repeat, self.delta)
+        return self._as_bound(float(self._guarantee("bound")), self.delta)
 
-    @functools.cached_property
+    @property
     def answer_bound(self) -> Bound:
         """A guarantee of its own on the final answer's error, since a wrong chain may end well."""
-        return error_bound(self.answer_errors, self.is_repeat, self.delta)
+        return self._as_bound(float(self._guarantee("answer_bound")), self.delta)
 
     @property
     def step_rates(self) -> Floats:
         """Each step's measured error, among the chains that have that step."""
         return np.array([errors.mean() for errors, _ in self._by_step()])
 
-    @functools.cached_property
+    @property
     def step_bounds(self) -> Bound:
         """A bound on each of those errors, at δ/K each, so that all hold together."""
-        share = self.delta / self.step_errors.shape[1]
-        bounds = [error_bound(*step, share) for step in self._by_step()]
-        logs = np.array([bound.log for bound in bounds])
-        return replace(bounds[0], log=logs, _log_terms={"mean": logs})
+        limits = [float(row["bound"]) for row in self._step_rows()]
+        return self._as_bound(limits, self.delta / len(limits))
 
-    @functools.cached_property
+    @property
     def weakest_step(self) -> int | None:
         """The step, from 0, with the highest rate of errors; None if none was ever wrong."""
-        return int(self.step_rates.argmax()) if self.error else None
+        return self._guarantee("weakest_step")
 
-    @functools.cached_property
+    @property
     def weakest_is_clear(self) -> bool:
         """Whether that step is worse than each other one, with confidence 1 − δ."""
-        if (weakest := self.weakest_step) is None:
-            return False
-        others = [k for k in range(self.step_errors.shape[1]) if k != weakest]
+        return self._guarantee("weakest_is_clear")
+
+    def _analyse(self) -> Tables:
+        by_step, repeats = self._by_step(), self.is_repeat
+        weakest = int(self.step_rates.argmax()) if self.error else None
+        others = [k for k in range(len(by_step)) if k != weakest]
         # A false claim needs one of the other steps to beat the truly weakest.
         share = min(self.delta / max(len(others), 2), 0.25)
-        return all(self._is_worse(weakest, k, share) for k in others)
+        guarantee = {
+            "error": self.error,
+            "bound": error_bound(self._is_wrong, repeats, self.delta).value,
+            "answer_error": self.answer_errors.mean(),
+            "answer_bound": error_bound(self.answer_errors, repeats, self.delta).value,
+            "weakest_step": weakest,
+            "weakest_is_clear": weakest is not None
+            and all(self._is_worse(weakest, k, share) for k in others),
+        }
+        steps = [
+            {"step": k, "problems": len(errors), "error": errors.mean()}
+            | {"bound": error_bound(errors, own, self.delta / len(by_step)).value}
+            for k, (errors, own) in enumerate(by_step)
+        ]
+        return {"guarantees": [guarantee], "steps": steps}
 
     def _is_worse(self, step: int, other: int, delta: float) -> bool:
         """Return whether one step has the higher rate. That is false at most δ of the time."""
@@ -156,35 +183,14 @@ class ChainGuarantee(Result):
             return "none was wrong"
         return f"{self.weakest_step}{'' if self.weakest_is_clear else ' (cannot tell it apart)'}"
 
-    def _guarantee_row(self) -> Row:
-        return {
-            "error": self.error,
-            "bound": self.bound.value,
-            "answer_error": self.answer_errors.mean(),
-            "answer_bound": self.answer_bound.value,
-            "weakest_step": self.weakest_step,
-            "weakest_is_clear": self.weakest_is_clear,
-        }
+    def _sentences(self) -> list[str]:
+        return [*summary(self), f"{weakest_sentence(self)}.", f"The guarantee is {SCOPE}"]
 
-    def _findings(self) -> Iterator[Finding]:
-        yield from map(Finding, [*summary(self), f"{weakest_sentence(self)}."])
-        yield Finding(table="guarantees", rows=[self._guarantee_row()])
-        yield steps_finding({"": self})
-        yield Finding(f"The guarantee is {SCOPE}")
+    def _sections(self) -> list[Finding]:
+        return [steps_section({"": self})]
 
-    def _keep_bounds(self) -> None:
-        self._keep_rows(self.tables["guarantees"], self.tables["steps"])
-
-    def _keep_rows(self, guarantees: list[Row], steps: list[Row]) -> None:
-        (row,), by_step = guarantees, {each["step"]: each["bound"] for each in steps}
-        vars(self).update(
-            {name: as_stored(getattr(self, name), row[name]) for name in ("bound", "answer_bound")},
-            step_bounds=as_stored(
-                self.step_bounds, [by_step[k] for k in range(self.n_steps.max())]
-            ),
-            weakest_step=row["weakest_step"],
-            weakest_is_clear=row["weakest_is_clear"],
-        )
+    def _paper_table(self) -> tuple[list[Row], str]:
+        return self._step_rows(), " ".join(self.answers)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""
@@ -198,7 +204,7 @@ class ChainGuarantee(Result):
     def __repr__(self) -> str:
         # Of the answers, the last two name the weakest step and the guarantee's scope.
         rows = [["step", "problems", "error", "bound"]]
-        for row in step_rows(self):
+        for row in self._step_rows():
             counts = str(row["step"]), str(row["problems"])
             rows.append([*counts, f"{row['error']:.3g}", rounded_up(row["bound"])])
         return "\n".join(
@@ -206,35 +212,15 @@ class ChainGuarantee(Result):
         )
 
 
-def steps_finding(chains: Mapping[str, ChainGuarantee]) -> Finding:
-    """Return the table and the figure of each chain's steps."""
-
-    def draw(_: list[Row]) -> Any:
-        from iclbounds.plot.steps import plot_steps
-
-        return plot_steps(chains)
-
+def steps_section(chains: Mapping[str, ChainGuarantee]) -> Finding:
+    """Return how the report shows each chain's steps."""
     return Finding(
         table="steps",
-        rows=[
-            {"chain": name, **row} if name else row
-            for name, chain in chains.items()
-            for row in step_rows(chain)
-        ],
         heading="Which step goes wrong?",
         note="Each step follows the correct earlier ones. A step is wrong unless it has the very "
         "words of the given one or, at the end, the same answer. One chain's bounds hold together.",
-        draw=draw,
+        draw=figure("plot_steps", chains),
     )
-
-
-def step_rows(chain: ChainGuarantee) -> list[dict[str, Any]]:
-    """Return each step's measured error and its bound."""
-    columns = zip(chain._by_step(), chain.step_bounds, strict=True)
-    return [
-        {"step": k, "problems": len(errors), "error": float(errors.mean()), "bound": bound.value}
-        for k, ((errors, _), bound) in enumerate(columns)
-    ]
 
 
 def weakest_sentence(chain: ChainGuarantee) -> str:

@@ -1,5 +1,7 @@
 """Guarantees on a language model's chain of thought, and comparisons of decompositions."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor

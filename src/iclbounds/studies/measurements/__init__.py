@@ -1,7 +1,7 @@
 """The built-in measurements of a study of a task, one file each."""
 
-from iclbounds.studies.measurement import Measurement
 from iclbounds.studies.measurements.candidates import CandidateLabels, Candidates, PathSlopes
+from iclbounds.studies.measurements.common import BuiltIn
 from iclbounds.studies.measurements.gradients import Gradients
 from iclbounds.studies.measurements.labels import Labels
 from iclbounds.studies.measurements.loss import Loss
@@ -17,7 +17,7 @@ SUMMARIES = (
 )
 
 
-def built_in() -> list[Measurement]:
+def built_in() -> list[BuiltIn]:
     """Return them in the order of the report."""
     return [
         *(WrittenAnswers(), Loss(), Labels(), Templates(), TemplateLabels(), OrderEffect()),

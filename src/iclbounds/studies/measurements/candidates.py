@@ -15,14 +15,14 @@ from iclbounds.core.prompt import Prompt
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     among_labels,
     comparisons,
     judged_rows,
     leader_sentence,
 )
 from iclbounds.studies.plan import Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, Tables
 from iclbounds.studies.rows import Row, by_prompt, column_of, grouped, query_columns
 
 
@@ -35,7 +35,7 @@ def _orderings(draws: Draws, plan: Plan) -> Iterator[tuple[Row, Prompt]]:
         yield {"candidate": name, **query_columns(index, prompt), "ordering": ordering}, prompt
 
 
-class CandidateLabels(RowARequest):
+class CandidateLabels(RowPerRequest):
     """With labels, the loss among them, by which the sets are then judged."""
 
     table = "candidate_labels"
@@ -45,7 +45,7 @@ class CandidateLabels(RowARequest):
             yield columns, among_labels(prompt, plan.labels)
 
 
-class PathSlopes(RowARequest):
+class PathSlopes(RowPerRequest):
     """The path from a set's own first demonstration, asked again, to a held-out query."""
 
     table = "paths"
@@ -62,7 +62,7 @@ class PathSlopes(RowARequest):
             )
 
 
-class Candidates(RowARequest):
+class Candidates(RowPerRequest):
     """A row for each set, query and ordering."""
 
     table = "orderings"
@@ -72,13 +72,13 @@ class Candidates(RowARequest):
             (columns, Request("log_prob", prompt)) for columns, prompt in _orderings(draws, plan)
         )
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        measured, what = judged_rows(result, self.table, CandidateLabels.table)
+    def analyse(self, study: Measured) -> Tables:
+        measured, _ = judged_rows(study, self.table, CandidateLabels.table)
         sets, plain = (
-            result.settings["candidates"],
-            grouped(result.measurements[self.table], "candidate"),
+            study.settings["candidates"],
+            grouped(study.measurements[self.table], "candidate"),
         )
-        judged, share = grouped(measured, "candidate"), result.delta / len(sets)
+        judged, share = grouped(measured, "candidate"), study.delta / len(sets)
         losses = {name: by_prompt(judged[name], "ordering").mean(axis=1) for name in sets}
         means = {name: float(each.mean()) for name, each in losses.items()}
         ranked = [
@@ -86,16 +86,28 @@ class Candidates(RowARequest):
                 "candidate": name,
                 "n_demos": len(sets[name]),
                 "mean": means[name],
-                "bound": mean_bound(losses[name], delta=share, sharp=result.sharp).value,
-                **_slope_columns(result, name),
-                **_order_columns(by_prompt(plain[name], "ordering"), share, result.sharp),
+                "bound": mean_bound(losses[name], delta=share, sharp=study.sharp).value,
+                **_slope_columns(study, name),
+                **_order_columns(by_prompt(plain[name], "ordering"), share, study.sharp),
             }
             for name in sorted(means, key=means.__getitem__)
         ]
-        order = "in the given order" if result.settings.get("fixed_orders") else "in random orders"
+        return {"candidates": ranked, "comparisons": comparisons(losses, study.delta, study.sharp)}
+
+    def sentences(self, study: Measured) -> Iterator[str]:
+        _, what = judged_rows(study, self.table, CandidateLabels.table)
+        ranked = study.tables["candidates"]
+        if compared := study.tables.get("comparisons"):
+            means = {row["candidate"]: row["mean"] for row in ranked}
+            yield leader_sentence("Of the candidate sets", f"held-out {what}", means, compared)
+        if not study.settings.get("fixed_orders"):
+            yield from _on_order(study.settings["candidates"], ranked)
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
+        _, what = judged_rows(study, self.table, CandidateLabels.table)
+        order = "in the given order" if study.settings.get("fixed_orders") else "in random orders"
         yield Finding(
             table="candidates",
-            rows=ranked,
             heading="Which demonstrations are better?",
             note=f"The {what} on queries that are in no set, with the set {order}. The slope is "
             "the median over paths from a set's own first demonstration, asked again, to a "
@@ -103,17 +115,12 @@ class Candidates(RowARequest):
             "model is flat too. The model slope is that of the two answers' own probabilities, "
             "without the moving target.",
         )
-        if compared := list(comparisons(losses, result.delta, result.sharp)):
-            yield Finding(
-                leader_sentence("Of the candidate sets", f"held-out {what}", means, compared),
-                "comparisons",
-                compared,
-                heading="The sets, two by two",
-                note="The first set's loss minus the second's, query by query. The intervals hold "
-                "together.",
-            )
-        if not result.settings.get("fixed_orders"):
-            yield from map(Finding, _on_order(sets, ranked))
+        yield Finding(
+            table="comparisons",
+            heading="The sets, two by two",
+            note="The first set's loss minus the second's, query by query. The intervals hold "
+            "together.",
+        )
 
 
 def held_out_scope(study: Measured) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from iclbounds.studies.curves import Curve
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Answers, Measurement
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
+from iclbounds.studies.result import Finding, Tables
 from iclbounds.studies.rows import Row, query_columns
 
 
@@ -31,6 +32,8 @@ class Measured(Protocol):
     def task_name(self) -> str | None: ...
     @property
     def measurements(self) -> dict[str, list[Row]]: ...
+    @property
+    def tables(self) -> dict[str, list[Row]]: ...
     @property
     def delta(self) -> float: ...
     @property
@@ -49,7 +52,23 @@ class Measured(Protocol):
     def label_loss(self) -> dict[int, Curve]: ...
 
 
-class RowARequest(Measurement, ABC):
+class BuiltIn(Measurement):
+    """A measurement whose findings come in the three steps of a `Result`."""
+
+    def analyse(self, study: Measured) -> Tables:
+        """Compute its tables. The study has none yet, and so no curves."""
+        return {}
+
+    def sentences(self, study: Measured) -> Iterable[str]:
+        """Put its tables in words."""
+        return ()
+
+    def sections(self, study: Measured) -> Iterable[Finding]:
+        """Yield how the report shows them."""
+        return ()
+
+
+class RowPerRequest(BuiltIn, ABC):
     """A measurement with a row for each request: some columns, and then the answer."""
 
     @abstractmethod
@@ -80,17 +99,6 @@ def among_labels(prompt: Prompt, labels: Sequence[Any], **options: Any) -> Reque
     """Return the choice between the prompt's answer and the other labels."""
     others = (replace(prompt, answer=each) for each in labels if str(each) != str(prompt.answer))
     return Request("choice", [prompt, *others], options)
-
-
-def figure(function: str, **options: Any) -> Callable[[Any], Any]:
-    """Return a function that draws one of a study's figures, and only then loads matplotlib."""
-
-    def draw(rows: Any) -> Any:
-        from iclbounds.plot import study_figures
-
-        return getattr(study_figures, function)(rows, **options)
-
-    return draw
 
 
 def judged_rows(study: Measured, plain: str, with_labels: str) -> tuple[list[Row], str]:

@@ -6,18 +6,17 @@ from iclbounds.backends.requests import Request
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     at_each_size,
-    figure,
 )
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, Tables, figure
 from iclbounds.studies.rows import Row, column_of, grouped
 
 _NORMS = ("prob_norm", "log_prob_norm", "token_norm")
 
 
-class Gradients(RowARequest):
+class Gradients(RowPerRequest):
     """Three norms for each prompt and N."""
 
     table = "gradients"
@@ -28,15 +27,17 @@ class Gradients(RowARequest):
         for columns, prompt in at_each_size(draws, formats, count):
             yield columns, Request("gradient", prompt)
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
+    def analyse(self, study: Measured) -> Tables:
         means = []
-        for format, own in grouped(result.measurements[self.table], "format").items():
+        for format, own in grouped(study.measurements[self.table], "format").items():
             for n, rows in grouped(own, "n_demos").items():
                 norms = {name: column_of(rows, name).mean() for name in _NORMS}
                 means.append({"format": format, "n_demos": n, "n_prompts": len(rows), **norms})
+        return {"mean_gradients": means}
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
         yield Finding(
             table="mean_gradients",
-            rows=means,
             heading="Gradients in the instruction",
             note="The left side of Eq. 29 and two other norms, as means over prompts, without "
             "bounds. ‖∇p‖ is small wherever p is, and a whole norm grows with the instruction's "

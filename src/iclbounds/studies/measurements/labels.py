@@ -8,16 +8,15 @@ from iclbounds.studies.curves import Curve
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     among_labels,
     at_each_size,
     curve_rows,
-    figure,
     main_format,
     rows_name,
 )
 from iclbounds.studies.plan import Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, Tables, figure
 from iclbounds.studies.rows import Row, by_prompt, grouped
 
 _NOTES = {
@@ -26,7 +25,7 @@ _NOTES = {
 }
 
 
-class Labels(RowARequest):
+class Labels(RowPerRequest):
     """A row for each format, prompt and N."""
 
     table = "labels"
@@ -35,23 +34,28 @@ class Labels(RowARequest):
         for columns, prompt in at_each_size(draws, draws.formats if plan.labels else ()):
             yield columns, among_labels(prompt, plan.labels)
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        loss = result.label_loss[main_format(result)]
-        sentences = {
-            "error": _error_sentence(result),
-            "loss": f"The loss among the labels is {_at_both_ends(loss)}. Unlike the plain loss, "
-            "it does not fall when the model learns only the format.",
+    def analyse(self, study: Measured) -> Tables:
+        return {
+            f"label_{column}": [
+                {"format": format, **row}
+                for format, curve in label_curves(study, column).items()
+                for row in curve_rows(curve)
+            ]
+            for column in _NOTES
         }
-        for column, curves in (("error", result.label_error), ("loss", result.label_loss)):
+
+    def sentences(self, study: Measured) -> Iterator[str]:
+        yield _error_sentence(study)
+        yield (
+            f"The loss among the labels is {_at_both_ends(study.label_loss[main_format(study)])}. "
+            "Unlike the plain loss, it does not fall when the model learns only the format."
+        )
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
+        for column, note in _NOTES.items():
             name = f"{column} among the labels"
-            yield Finding(
-                sentences[column],
-                f"label_{column}",
-                [{"format": f, **row} for f, curve in curves.items() for row in curve_rows(curve)],
-                heading=f"The {name}",
-                note=_NOTES[column],
-                draw=figure("plot_loss", name=name, baseline=_baseline(result)),
-            )
+            draw = figure("plot_loss", name=name, baseline=_baseline(study))
+            yield Finding(table=f"label_{column}", heading=f"The {name}", note=note, draw=draw)
 
 
 def _at_both_ends(curve: Curve) -> str:

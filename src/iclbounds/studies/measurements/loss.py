@@ -1,7 +1,7 @@
 """The loss 1 − q against the number of demonstrations, and its sensitivity (Eq. 30)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,19 +11,18 @@ from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
 from iclbounds.studies.decay import DecayFit
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurements.accuracy import accuracy_findings
+from iclbounds.studies.measurements.accuracy import accuracy_sentences, error_rows
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     at_each_size,
     curve_rows,
-    figure,
     main_format,
     rows_name,
 )
 from iclbounds.studies.measurements.standing import at_last, next_step, standing
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, Tables, figure
 from iclbounds.studies.rows import Row, by_prompt, grouped
 
 #: The formats that differ only in whether the instruction is correct.
@@ -32,7 +31,7 @@ _FAILING_LOSS = 0.5
 _FEW_OUTPUTS = 20
 
 
-class Loss(RowARequest):
+class Loss(RowPerRequest):
     """A row for each format, prompt and N."""
 
     table = "samples"
@@ -43,34 +42,49 @@ class Loss(RowARequest):
             for columns, prompt in at_each_size(draws, [format], count):
                 yield columns, Request("greedy", prompt)
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        yield Finding(
-            _loss_sentence(result),
-            "loss",
-            [
-                {"format": f, **row}
-                for f, curve in result.loss.items()
-                for row in curve_rows(curve, result.tolerance)
+    def analyse(self, study: Measured) -> Tables:
+        loss = loss_curves(study)
+        sensitivity = sensitivity_curves(loss)
+        return {
+            "loss": [
+                {"format": format, **row}
+                for format, curve in loss.items()
+                for row in curve_rows(curve, study.tolerance)
             ],
+            "error": error_rows(study),
+            "sensitivity": _sensitivity_rows(loss, sensitivity, study.tolerance),
+            "fits": _fit_rows([*loss.items(), *sensitivity.items()]),
+        }
+
+    def sentences(self, study: Measured) -> Iterator[str]:
+        yield _loss_sentence(study)
+        yield from (*accuracy_sentences(study), *_on_instructions(study), *_label_advice(study))
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
+        yield Finding(
+            table="loss",
             heading="How many demonstrations are needed?",
             note="Odd formats have correct instructions and even ones incorrect: given once "
             "(1, 2), repeated at each demonstration (3, 4), or varied (5, 6). Format 0 has none.",
             draw=figure("plot_loss"),
         )
-        yield from accuracy_findings(result)
-        yield from map(Finding, [*_on_instructions(result), *_label_advice(result)])
+        yield Finding(
+            table="error",
+            heading="How often is the greedy answer wrong?",
+            note="The share of prompts on which the model would write another text than the "
+            "answer.",
+            draw=figure("plot_loss", name="greedy error"),
+        )
         yield Finding(
             table="sensitivity",
-            rows=list(_sensitivity_rows(result)),
             heading="Does the instruction still matter?",
             note="The left side of Eq. 30: the mean change in the answer's probability when only "
             "the instruction changes. It is also small when the model fails under both, so see "
             "the loss.",
-            draw=figure("plot_sensitivity", tolerance=result.tolerance),
+            draw=figure("plot_sensitivity", tolerance=study.tolerance),
         )
         yield Finding(
             table="fits",
-            rows=list(_fit_rows(result)),
             heading="How fast do the curves fall?",
             note="Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1. A curve is "
             "listed only if the data settle its rate or favour a power law.",
@@ -98,38 +112,37 @@ def loss_curves(study: Measured) -> dict[int, Curve]:
     }
 
 
-def sensitivity_curves(study: Measured) -> dict[tuple[int, int], Curve]:
+def sensitivity_curves(loss: dict[int, Curve]) -> dict[tuple[int, int], Curve]:
     """Return the curve of Eq. 30's left side for each pair of formats."""
-    loss, curves = study.loss, {}
+    curves = {}
     for a, b in (pair for pair in _PLACEMENTS if loss.keys() >= set(pair)):
         shared = loss[a].samples[: len(loss[b].samples)]  # the main curve may have more prompts
         changes = np.abs(shared - loss[b].samples)
-        curves[a, b] = Curve(loss[a].n_demos, changes, study.delta, study.sharp)
+        curves[a, b] = Curve(loss[a].n_demos, changes, loss[a].delta, loss[a].sharp)
     return curves
 
 
-def _sensitivity_rows(study: Measured) -> Iterator[Row]:
-    for (a, b), curve in study.sensitivity.items():
-        beside = zip(
-            curve_rows(curve, study.tolerance), study.loss[a].mean, study.loss[b].mean, strict=True
-        )
+def _sensitivity_rows(
+    loss: dict[int, Curve], sensitivity: dict[tuple[int, int], Curve], tolerance: float
+) -> Iterator[Row]:
+    for (a, b), curve in sensitivity.items():
+        beside = zip(curve_rows(curve, tolerance), loss[a].mean, loss[b].mean, strict=True)
         for row, right, wrong in beside:
             yield {"formats": f"{a} and {b}", **row, "loss_correct": right, "loss_incorrect": wrong}
 
 
-def curve_names(study: Measured) -> dict[str, Curve]:
-    """Return the curves by their names in the table of fits."""
-    curves = {}
-    for format, curve in study.loss.items():
-        name = "no instruction" if format == NO_INSTRUCTION else f"format {format}"
-        curves[f"loss, {name}"] = curve
-    for (a, b), curve in study.sensitivity.items():
-        curves[f"sensitivity, {a} and {b}"] = curve
-    return curves
+def _curve_name(formats: int | tuple[int, int]) -> str:
+    """Return what the table of fits calls a format's loss, or the sensitivity of a pair."""
+    if isinstance(formats, tuple):
+        return "sensitivity, {} and {}".format(*formats)
+    return "loss, no instruction" if formats == NO_INSTRUCTION else f"loss, format {formats}"
 
 
-def stored_fit(row: Row) -> DecayFit:
-    """Return the fit that a row of that table holds."""
+def fit_in_table(study: Measured, formats: int | tuple[int, int]) -> DecayFit | None:
+    """Return a curve's fit, if the table of fits has one."""
+    rows = {row["curve"]: row for row in study.tables.get("fits", [])}
+    if (row := rows.get(_curve_name(formats))) is None:
+        return None
     names = ("scale", "rate", "floor")
     errors = {"exponential": row["exponential_error"], "power law": row["power_law_error"]}
     return DecayFit(
@@ -140,10 +153,10 @@ def stored_fit(row: Row) -> DecayFit:
     )
 
 
-def _fit_rows(study: Measured) -> Iterator[Row]:
-    for name, curve in curve_names(study).items():
+def _fit_rows(curves: Iterable[tuple[int | tuple[int, int], Curve]]) -> Iterator[Row]:
+    for formats, curve in curves:
         if (fit := curve.fit) is not None:
-            row: Row = {"curve": name}
+            row: Row = {"curve": _curve_name(formats)}
             for key, (low, high) in fit.intervals.items():
                 row |= {key: getattr(fit, key), f"{key}_low": low, f"{key}_high": high}
             yield row | {

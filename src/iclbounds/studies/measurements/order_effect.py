@@ -8,16 +8,13 @@ from iclbounds.backends.requests import Request
 from iclbounds.confidence.intervals import mean_interval
 from iclbounds.core.printing import rounded_down, rounded_up
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import (
-    Measured,
-    at_each_size,
-)
-from iclbounds.studies.result import Finding
+from iclbounds.studies.measurement import Answers
+from iclbounds.studies.measurements.common import BuiltIn, Measured, at_each_size
+from iclbounds.studies.result import Finding, Tables
 from iclbounds.studies.rows import Row, by_prompt, grouped
 
 
-class OrderEffect(Measurement):
+class OrderEffect(BuiltIn):
     """A row for each prompt and each N from 2 on."""
 
     table = "shuffles"
@@ -36,22 +33,30 @@ class OrderEffect(Measurement):
         for columns, given, moved in self._pairs(draws):
             yield columns | {"log_prob": answers[given], "shuffled_log_prob": answers[moved]}
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        measured = result.measurements[self.table]
+    def analyse(self, study: Measured) -> Tables:
+        measured = study.measurements[self.table]
         given, moved = (
             np.exp(by_prompt(measured, "n_demos", name))
             for name in ("log_prob", "shuffled_log_prob")
         )
         sizes, rows = list(grouped(measured, "n_demos")), []
         for n, changes in zip(sizes, np.abs(given - moved).T, strict=True):
-            low, high = mean_interval(changes, delta=result.delta / len(sizes), sharp=result.sharp)
+            low, high = mean_interval(changes, delta=study.delta / len(sizes), sharp=study.sharp)
             counts = {"n_demos": n, "n_prompts": len(changes)}
             rows.append(counts | {"mean": changes.mean(), "low": low, "high": high})
+        return {"order_effect": rows}
+
+    def sentences(self, study: Measured) -> Iterator[str]:
+        row = study.tables["order_effect"][-1]
+        yield (
+            f"Shuffling {row['n_demos']} demonstrations moves the answer's probability by "
+            f"{row['mean']:.3g} on average ({rounded_down(row['low'])} to "
+            f"{rounded_up(row['high'])})."
+        )
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
         yield Finding(
-            f"Shuffling {n} demonstrations moves the answer's probability by {changes.mean():.3g} "
-            f"on average ({rounded_down(low)} to {rounded_up(high)}).",
-            "order_effect",
-            rows,
+            table="order_effect",
             heading="Does the order matter?",
             note="The mean change in the answer's probability under a random shuffle. The "
             "intervals hold together.",

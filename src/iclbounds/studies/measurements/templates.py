@@ -8,17 +8,16 @@ from iclbounds.studies.curves import Curve
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     among_labels,
     at_each_size,
     comparisons,
     curve_rows,
-    figure,
     judged_rows,
     leader_sentence,
 )
 from iclbounds.studies.plan import Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, Tables, figure
 from iclbounds.studies.rows import Row, by_prompt, grouped
 
 
@@ -28,7 +27,7 @@ def _under_templates(draws: Draws, plan: Plan) -> Iterator[tuple[Row, Prompt, Ro
             yield {"template": template} | columns, prompt, {"template": template}
 
 
-class TemplateLabels(RowARequest):
+class TemplateLabels(RowPerRequest):
     """With labels, the loss among them, by which the templates are then judged."""
 
     table = "template_labels"
@@ -38,7 +37,7 @@ class TemplateLabels(RowARequest):
             yield columns, among_labels(prompt, plan.labels, **options)
 
 
-class Templates(RowARequest):
+class Templates(RowPerRequest):
     """A row for each template, prompt and N."""
 
     table = "templates"
@@ -47,32 +46,43 @@ class Templates(RowARequest):
         for columns, prompt, options in _under_templates(draws, plan):
             yield columns, Request("log_prob", prompt, options)
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        measured, what = judged_rows(result, self.table, TemplateLabels.table)
-        sizes, by_template = result.settings["n_demos"], grouped(measured, "template")
+    def analyse(self, study: Measured) -> Tables:
+        measured, _ = judged_rows(study, self.table, TemplateLabels.table)
+        sizes, by_template = study.settings["n_demos"], grouped(measured, "template")
         # All the curves' bounds hold together, so that the winner's does too.
-        share = result.delta / len(by_template)
+        share = study.delta / len(by_template)
         curves = {
-            name: Curve(sizes, by_prompt(by_template[name], "n_demos"), share, result.sharp)
-            for name in result.settings["templates"]
+            name: Curve(sizes, by_prompt(by_template[name], "n_demos"), share, study.sharp)
+            for name in study.settings["templates"]
         }
         compared = []
         for i, n in enumerate(sizes):
             losses = {name: curve.samples[:, i] for name, curve in curves.items()}
-            at_size = list(comparisons(losses, result.delta / len(sizes), result.sharp))
+            at_size = comparisons(losses, study.delta / len(sizes), study.sharp)
             compared += [{"n_demos": n, **row} for row in at_size]
-        means = {name: float(curve.mean[-1]) for name, curve in curves.items()}
+        rows = [{"template": name, **row} for name, c in curves.items() for row in curve_rows(c)]
+        return {"template_loss": rows, "template_comparisons": compared}
+
+    def sentences(self, study: Measured) -> Iterator[str]:
+        _, what = judged_rows(study, self.table, TemplateLabels.table)
+        most = study.settings["n_demos"][-1]
+        rows, compared = (
+            grouped(study.tables[name], "n_demos")[most]
+            for name in ("template_loss", "template_comparisons")
+        )
+        means = {row["template"]: row["mean"] for row in rows}
+        yield leader_sentence(f"Of the templates at N = {most}", what, means, compared)
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
+        _, what = judged_rows(study, self.table, TemplateLabels.table)
         yield Finding(
-            leader_sentence(f"Of the templates at N = {sizes[-1]}", what, means, at_size),
-            "template_loss",
-            [{"template": name, **row} for name, c in curves.items() for row in curve_rows(c)],
+            table="template_loss",
             heading="Which template is better?",
             note=f"The {what} under each template, on the same prompts.",
             draw=figure("plot_templates"),
         )
         yield Finding(
             table="template_comparisons",
-            rows=compared,
             heading="The templates, two by two",
             note="The first one's loss minus the second's, on each prompt. The intervals hold "
             "together.",

@@ -7,16 +7,15 @@ from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurement import Answers
 from iclbounds.studies.measurements.common import (
     Measured,
-    RowARequest,
+    RowPerRequest,
     at_each_size,
-    figure,
 )
 from iclbounds.studies.plan import Plan
-from iclbounds.studies.result import Finding
+from iclbounds.studies.result import Finding, figure
 from iclbounds.studies.rows import Row
 
 
-class TokenLogProbs(RowARequest):
+class TokenLogProbs(RowPerRequest):
     """A row for each token of the first prompt's answer, in each format and at each N."""
 
     table = "tokens"
@@ -31,7 +30,7 @@ class TokenLogProbs(RowARequest):
             for position, (token, log_prob) in enumerate(scores):
                 yield row | {"position": position, "token": token, "log_prob": log_prob}
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
+    def sections(self, study: Measured) -> Iterator[Finding]:
         yield Finding(
             table=self.table,
             heading="One answer, token by token",

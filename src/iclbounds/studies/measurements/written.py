@@ -11,11 +11,8 @@ from iclbounds.backends.base import SURELY_GREEDY
 from iclbounds.backends.requests import Request
 from iclbounds.core.errors import UnsupportedError
 from iclbounds.studies.draws import Draws
-from iclbounds.studies.measurement import Answers, Measurement
-from iclbounds.studies.measurements.common import (
-    Measured,
-    main_format,
-)
+from iclbounds.studies.measurement import Answers
+from iclbounds.studies.measurements.common import BuiltIn, Measured, main_format
 from iclbounds.studies.result import Finding
 from iclbounds.studies.rows import Row, column_of, grouped, query_columns
 
@@ -23,7 +20,7 @@ _PROMPTS, _TOKENS = 3, 8  # each token takes a forward pass
 _NEARLY_NONE = 0.05
 
 
-class WrittenAnswers(Measurement):
+class WrittenAnswers(BuiltIn):
     """A row for each of a few prompts, if the answer is that unlikely even at the largest N."""
 
     table = "written"
@@ -42,28 +39,31 @@ class WrittenAnswers(Measurement):
             columns = query_columns(index, prompts[index]) | {"n_demos": draws.n_demos[-1]}
             yield columns | {"log_prob": log_probs[index], "written": text}
 
-    def findings(self, result: Measured) -> Iterator[Finding]:
-        quoted, most = reprlib.Repr(), result.settings["n_demos"][-1]
+    def sentences(self, study: Measured) -> Iterator[str]:
+        quoted, most = reprlib.Repr(), study.settings["n_demos"][-1]
         quoted.maxstring = 120
-        rows = grouped(result.measurements["samples"], "format")[main_format(result)]
+        rows = grouped(study.measurements["samples"], "format")[main_format(study)]
         # Not 1 minus the loss, which is 0 for any probability below 1e-16.
         mean = np.exp(column_of(grouped(rows, "n_demos")[most], "log_prob")).mean()
         sentence = (
             "Nearly all of the model's probability goes to other text than the answer, which gets "
             f"{mean:.2g} on average at N = {most}."
         )
-        first = min(result.measurements[self.table], key=lambda row: row["prompt"])
+        first = min(study.measurements[self.table], key=lambda row: row["prompt"])
         if first["written"] is not None:
             query, answer, text = (
                 quoted.repr(first[key]) for key in ("query", "answer", "written")
             )
             sentence += f" For {query} it wrote {text}, and the answer is {answer}."
-            note = f"Greedy decoding on the first prompts, for at most {_TOKENS} tokens."
-            yield Finding(table=self.table, heading="What the model wrote", note=note, shown=_brief)
         advice = "Check the template and the stop"
-        if result.metadata.get("chat") is True:
+        if study.metadata.get("chat") is True:
             advice = 'Try a turn for each demonstration, with chat="turns" (--chat-turns),'
-        yield Finding(f"{sentence} {advice} before you conclude that it cannot do the task.")
+        yield f"{sentence} {advice} before you conclude that it cannot do the task."
+
+    def sections(self, study: Measured) -> Iterator[Finding]:
+        if study.measurements[self.table][0]["written"] is not None:
+            note = "The start of what greedy decoding writes on the first prompts."
+            yield Finding(table=self.table, heading="What the model wrote", note=note, shown=_brief)
 
 
 def _brief(rows: list[Row]) -> list[Row]:

@@ -9,12 +9,9 @@ import numpy as np
 from iclbounds.bayes.demos.guarantees import finite_sample_bound
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.network.sensitivity import simulate_predictor, tight_form
+from iclbounds.bayes.network.sensitivity import eq31_forms, simulate_predictor, tight_form
 from iclbounds.bayes.predictor.formats import PromptFormat, mixture_for
 from iclbounds.bayes.theorems.asymptotic import eq117
-from iclbounds.bayes.theorems.convergence import sensitivity_bound
-from iclbounds.confidence.equal_samples import bound_if_all_equal
-from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError, NoConvergenceError
@@ -103,36 +100,6 @@ class _Format:
         return np.max([[log_mean_bound(rivals, n) for n in self._sizes] for rivals in each], axis=0)
 
 
-def _eq31(
-    wrong_masses: Sequence[Floats],
-    log_means: Sequence[Floats],
-    errors: Sequence[Floats],
-    delta: float,
-    sharp: bool,
-) -> dict[str, Bound]:
-    """Return both forms of Eq. 31. Each argument but δ and `sharp` has an entry for each format."""
-    n_prompts, n_sizes = errors[0].shape
-    # The sharp form needs the mean of the larger mass, and Eq. 31 only the larger of the means.
-    of_larger, of_either = np.logaddexp(*log_means), np.maximum(*log_means)
-    # Where the proved mean is below all that a sample could show, the sample takes no part of δ.
-    half = delta / (2 * n_sizes)
-    is_sampled = of_larger > np.log(bound_if_all_equal(0.0, n_prompts, half))
-    sampled = mean_bound(np.maximum(*wrong_masses).T, delta=half, sharp=sharp).log
-    share = np.where(is_sampled, half, 2 * half)
-    # The larger bound fails only if that of the larger mean does, so the two cost one share.
-    larger = np.maximum(*(mean_bound(each.T, delta=share, sharp=sharp).log for each in errors))
-    error = Bound.from_log(larger, ceiling=1.0, failure_probability=share)
-
-    def wrong_mass(proved: Floats) -> Bound:
-        log = np.where(is_sampled, np.minimum(sampled, proved), proved)
-        return Bound.from_log(log, ceiling=1.0, failure_probability=half * is_sampled)
-
-    return {
-        "sharp": sensitivity_bound(wrong_mass(of_larger), model_error=error, sharp=True),
-        "paper": sensitivity_bound(wrong_mass(of_either), model_error=error),
-    }
-
-
 def comparison_of(
     scored: Mapping[int, Scored],
     task_model: TaskModel,
@@ -153,13 +120,9 @@ def comparison_of(
         bounds.append(("eq117", format, each.asymptotic()))
     for pair in (pair for pair in PAIRS if scored.keys() >= set(pair)):
         errors = [np.abs(scored[f].q - exact[f].probability) for f in pair]
-        forms = _eq31(
-            [exact[f].wrong_mass for f in pair],
-            [theory[f].log_mean_mass() for f in pair],
-            errors,
-            delta,
-            sharp,
-        )
+        masses = [exact[f].wrong_mass for f in pair]
+        proved = [theory[f].log_mean_mass() for f in pair]
+        forms = eq31_forms(masses, errors, delta, log_proved=proved, sharp=sharp)
         own = np.abs(exact[pair[0]].probability - exact[pair[1]].probability)
         # Among more prompts, one may rule out every task. The scored ones then have to do.
         with contextlib.suppress(InputError):

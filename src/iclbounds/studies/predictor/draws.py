@@ -8,13 +8,19 @@ import numpy as np
 
 from iclbounds.bayes.latent import family_of
 from iclbounds.bayes.model import TaskModel
-from iclbounds.bayes.predictor.formats import SIX_FORMATS, as_format, format_in, mixture_for
+from iclbounds.bayes.predictor.formats import (
+    SIX_FORMATS,
+    as_format,
+    format_in,
+    mixture_for,
+    prompt_in,
+)
 from iclbounds.bayes.tasks.tables import Tables
 from iclbounds.core import logs
 from iclbounds.core.content import digest
 from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
-from iclbounds.studies.draws import prompt_in, reordered
+from iclbounds.studies.draws import query_last, reordered
 from iclbounds.studies.plan import Pair
 from iclbounds.studies.sampler import Sampler
 
@@ -77,7 +83,8 @@ class TrueTask:
             picks = sampler.independent(
                 "wordings", index, stream, size=size if format > 4 else 1, n_options=len(own)
             )
-            whole = prompt_in(format, list(map(self.pair, places)), [own[pick] for pick in picks])
+            pairs = list(map(self.pair, query_last(places)))
+            whole = prompt_in(as_format(format), pairs, [own[pick] for pick in query_last(picks)])
             given.append([whole.first(n) for n in sizes])
             orders = [sampler.order("shuffle", index, stream, size=n) for n in sizes]
             moved.append(list(map(reordered, given[-1], orders)))

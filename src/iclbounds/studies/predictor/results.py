@@ -2,21 +2,21 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from iclbounds.confidence.ranks import quantile_rank
-from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core.bound import Bound, bound_from_dict
 from iclbounds.core.checks import Floats
+from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, log_rounded_up, rounded_down, rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
-from iclbounds.studies.curves import Curve, keep_bounds
-from iclbounds.studies.result import Finding, Result
-from iclbounds.studies.rows import Row, by_prompt, grouped
+from iclbounds.studies.curves import Curve, tabulated
+from iclbounds.studies.result import Finding, Result, Tables, figure
+from iclbounds.studies.rows import Row, by_prompt, column_of, grouped
 
 PAIRS = ((1, 2), (3, 4), (5, 6))
 
@@ -32,12 +32,12 @@ _HEADINGS = {
     "model_error_bound": "at most",
     "order_gap": "at least",
     "sensitivity": "sensitivity",
-    "direct": "our best",
+    "direct": "confidence limit",
     "tight": "Cor. 4.5, tight",
     "sharp": "Eq. 31, sharp",
     "paper": "Eq. 31, paper's",
 }
-_OUR_BEST = ("predictor_bound", "model_error_bound", "direct")
+_LIMITS = ("predictor_bound", "model_error_bound", "direct")
 _OTHER_BOUNDS = ("eq117", "tight", "sharp", "paper")
 
 
@@ -45,12 +45,6 @@ _ORDER_GAP = (
     "The last column is the order gap: no exchangeable predictor is nearer to this model.\n"
     "A Bayesian predictor that heeds the order of the demonstrations may be."
 )
-
-
-def order_gap(q: Floats, q_shuffled: Floats, delta: float, sharp: bool) -> Floats:
-    """Return lower bounds on E abs(q − q′)/2 for each column, which hold together."""
-    stays = mean_bound(1 - np.abs(q - q_shuffled).T, delta=delta / q.shape[1], sharp=sharp)
-    return np.maximum(0, 1 - np.asarray(stays.value)) / 2
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -62,7 +56,19 @@ class PredictorComparison(Result):
     exact predictor's.
     """
 
-    _KIND = "predictor"
+    _KIND, _MAIN_TABLE = "predictor", "formats"
+
+    #: The δ and the method of the bounds that needed the task model. `replace` carries them over.
+    _measured_at: tuple[float, bool] | None = field(default=None, compare=False)
+
+    def _check_settings(self) -> None:
+        if self._measured_at not in (None, (self.delta, self.sharp)):
+            raise InputError(
+                "this result's bounds need the task model, so they cannot move to another delta or "
+                "method. Call compare_to_predictor again; with its checkpoint, a new delta costs "
+                "no new answers"
+            )
+        self._set("_measured_at", (self.delta, self.sharp))
 
     @property
     def title(self) -> str:
@@ -78,8 +84,15 @@ class PredictorComparison(Result):
         by_format = grouped(self.measurements["samples"], "format")
         return {format: by_prompt(rows, "n_demos", column) for format, rows in by_format.items()}
 
-    def _curve(self, samples: Floats) -> Curve:
-        return Curve(self.n_demos, samples, self.delta, self.sharp)
+    def _curves(self) -> tuple[dict[int, Curve], dict[int, Curve], dict[tuple[int, int], Curve]]:
+        """Return the samples of the predictor's error, the model's, and the sensitivity."""
+        curve = functools.partial(Curve, self.n_demos, delta=self.delta, sharp=self.sharp)
+        q, exact = self._samples("q"), self._samples("q_exact")
+        return (
+            {f: curve(each) for f, each in self._samples("predictor_error").items()},
+            {f: curve(np.abs(q[f] - exact[f])) for f in q},
+            {(a, b): curve(np.abs(q[a] - q[b])) for a, b in PAIRS if a in q and b in q},
+        )
 
     def _theory(self, name: str) -> dict[int, Bound]:
         """Return the bounds that need the task model, and so are kept as they were worked out."""
@@ -89,7 +102,8 @@ class PredictorComparison(Result):
     @functools.cached_property
     def predictor_error(self) -> dict[int, Curve]:
         """The distance from q* to the true task's probability, the left side of Eq. 27."""
-        return {f: self._curve(each) for f, each in self._samples("predictor_error").items()}
+        rows = grouped(self.tables["mean_error_bounds"], "format")
+        return {f: tabulated(curve, rows[f]) for f, curve in self._curves()[0].items()}
 
     @functools.cached_property
     def predictor_bound(self) -> dict[int, Bound]:
@@ -111,8 +125,8 @@ class PredictorComparison(Result):
     @functools.cached_property
     def model_error(self) -> dict[int, Curve]:
         """The curve of abs(q − q*)."""
-        exact = self._samples("q_exact")
-        return {f: self._curve(np.abs(q - exact[f])) for f, q in self._samples("q").items()}
+        rows, curves = grouped(self.tables["formats"], "format"), self._curves()[1]
+        return {f: tabulated(curve, rows[f], "model_error_bound") for f, curve in curves.items()}
 
     @functools.cached_property
     def order_gap(self) -> dict[int, Floats]:
@@ -121,64 +135,82 @@ class PredictorComparison(Result):
         No exchangeable predictor, which ignores the order, is nearer to the model than this. One
         for dependent demonstrations, such as the filter of a hidden Markov model, can be.
         """
-        moved = self._samples("q_shuffled")
-        return {
-            f: order_gap(q, moved[f], self.delta, self.sharp) for f, q in self._samples("q").items()
-        }
+        rows = grouped(self._format_rows(), "format")
+        return {format: column_of(own, "order_gap") for format, own in rows.items()}
 
     @functools.cached_property
     def sensitivity(self) -> dict[tuple[int, int], Curve]:
         """The curve of abs(q(i) − q(i′)), the left side of Eq. 30."""
-        q = self._samples("q")
-        return {(a, b): self._curve(np.abs(q[a] - q[b])) for a, b in PAIRS if a in q and b in q}
+        rows, curves = grouped(self._pair_rows(), "formats"), self._curves()[2].items()
+        return {(a, b): tabulated(each, rows[f"{a} and {b}"], "direct") for (a, b), each in curves}
 
     @functools.cached_property
     def sensitivity_bounds(self) -> dict[tuple[int, int], dict[str, Bound]]:
         """For each pair, Bounds on its mean sensitivity.
 
         "paper" is Eq. 31 with valid bounds for its two means, "sharp" its sharp form, "tight" is
-        `iclbounds.tight_sensitivity_bound`, and "direct" the curve's own bound.
+        `iclbounds.tight_sensitivity_bound`, and "direct" the curve's own bound, which is a
+        confidence limit and no theorem.
         """
-        names = ("tight", "sharp", "paper")
-        forms = {name: each for name in names if (each := self._theory(name))}
+        forms = self._forms()
         return {
             (a, b): {"direct": curve.bounds, **{name: each[a] for name, each in forms.items()}}
             for (a, b), curve in self.sensitivity.items()
         }
 
-    def _format_rows(self) -> Iterator[Row]:
-        for format, curve in self.model_error.items():
-            errors = self.predictor_error[format].samples
-            quantiles = np.sort(errors, axis=0)[quantile_rank(len(errors), self.delta) - 1]
-            for i, n in enumerate(self.n_demos):
-                yield {
-                    "format": format,
-                    "n_demos": n,
-                    "predictor_error": self.predictor_error[format].mean[i],
-                    "predictor_quantile": quantiles[i],
-                    "predictor_bound": float(self.predictor_bound[format][i]),
-                    "eq117": self.eq117[format][i] if format in self.eq117 else None,
-                    "model_error": curve.mean[i],
-                    "model_error_bound": float(curve.bounds[i]),
-                    "order_gap": self.order_gap[format][i],
-                }
+    def _forms(self) -> dict[str, dict[int, Bound]]:
+        return {name: each for name in ("tight", "sharp", "paper") if (each := self._theory(name))}
 
-    def _pair_rows(self) -> Iterator[Row]:
-        for (a, b), curve in self.sensitivity.items():
+    def _analyse(self) -> Tables:
+        (predictor, model, sensitivity), forms = self._curves(), self._forms()
+        q, moved = self._samples("q"), self._samples("q_shuffled")
+        formats, limits = [], []
+        for f, own in predictor.items():
+            rank = quantile_rank(len(own.samples), self.delta)
+            quantiles = np.sort(own.samples, axis=0)[rank - 1]
+            gaps = Curve(self.n_demos, np.abs(q[f] - moved[f]), self.delta, self.sharp).lower_bounds
             for i, n in enumerate(self.n_demos):
-                bounds = {
-                    key: float(each[i]) for key, each in self.sensitivity_bounds[a, b].items()
-                }
-                yield {
-                    "formats": f"{a} and {b}",
-                    "n_demos": n,
-                    "sensitivity": curve.mean[i],
-                    **bounds,
-                }
+                limits.append({"format": f, "n_demos": n, "bound": own.bounds[i].value})
+                formats.append(
+                    {
+                        "format": f,
+                        "n_demos": n,
+                        "predictor_error": own.mean[i],
+                        "predictor_quantile": quantiles[i],
+                        "predictor_bound": float(self.predictor_bound[f][i]),
+                        "eq117": float(self.eq117[f][i]) if f in self.eq117 else None,
+                        "model_error": model[f].mean[i],
+                        "model_error_bound": float(model[f].bounds[i]),
+                        "order_gap": gaps[i] / 2,
+                    }
+                )
+        pairs = [
+            {"formats": f"{a} and {b}", "n_demos": n, "sensitivity": curve.mean[i]}
+            | {"direct": float(curve.bounds[i])}
+            | {name: float(each[a][i]) for name, each in forms.items()}
+            for (a, b), curve in sensitivity.items()
+            for i, n in enumerate(self.n_demos)
+        ]
+        return {"formats": formats, "pairs": pairs, "mean_error_bounds": limits}
+
+    def _format_rows(self) -> list[Row]:
+        """Return that table in order, with Eq. 117 as a Bound, since it may pass float64."""
+        rows = {(row["format"], row["n_demos"]): row for row in self.tables["formats"]}
+        return [
+            rows[f, n] | {"eq117": self.eq117[f][i] if f in self.eq117 else None}
+            for f in self.predictor_bound
+            for i, n in enumerate(self.n_demos)
+        ]
+
+    def _pair_rows(self) -> list[Row]:
+        return sorted(self.tables.get("pairs", []), key=lambda r: (r["formats"], r["n_demos"]))
+
+    def _paper_table(self) -> tuple[list[Row], str]:
+        return self._format_rows(), f"{self._scope()} {self._quantile_note()}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return both tables, under "formats" and "pairs", as strict JSON."""
-        tables = {"formats": list(self._format_rows()), "pairs": list(self._pair_rows())}
+        tables = {"formats": self._format_rows(), "pairs": self._pair_rows()}
         return strict({**tables, "delta": self.delta, "metadata": self.metadata})
 
     def _scope(self) -> str:
@@ -194,56 +226,36 @@ class PredictorComparison(Result):
             "can put the mean above it.\nEq. 117 holds only from some unknown N on."
         )
 
-    def _findings(self) -> Iterator[Finding]:
-        def draw(_: list[Row]) -> Any:
-            from iclbounds.plot import plot_predictor
-
-            return plot_predictor(self)
-
+    def _sentences(self) -> Iterator[str]:
         format, distance = next(iter(self.model_error.items()))
-        yield Finding(
+        yield (
             f"In format {format} at N = {self.n_demos[-1]}, the model is {distance.mean[-1]:.3g} "
             f"from the exact predictor: at least {rounded_down(self.order_gap[format][-1])}, and "
-            f"at most {rounded_up(float(distance.bounds[-1]))}.",
-            "formats",
-            [
-                row | {"eq117": None if row["eq117"] is None else float(row["eq117"])}
-                for row in self._format_rows()
-            ],
+            f"at most {rounded_up(float(distance.bounds[-1]))}."
+        )
+        yield self._scope()
+
+    def _sections(self) -> Iterator[Finding]:
+        yield Finding(
+            table="formats",
             heading="The exact predictor's error, and the model's distance from that predictor",
             note=" ".join(f"{self._quantile_note()} {_ORDER_GAP}".split()),
-            draw=draw,
+            draw=figure("plot_predictor", self),
             shown=_shown,
         )
-        rows = list(self._pair_rows())
-        yield Finding("", "pairs", rows, "The effect of a wrong instruction", shown=_shown)
-        rows = [
-            {"format": format, "n_demos": n, "bound": bound.value}
-            for format, curve in self.predictor_error.items()
-            for n, bound in zip(self.n_demos, curve.bounds, strict=True)
-        ]
-        yield Finding(self._scope(), "mean_error_bounds", rows)
-
-    def _keep_bounds(self) -> None:
-        of_mean = grouped(self.tables["mean_error_bounds"], "format")
-        for format, rows in grouped(self.tables["formats"], "format").items():
-            keep_bounds(self.model_error[format], rows, "model_error_bound")
-            keep_bounds(self.predictor_error[format], of_mean[format])
-            gaps = {row["n_demos"]: row["order_gap"] for row in rows}
-            self.order_gap[format] = np.array([gaps[n] for n in self.n_demos], dtype=float)
-        for (a, b), curve in self.sensitivity.items():
-            keep_bounds(curve, grouped(self.tables["pairs"], "formats")[f"{a} and {b}"], "direct")
+        note = 'The column "direct" is a confidence limit on the measured mean, and no theorem.'
+        yield Finding("", "pairs", None, "The effect of a wrong instruction", note, shown=_shown)
 
     def __repr__(self) -> str:
         parts = [
             self._scope(),
             "The exact predictor's error, and the model's distance from that predictor:",
-            _table(list(self._format_rows())),
+            _table(self._format_rows()),
             self._quantile_note(),
             _ORDER_GAP,
         ]
         if self.sensitivity:
-            parts += ["The effect of a wrong instruction:", _table(list(self._pair_rows()))]
+            parts += ["The effect of a wrong instruction:", _table(self._pair_rows())]
         return "\n".join(parts)
 
 
@@ -251,7 +263,7 @@ def _cell(column: str, value: Any) -> str:
     if value is None:
         return "-"
     value = float(value) if value == "inf" else value
-    if column in _OUR_BEST:
+    if column in _LIMITS:
         return rounded_up(value) if value < 1 else "nothing below 1"
     if column in _OTHER_BOUNDS:
         text = log_rounded_up(value.log) if isinstance(value, Bound) else rounded_up(value)

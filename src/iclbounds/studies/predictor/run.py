@@ -1,5 +1,7 @@
 """Measures a model on prompts that are drawn from a `TaskModel`, beside the exact predictor."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from iclbounds.core import checks
-from iclbounds.core.printing import in_full, printable, rounded_down, rounded_up
+from iclbounds.core.printing import printable, safe_rounding
 from iclbounds.files.atomic import FileName, write_atomically
 from iclbounds.studies.result import Finding, Result, sections
 
@@ -16,12 +16,8 @@ _LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
 def _cell(value: Any, column: str) -> str:
     if value is None:
         return ""
-    if isinstance(value, float) and column.endswith(("bound", "high")):
-        return rounded_up(value)
-    if isinstance(value, float) and column.endswith("low"):
-        return rounded_down(value)
-    if isinstance(value, float) and column == "threshold":
-        return in_full(value)
+    if isinstance(value, float) and (rounded := safe_rounding(column)):
+        return rounded(value, 3)
     if column in ("token", "template", "written"):
         return repr(value)
     return f"{value:.3g}" if isinstance(value, float) else printable(value, keep="\n")
