@@ -40,6 +40,7 @@ def assert_encloses(path, dense):
         ("mistral", "eager", NEAR, {}),
     ],
 )
+@pytest.mark.slow
 def test_the_certificate_holds_the_models_own_loss(kind, attention, test, options):
     model, options = loaded(kind, attention=attention), {"loss": "nll", **options}
     path = model.path(ANCHOR, test, certify=True, **options)

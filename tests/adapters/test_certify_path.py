@@ -33,6 +33,7 @@ def batched(f):
 
 
 @pytest.mark.parametrize("seed", range(14))
+@pytest.mark.slow
 def test_a_hard_random_network_never_leaves_its_certificate(seed):
     case = hard_case(seed)
     certificate = certify_path(*case).certificate

@@ -168,6 +168,7 @@ def test_bad_input(options, message):
 
 
 @pytest.mark.parametrize("kind", ["llama", "mistral", "gemma2"])
+@pytest.mark.slow
 def test_a_prefix_of_4000_tokens_matches_plain_passes_and_halves_its_batch(kind):
     changes = {} if kind == "llama" else {"sliding_window": 1000}
     model = tiny_model(kind, max_position_embeddings=4500, num_attention_heads=2, **changes)

@@ -25,7 +25,10 @@ from tests.zoo_checks import (
     tokens,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:the anchor's own loss", "ignore:.*device_map keys")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:the anchor's own loss", "ignore:.*device_map keys"),
+]
 
 INSTRUCTED = LONG.first(1)
 

@@ -27,7 +27,7 @@ from tests.zoo_checks import (
     tokens,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:the anchor's own loss")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:the anchor's own loss")]
 
 DEVICE = os.environ.get("ICLBOUNDS_TEST_DEVICE", "cpu")
 CAUSES = {

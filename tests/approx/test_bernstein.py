@@ -138,6 +138,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert run_python(code) == "True"
 
 
+@pytest.mark.slow
 def test_runs_with_no_place_for_the_compiled_cache(tmp_path):
     package = tmp_path / "iclbounds"
     ignore = shutil.ignore_patterns("__pycache__")
@@ -185,6 +186,7 @@ print("numba" in sys.modules)
     assert run_python(code) == "False"
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
     header = "from iclbounds.core.jit import kernel\n"
     caller = "from callee import inner\n@kernel\ndef outer(x):\n    return inner(x)\n"

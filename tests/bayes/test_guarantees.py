@@ -42,6 +42,7 @@ def test_the_table_of_demonstrations_needed(model, needed):
     ] == needed
 
 
+@pytest.mark.slow
 def test_inverting_eq117_asks_for_too_few():
     assert (
         ib.posterior_bound(n_demos=12, n_tasks=2, max_odds=1, rate=0.3 * math.log(4)).value < 0.01
@@ -76,6 +77,7 @@ def test_several_rivals_against_a_grid_search(seed):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("noise_free", [False, True])
 @pytest.mark.parametrize(("format", "probs"), [(2, [0, 1, 0, 0]), (6, [0.4, 0.2, 0.2, 0.2])])
+@pytest.mark.slow
 def test_the_promise_is_kept_and_the_two_are_inverses(seed, noise_free, format, probs):
     model, delta = random_model(seed, noise_free=noise_free), 0.1
     shown = {"instruction": 1} if format == 2 else {"instruction_probs": probs}

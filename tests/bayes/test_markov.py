@@ -55,6 +55,7 @@ def test_the_sticky_chain_is_within_its_factor_of_the_truth():
     assert 275 <= least <= sharp <= 290
 
 
+@pytest.mark.slow
 def test_chains_that_tell_little_at_each_step_are_counted_closely():
     model = ib.MarkovModel(np.random.default_rng(0).dirichlet([30] * 10, (2, 10)))
     failures = from_each_n_on(wrong_masses(model, 1200) > 0.01)
@@ -93,6 +94,7 @@ def test_the_transform_encloses_a_sum_over_all_paths(seed, log_start):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_each_guarantee_holds_in_simulation(seed):
     model = random_chains(seed)
     needed, sharp = (ib.demos_needed(model, **ASKED, sharp=each) for each in (False, True))

@@ -135,7 +135,7 @@ def test_the_first_screen_and_the_manual_show_those_rows(rows, capsys):
     manual = (ROOT / "docs/measurements.md").read_text("utf-8").splitlines()
     for name, (measured, *bounds) in rows.items():
         line = next(each for each in lines if f" {name}  " in each)
-        cells = [cell.rstrip("*+") for cell in re.split(r"\s{2,}", line)[-3:]]
+        cells = [cell.rstrip("*+^") for cell in re.split(r"\s{2,}", line)[-3:]]
         (entry,) = (each for each in manual if re.match(rf"\| \w+ {name} \|", each))
         quoted = entry.strip("| ").split(" | ")[2:]
         assert [quoted[0], quoted[1], quoted[3]] == cells
@@ -160,6 +160,7 @@ def test_the_manual_quotes_the_predictors_figures():
     assert f"nearer than {math.floor(1000 * incorrect['order_gap']) / 1000}" in manual
 
 
+@pytest.mark.slow
 def test_it_needs_no_torch_and_compiles_nothing(tmp_path):
     code = "from iclbounds.cli import main; sys.exit(main(['demo']))"
     text = run_python(without("torch", "transformers", "huggingface_hub", "numba") + code)

@@ -101,6 +101,7 @@ def command(request, monkeypatch):
 
 
 @pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.slow
 def test_a_command_that_fails_at_any_step_changes_no_file(command, failure, monkeypatch):
     owner, name, error = FAILURES[failure]
     working, calls = getattr(owner, name), []

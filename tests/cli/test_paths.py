@@ -35,6 +35,7 @@ def test_audit_picks_no_coverage_for_the_user(capsys):
 
 
 @pytest.mark.filterwarnings("default:the anchor")
+@pytest.mark.slow
 def test_sample_saves_what_the_library_measures(tmp_path, capsys):
     tiny = pytest.importorskip("tests.tiny_models")
     model = tiny.tiny_model("llama")

@@ -82,6 +82,7 @@ def figures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

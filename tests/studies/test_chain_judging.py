@@ -182,7 +182,8 @@ def test_the_weakest_step_has_the_highest_rate():
     assert (rare.weakest_step, rare.weakest_is_clear) == (2, False)
 
 
-def test_a_checkpoint_serves_any_rule(tmp_path):
+def test_a_checkpoint_serves_any_rule(tmp_path, monkeypatch):
+    monkeypatch.setattr("iclbounds.runs.probe.MOST_PROBES", 0)  # which leaves one of each kind
     given = {"prompts": CHAINS, "checkpoint": tmp_path / "c"}
     strict = chain_guarantee(Hashing(), **given, same=operator.eq)
     lenient = chain_guarantee(model := Hashing(), **given)

@@ -118,6 +118,7 @@ def noise(lines, answer):
     ) / 1.000001
 
 
+@pytest.mark.slow
 def test_verdicts_and_intervals_hold_together():
     wrong_verdicts = misses = 0
     for seed in range(40):

@@ -58,7 +58,7 @@ def test_with_labels_templates_and_candidates_are_judged_among_the_labels():
         assert among.tables[table][-1]["difference"] == pytest.approx(2 / 3 - 0.002 / 0.202)
         assert among.tables[table][-1]["verdict"] == "worse"
     for study, winner in ((plain, "{x} = {y}"), (among, "{x}: {y}")):
-        at_most = [row for row in study.tables["template_loss"] if row["n_demos"] == 2]
+        at_most = [row for row in study.tables["template_loss"] if row["n_demos"] == 8]
         assert min(at_most, key=lambda row: row["mean"])["template"] == winner
 
 
@@ -91,7 +91,7 @@ def test_what_the_model_writes_is_kept_where_the_answer_gets_under_a_twentieth(q
     assert [(row["written"], row["log_prob"]) for row in rows] == [
         (f"Sure! Here is {row['query']}", math.log(q))
         for row in study.tables["samples"]
-        if row["n_demos"] == 2 and row["prompt"] < n_rows
+        if row["n_demos"] == 8 and row["prompt"] < n_rows
     ]
     assert all(repr(row["written"]) in study.answers[0] for row in rows[:1])
 

@@ -47,6 +47,7 @@ def test_the_interval_mostly_holds_the_true_rate():
 
 @pytest.mark.parametrize("n_prompts", [3, 10, 200])
 @pytest.mark.parametrize("spread", [0.2, 1])
+@pytest.mark.slow
 def test_verdicts_and_intervals_are_wrong_at_most_delta_of_the_time(n_prompts, spread):
     n, rng = np.arange(1, 17), np.random.default_rng(0)
 

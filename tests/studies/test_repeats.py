@@ -139,6 +139,7 @@ def chain_failures(kind, n_runs):
 
 
 @pytest.mark.parametrize("kind", ["true repeats", "copies", "copied repeats"])
+@pytest.mark.slow
 def test_chains_fail_at_most_delta_of_the_time(kind):
     assert chain_failures(kind, 150).max() <= allowed_rate(150)
 
@@ -175,6 +176,7 @@ def trust_failures(kind, has_unlabelled, n_runs):
 
 @pytest.mark.parametrize("has_unlabelled", [False, True])
 @pytest.mark.parametrize("kind", ["true repeats", "copies", "copied repeats"])
+@pytest.mark.slow
 def test_trust_fails_at_most_delta_of_the_time(kind, has_unlabelled):
     assert trust_failures(kind, has_unlabelled, 200) <= allowed_rate(200)
 

@@ -26,6 +26,7 @@ def calls(model):
 
 
 @pytest.mark.parametrize("more", [{"n_prompts": 400}, {"n_demos": [0, 1, 2, 4, 8, 16, 32]}])
+@pytest.mark.slow
 def test_a_study_that_grows_scores_only_what_is_new_and_equals_a_fresh_one(more, tmp_path):
     first, grown, fresh = Hashing(), Hashing(), Hashing()
     given = {"task": TASK, **WORDINGS, "n_gradients": 0, "shuffle": True}
@@ -91,6 +92,7 @@ def test_a_resume_reads_its_draws_and_does_not_repeat_them(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_kill_at_any_moment_gives_the_same_result(name, tmp_path):
     expected = RUNS[name](Hashing(), checkpoint=(file := tmp_path / "c"))
     data = file.read_bytes()
@@ -144,6 +146,7 @@ class Changed(Hashing):
     ],
     ids=["one N", "one format", "one template", "tokens", "gradients", "paths"],
 )
+@pytest.mark.slow
 def test_a_model_that_differs_in_one_place_does_not_resume(where, tmp_path):
     given = {
         "task": REVIEWS,

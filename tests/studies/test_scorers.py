@@ -52,6 +52,7 @@ def test_what_was_asked_for_and_cannot_be_given_is_refused_before_any_work(optio
         studies.run_study(never, TASK, **FEW, candidates={"a": TASK[:1]}, **{option: 1})
 
 
+@pytest.mark.slow
 def test_a_study_is_killed_and_resumes_without_torch(tmp_path):
     program = without("torch", "transformers", "tokenizers", "openai") + (
         "import math, os, sys\n"

@@ -63,6 +63,7 @@ def test_the_advised_run_settles_the_question():
     assert "That is settled" in study.answers[0]
 
 
+@pytest.mark.slow
 def test_rounds_tell_a_small_mean_in_a_median_of_270_prompts():
     model = Losing(lambda prompt: int(prompt.query[1:]) < 18)
     given = {"n_demos": [0], "n_prompts": 10, "max_prompts": 300, "tolerance": 0.05}

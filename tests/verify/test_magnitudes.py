@@ -138,7 +138,8 @@ def test_a_check_leaves_rounding_as_it_was():
     with pytest.raises(ZeroDivisionError):
         verdict_on(0, 1, lambda x: math.exp(x) / x, lambda x: math.inf)
     tiny = 1e-30
-    assert (1 + tiny, 1 - tiny, mp.mpf.__float__) == (1, 1, convert)
+    assert (1 + tiny, 1 - tiny, mp.mpf(1) + tiny, mp.mpf(1) - tiny) == (1, 1, 1, 1)
+    assert verdict_on(0, 1, lambda x: int(mp.mpf.__float__ is not convert), lambda x: 0) == "held"
 
 
 def test_what_rounding_leaves_of_a_true_zero_is_no_value():

@@ -109,6 +109,7 @@ FALSE_LIMITS = {
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", FALSE_LIMITS)
+@pytest.mark.slow
 def test_a_limit_that_fails_only_far_out_is_refuted(name, seed):
     strategy, quantity, limit = FALSE_LIMITS[name]
     result = check({"x": strategy}, lambda x: quantity(x), lambda x: limit, seed=seed)

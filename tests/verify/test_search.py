@@ -63,6 +63,7 @@ def scaled(name, factor):
     return dataclasses.replace(original, right=lambda **case: factor * original.right(**case))
 
 
+@pytest.mark.slow
 def test_the_command_finds_every_expected_verdict_and_leaves_no_file(tmp_path):
     command = [sys.executable, "-m", "iclbounds", "verify", "--json", "--examples", "40"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -79,6 +80,7 @@ def test_the_command_finds_every_expected_verdict_and_leaves_no_file(tmp_path):
 
 
 @pytest.mark.parametrize("name", ATTAINED)
+@pytest.mark.slow
 def test_a_right_side_a_tenth_too_small_is_refuted_by_search(name):
     result = verify.check(scaled(name, 0.9), witnesses=False, examples=400)[name]
     assert (result.verdict, result.rechecked) == ("refuted", True)
@@ -91,6 +93,7 @@ def test_a_wrong_constant_in_eq117_is_refuted_where_its_sides_are_tiny():
 
 
 @pytest.mark.parametrize("name", ["convergence", "convergence-sharp", "inner-ball"])
+@pytest.mark.slow
 def test_a_wrong_rate_is_refuted(name):
     (original,) = verify.claims(name)
 

@@ -87,8 +87,7 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
         f"From samples of {first} in the first row, and then of {others}.\n"
         "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n\n"
         f"{table}\n"
-        "  * an estimate    + only for long enough prompts\n"
-        f"  {_LIMIT} a confidence limit on the measured mean, and no theorem\n"
-        "  The paper's bound is its best form. Ours for Thm 4.3, and both for Cor 4.5,\n"
-        f"  hold with {confidence(audits.predictor.delta)} confidence."
+        f"  * estimate   + only for long prompts   {_LIMIT} confidence limit, and no theorem\n"
+        "  The paper's is its best form. Cor 4.5 and our 4.3 hold with "
+        f"{confidence(audits.predictor.delta)} confidence."
     )

@@ -120,7 +120,8 @@ class Study(Result):
 
     def _add_users_findings(self) -> None:
         for finding in self._own_findings():
-            self.answers[-1:-1] = filter(None, [finding.sentence])
+            place = -1 - len(self.settings.get("left_out", ()))
+            self.answers[place:place] = filter(None, [finding.sentence])
             self.tables.update(as_tables({finding.table: finding.rows or ()}))
 
     def _own_findings(self) -> Iterator[Finding]:

@@ -47,6 +47,11 @@ class Trust(Result):
         """The heading of its report."""
         return f"When to trust {self.metadata.get('model', 'a model')}"
 
+    def _check_settings(self) -> None:
+        checks.real("risk", self.settings["risk"], checks.OPEN_UNIT)
+        for name in ("score", "wrong"):
+            checks.reals(name, column_of(self.measurements["labelled"], name), checks.NON_NEGATIVE)
+
     def _cuts(self) -> selective.Cuts:
         labelled, others = self.measurements["labelled"], self.measurements.get("unlabelled")
         return selective.cuts_of(

@@ -52,15 +52,15 @@ _MODES = {direction: _mode_that_rounds(direction) for direction in (1, -1)}
 
 
 @contextlib.contextmanager
-def rounding(direction: int, *, arithmetic: bool) -> Iterator[None]:
-    """Round up (1) or down (−1) in conversions to float, and perhaps in float arithmetic.
+def rounding(direction: int) -> Iterator[None]:
+    """Round up (1) or down (−1) in conversions to float, and in float arithmetic.
 
     mpmath converts in whole numbers, by its context's rounding mode and not by the processor's.
     """
     earlier, own = _C.fegetround(), mp._prec_rounding[1]
     with np.errstate(all="ignore"):
         mp._prec_rounding[1] = libmp.round_ceiling if direction > 0 else libmp.round_floor
-        _C.fesetround(_MODES[direction] if arithmetic else earlier)
+        _C.fesetround(_MODES[direction])
         try:
             yield
         finally:

@@ -206,7 +206,7 @@ def with_every_doubt(
     spreads = [0]
     if side.is_bound:  # its arguments were rounded to float64
         with mp.workdps(DIGITS[1]):
-            spreads.append(_spread(name, function, _precise(example), side.value, arithmetic=False))
+            spreads.append(_spread(name, function, _precise(example), side.value))
     elif side.has_float_steps:
         # The C library may give one result in every direction, but seldom at nearby points too.
         for factor in _NEARBY:
@@ -215,7 +215,7 @@ def with_every_doubt(
             with mp.workdps(DIGITS[0]), contextlib.suppress(Exception), np.errstate(all="ignore"):
                 nearby = _precise(moved)
                 value = as_number(name, function(**nearby))
-                spread = _spread(name, function, nearby, value, arithmetic=True)
+                spread = _spread(name, function, nearby, value)
                 spreads.append(spread / abs(value) * abs(side.value))
     return side._replace(doubt=side.doubt + max(spreads))
 
@@ -229,28 +229,21 @@ def _with_float_error(
     """
     if isinstance(found.value, Bound | numbers.Rational):
         return side
-    spread = _spread(name, function, example, as_number(name, found.value), arithmetic=True)
+    spread = _spread(name, function, example, as_number(name, found.value))
     if mp.isinf(spread):  # rounded towards 0, an overflow gives a finite number
         return _OVERFLOWED
     # mpmath's own steps were rounded that way too, and those move a side by far less.
-    if not found.rounded and spread <= max(_BELOW_FLOATS * abs(side.value), side.error):
-        return side
-    return side._replace(error=max(side.error, spread), wavers=bool(spread), has_float_steps=True)
+    if spread <= max(_BELOW_FLOATS * abs(side.value), _VANISHED):
+        return side._replace(has_float_steps=found.rounded)
+    return side._replace(error=max(side.error, spread), wavers=True, has_float_steps=True)
 
 
-def _spread(
-    name: str,
-    function: Callable[..., Any],
-    example: dict[str, Any],
-    nearest: Any,
-    *,
-    arithmetic: bool,
-) -> Any:
+def _spread(name: str, function: Callable[..., Any], example: dict[str, Any], nearest: Any) -> Any:
     """Return how far a side moves when floats are rounded up, or down, and not to the nearest."""
     values = []
     for direction in (1, -1):
         # The last bit may take an argument out of a function's domain, or stall an iteration.
-        with contextlib.suppress(Exception), rounding(direction, arithmetic=arithmetic):
+        with contextlib.suppress(Exception), rounding(direction):
             values.append(as_number(name, function(**example)))
     return max((abs(value - nearest) for value in values if value != nearest), default=0)
 
