@@ -9,6 +9,8 @@ from tests import zoo
 from tests.tiny_models import tokenizer
 from tests.zoo_checks import LONG, plain_gradient
 
+pytestmark = pytest.mark.slow
+
 PROMPT = LONG.first(1)
 # With these seeds, a token changes experts within the step of the finite difference.
 NEAR_A_JUMP = [

@@ -32,6 +32,8 @@ from tests.tiny_models import (
     tokenizer,
 )
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("openai")
 
 PROMPTS = [ANCHOR, TEST, ib.Prompt([], "cat", "猫")]

@@ -17,6 +17,8 @@ from iclbounds import plot, studies
 from iclbounds.cli import main
 from tests.stored_runs import REVIEWS, STUDIES, Hashing
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "stored"
 STUDY = "study task.csv --n-demos 0 2 --csv tables"
 OLDER = "study task.csv --n-demos 0 2 --n-other 0 --n-gradients 0 --seed 3 --n-prompts 4"
@@ -101,7 +103,6 @@ def command(request, monkeypatch):
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-@pytest.mark.slow
 def test_a_command_that_fails_at_any_step_changes_no_file(command, failure, monkeypatch):
     owner, name, error = FAILURES[failure]
     working, calls = getattr(owner, name), []

@@ -15,6 +15,8 @@ from iclbounds.cli import main
 from tests.stored_runs import REVIEWS, STUDIES, Hashing
 from tests.support import n_answers
 
+pytestmark = pytest.mark.slow
+
 STUDY = ["study", "task.csv", "--n-prompts=2"]
 PROMPTS = ["--anchor", "a -> b", "--test", "c -> d"]
 

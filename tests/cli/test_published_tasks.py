@@ -12,6 +12,8 @@ pytest.importorskip("torch")
 
 from tests.tiny_models import plain_log_prob, tiny_model, tokenizer
 
+pytestmark = pytest.mark.slow
+
 CHOICES = {"Wet?": ["ice", "rain"], "Hot?": ["ice", "fog", "fire"]}
 ORDERS = {"Name a colour.": "", "Add them.": "1, 2"}
 #: The rows, the input's columns, any template, and each input's text, in the rows' order.

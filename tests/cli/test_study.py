@@ -19,6 +19,8 @@ pytest.importorskip("torch")
 from iclbounds.adapters import LanguageModel
 from tests.tiny_models import CAPITALS, as_text, plain_log_prob, tiny_model, tokenizer
 
+pytestmark = pytest.mark.slow
+
 TASK = [(f"{x} {i}", y) for i in range(3) for x, y in CAPITALS]
 SETTINGS = {"correct": "Capital:", "incorrect": "River:", "n_prompts": 80, "n_other": 2}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
@@ -74,7 +76,6 @@ def test_the_samples_are_those_of_plain_forward_passes():
     assert len(study.tables["paths"]) == 5
 
 
-@pytest.mark.slow
 def test_the_command_resumes_after_a_kill(folder, serial, tmp_path, capsys):
     arguments = command(
         folder, tmp_path / "r.html", MANY_BATCHES, "--json", "--csv", tmp_path / "tables"
@@ -102,7 +103,6 @@ def test_the_command_resumes_after_a_kill(folder, serial, tmp_path, capsys):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("kind", ["threads", "fork"])
-@pytest.mark.slow
 def test_any_executor_gives_the_serial_result_with_one_load_a_process(
     folder, serial, kind, tmp_path, monkeypatch
 ):
@@ -124,7 +124,6 @@ def test_any_executor_gives_the_serial_result_with_one_load_a_process(
     assert 1 <= len((tmp_path / "loads").read_text()) <= 1 + forked
 
 
-@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_serial_result(folder, serial, tmp_path):
     distributed = pytest.importorskip("distributed")
     import psutil

@@ -21,6 +21,8 @@ from iclbounds.backends.huggingface.backend import LocalBackend
 from tests.stored_runs import Hashing
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
 
+pytestmark = pytest.mark.slow
+
 TASK = [(f"{x} {i}", y) for i in range(10) for x, y in CAPITALS]
 WORDINGS = {"correct": ["Capital:", "City:"], "incorrect": ["River:", "Sea:"]}
 LOCAL = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
@@ -32,7 +34,6 @@ def watched(**options):
     return LanguageModel(model, tokenizer(), **options), shapes
 
 
-@pytest.mark.slow
 def test_the_default_study_takes_few_passes_and_gives_the_same_numbers():
     (lm, shapes), (one_by_one, _) = watched(batch_tokens=16384), watched(batch_tokens=1)
     study = studies.run_study(lm, TASK, **WORDINGS, n_gradients=0)
@@ -121,7 +122,6 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.slow
 def test_a_chain_runs_on_other_processes(folder):
     chains = [ib.Prompt([], x, (y, "Rome")) for x, y in TASK]
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
@@ -146,7 +146,6 @@ def test_a_cancelled_job_gives_the_cause_and_keeps_the_checkpoint(tmp_path):
     assert len(resumed.scored) < len(fresh.scored)
 
 
-@pytest.mark.slow
 def test_a_dask_worker_uses_its_cores_frees_the_model_and_names_its_memory_limit(folder):
     distributed = pytest.importorskip("distributed")
 

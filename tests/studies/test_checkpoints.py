@@ -23,6 +23,8 @@ from tests.studies.test_study import SMALL, TASK, Scripted
 from tests.support import n_answers
 from tests.tiny_models import CAPITALS, tiny_model, tokenizer
 
+pytestmark = pytest.mark.slow
+
 FEW = {"n_prompts": 3, "n_demos": [0, 2]}
 forks = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 

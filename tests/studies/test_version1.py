@@ -10,6 +10,8 @@ import iclbounds as ib
 from iclbounds import studies
 from tests.studies.test_study import SMALL, TASK, Scripted
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parent / "released"
 EVERY_TABLE = {**SMALL, "candidates": {"a": TASK[:2], "b": TASK[2:5]}, "n_paths": 2, "rng": 7}
 

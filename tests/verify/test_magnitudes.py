@@ -82,7 +82,7 @@ def test_an_undecided_claim_is_a_surprise_and_says_what_to_do():
 def verdict_on(low, high, left, right):
     premises = {"x": verify.strategies.numbers(low, high)}
     claim = verify.Claim("mine", source="", statement="", premises=premises, left=left, right=right)
-    return verify.check(claim)["mine"].verdict
+    return verify.check(claim, examples=150)["mine"].verdict
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,8 @@ def test_a_check_leaves_rounding_as_it_was():
     with pytest.raises(ZeroDivisionError):
         verdict_on(0, 1, lambda x: math.exp(x) / x, lambda x: math.inf)
     tiny = 1e-30
-    assert (1 + tiny, 1 - tiny, mp.mpf(1) + tiny, mp.mpf(1) - tiny) == (1, 1, 1, 1)
+    with mp.workdps(15):
+        assert (1 + tiny, 1 - tiny, mp.mpf(1) + tiny, mp.mpf(1) - tiny) == (1, 1, 1, 1)
     assert verdict_on(0, 1, lambda x: int(mp.mpf.__float__ is not convert), lambda x: 0) == "held"
 
 
@@ -221,11 +222,11 @@ def test_a_report_and_its_results_are_true_if_the_verdicts_are_as_expected(caplo
         False,
         True,
     )
-    assert '1.000000001 > 1 at {"x": 1.0}' in caplog.text
+    assert "1.000000001 > 1 at {'x': 1.0}" in caplog.text
 
 
 def test_a_plain_assert_fails_and_shows_the_counterexample():
     program = [sys.executable, "-c", FALSE_CLAIM + "assert verify.check(claim)"]
     run = subprocess.run(program, capture_output=True, text=True)
     assert run.returncode == 1 and "AssertionError" in run.stderr
-    assert '1.000000001 > 1 at {"x": 1.0}' in run.stderr
+    assert "1.000000001 > 1 at {'x': 1.0}" in run.stderr

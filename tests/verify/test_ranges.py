@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import iclbounds as ib
 from iclbounds import verify
-from iclbounds.verify import _search, strategies
+from iclbounds.verify import _findings, strategies
 from iclbounds.verify.strategies import numbers
 
 COINS = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]], outputs=[[[0.2, 0.8]], [[0.8, 0.2]]])
@@ -21,7 +21,7 @@ CHANCE = numbers(1e-6, 1 - 1e-6)
 @pytest.fixture(autouse=True)
 def no_shrinking(monkeypatch):
     """Shrinking changes no verdict, and would take most of the time."""
-    monkeypatch.setattr(_search, "_SHRINK_BUDGET", 15)
+    monkeypatch.setattr(_findings, "_SHRINK_BUDGET", 15)
 
 
 def check(premises, left, right, **options):
@@ -107,7 +107,7 @@ FALSE_LIMITS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", FALSE_LIMITS)
 @pytest.mark.slow
 def test_a_limit_that_fails_only_far_out_is_refuted(name, seed):

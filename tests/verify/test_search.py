@@ -81,13 +81,13 @@ def test_the_command_finds_every_expected_verdict_and_leaves_no_file(tmp_path):
 
 @pytest.mark.parametrize("name", ATTAINED)
 @pytest.mark.slow
-def test_a_right_side_a_tenth_too_small_is_refuted_by_search(name):
-    result = verify.check(scaled(name, 0.9), witnesses=False, examples=400)[name]
+def test_a_right_side_a_hundredth_too_small_is_refuted_by_search(name):
+    result = verify.check(scaled(name, 0.99), witnesses=False)[name]
     assert (result.verdict, result.rechecked) == ("refuted", True)
 
 
 def test_a_wrong_constant_in_eq117_is_refuted_where_its_sides_are_tiny():
-    result = verify.check(scaled("convergence", 0.99))["convergence"]
+    result = verify.check(scaled("convergence", 0.99), examples=1)["convergence"]
     assert result.verdict == "refuted"
     assert float(result.left) < 1e-12
 
@@ -126,7 +126,7 @@ def test_a_counterexample_is_shrunk():
 def test_rounding_refutes_nothing():
     noisy = claim(left=lambda x: 1e17 - (1e17 - 9 * x), right=lambda x: 9 * x)
     assert noisy.left(1.0) > noisy.right(1.0)
-    result = verify.check(noisy)["mine"]
+    result = verify.check(noisy, examples=150)["mine"]
     assert (result.verdict, result.ratio) == ("held", 1)
 
 
@@ -138,8 +138,11 @@ def test_a_float_only_refutation_says_so(left):
 
 
 def test_a_witness_is_evaluated_and_not_believed():
-    assert verify.check(claim(witnesses=[{"x": 2.0}], expected="refuted"))["mine"].verdict == "held"
-    assert verify.check(claim(witnesses=[{"x": 5.0}]))["mine"].verdict == "refuted"
+    assert (
+        verify.check(claim(witnesses=[{"x": 2.0}], expected="refuted", examples=9))["mine"].verdict
+        == "held"
+    )
+    assert verify.check(claim(witnesses=[{"x": 5.0}], examples=9))["mine"].verdict == "refuted"
 
 
 def test_a_false_identity_is_refuted():

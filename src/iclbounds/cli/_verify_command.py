@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("claims", nargs="*", metavar="CLAIM", help="a name, or a source such as 'Lemma 2.1'")
-    add("--examples", type=int, default=100, metavar="N", help="for each claim (default: 100)")
+    add("--examples", type=int, metavar="N", help="for each claim (default: its own, up to 3000)")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--workers", type=int, metavar="N", help="processes (default: one for each core)")
     add("--no-witnesses", action="store_true", help="leave the known examples out")

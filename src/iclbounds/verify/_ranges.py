@@ -2,19 +2,25 @@
 
 Hypothesis's own integers favour small values once a range is wide, and its lists stay near five
 items whatever their limit. So everything here is built from choices among a few hundred at most.
+
+Our optimiser spreads its own draws, and needs a small change of a choice to be a small change of
+the number. So while it runs, each number is one choice.
 """
 
+import contextlib
+import contextvars
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
-#: The least magnitude that is drawn next to 0.
-TINY = 1e-300
+from iclbounds.verify._spread import TINY as TINY
+
 #: Hypothesis is slow on long examples and drops very long ones, so more items are filled in.
 MOST_DRAWN = 12
 
@@ -27,6 +33,24 @@ _SHARES = st.builds(
 )
 _LEADING_DIGITS = st.integers(10, 99).map(lambda digits: Fraction(digits, 10))
 _PERIODS = st.sampled_from([MOST_DRAWN, 1, 2, MOST_DRAWN])
+
+
+_IS_OPTIMISING = contextvars.ContextVar("is_optimising", default=False)
+
+
+@contextlib.contextmanager
+def one_choice_per_number() -> Iterator[None]:
+    """Draw numbers as the optimiser needs them."""
+    token = _IS_OPTIMISING.set(True)
+    try:
+        yield
+    finally:
+        _IS_OPTIMISING.reset(token)
+
+
+@st.composite
+def _number(draw: st.DrawFn, spread: SearchStrategy[Any], plain: SearchStrategy[Any]) -> Any:
+    return draw(plain if _IS_OPTIMISING.get() else spread)
 
 
 def _evenly(low: int, high: int) -> SearchStrategy[int]:
@@ -51,7 +75,8 @@ def whole_numbers(low: int, high: int) -> SearchStrategy[int]:
     """Draw from `low` to `high`: the ends, evenly, and by order of magnitude."""
     if high - low < 5:
         return st.integers(low, high)
-    return st.one_of(_by_doublings(low, high), _evenly(low, high), st.sampled_from([low, high]))
+    spread = st.one_of(_by_doublings(low, high), _evenly(low, high), st.sampled_from([low, high]))
+    return _number(spread, st.integers(low, high))
 
 
 def _decades(least: float, most: float) -> SearchStrategy[float]:
@@ -111,7 +136,7 @@ def reals(low: float, high: float) -> SearchStrategy[float]:
     ]
     if (low > 0 or high < 0) and not 0.1 <= low / high <= 10:  # the other ways keep to one decade
         ways += [_magnitudes(low, high), _magnitudes(low, high)]
-    return st.one_of(ways)
+    return _number(st.one_of(ways), st.floats(low, high))
 
 
 # At the top level, since Hypothesis parses a composite's source each time that it is defined.

@@ -5,17 +5,17 @@ import gc
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import hypothesis
 from hypothesis import configuration
-from hypothesis import strategies as st
 from mpmath import mp
 
 from iclbounds.core.errors import InputError
+from iclbounds.verify._findings import Findings
+from iclbounds.verify._optimiser import Optimiser
 from iclbounds.verify._sides import Side
-from iclbounds.verify._trial import Trial, run_trial
 from iclbounds.verify.claim import (
     HELD,
     REFUTED,
@@ -26,16 +26,9 @@ from iclbounds.verify.claim import (
     SymbolicClaim,
 )
 
-_SHRINK_BUDGET = 150
 _SIMULATION_COST = 10
-
-
-def _score(ratio: Any) -> float:
-    """Return a float that rises with the ratio, however small that is."""
-    limit = 1e6
-    if ratio > 0:
-        return float(max(-limit, min(mp.log(ratio), limit)))
-    return float(max(ratio, -limit) - limit)
+#: So many examples are Hypothesis's own, and each is evaluated in full. The optimiser has the rest.
+_FIRST_EXAMPLES = 100
 
 
 def _shown(side: Side) -> float | str:
@@ -44,67 +37,6 @@ def _shown(side: Side) -> float | str:
     value = side.value
     is_float = sys.float_info.min <= abs(value) <= sys.float_info.max
     return float(value) if is_float or not value or mp.isinf(value) else mp.nstr(value, 15)
-
-
-class _CounterexampleError(Exception):
-    pass
-
-
-class _ShrunkEnough(BaseException):
-    """Ends a search. Hypothesis would take an `Exception` for one more failure to shrink."""
-
-
-class _Search:
-    def __init__(self, claim: Claim) -> None:
-        self.claim = claim
-        self.count = self.shrinks = 0
-        self.best: Trial | None = None
-        self._undecided: Trial | None = None
-        self._is_all_blank = True
-
-    @property
-    def is_refuted(self) -> bool:
-        """Whether a counterexample is known."""
-        return self.best is not None and self.best.violates
-
-    def offer(self, example: dict[str, Any]) -> Trial:
-        """Evaluate one example before any counterexample is known."""
-        trial = run_trial(self.claim, example)
-        self.count += 1
-        self._is_all_blank &= trial.is_blank
-        if self._undecided is None and trial.is_undecided:
-            self._undecided = trial
-        if self.best is None or trial.ratio > self.best.ratio or trial.violates:
-            self.best = trial
-        return trial
-
-    def outcome(self) -> tuple[str, Trial]:
-        """Return the verdict, and the example that shows it."""
-        assert self.best is not None  # Hypothesis raises Unsatisfiable otherwise
-        if self.best.violates:
-            return REFUTED, self.best
-        if self._undecided is not None or self._is_all_blank:
-            return UNDECIDED, self._undecided or self.best
-        return HELD, self.best
-
-    def count_draw(self) -> None:
-        """Count each attempt to shrink, since most never get as far as an example."""
-        self.shrinks += self.is_refuted
-        if self.shrinks > _SHRINK_BUDGET:
-            raise _ShrunkEnough
-
-    def probe(self, example: dict[str, Any]) -> None:
-        """Serve as Hypothesis's test. It replays the simplest failure last."""
-        if not isinstance(example, Mapping):
-            raise InputError(f"the premises of {self.claim.name!r} must draw dicts of keywords")
-        if not self.is_refuted:
-            trial = self.offer(example)
-            hypothesis.target(_score(trial.ratio))
-        else:
-            trial = run_trial(self.claim, example)
-        if trial.violates:
-            self.best = trial
-            raise _CounterexampleError
 
 
 @contextlib.contextmanager
@@ -126,40 +58,21 @@ def start_worker(folder: str) -> None:
     configuration.set_hypothesis_home_dir(folder)
 
 
-def search(claim: Claim, *, examples: int, seed: int, witnesses: bool) -> Result:
+def search(claim: Claim, *, examples: int | None, seed: int, witnesses: bool) -> Result:
     """Return the shrunk counterexample, or the tightest example if there is none."""
-    state, simulated = _Search(claim), isinstance(claim, ProbabilityClaim)
-    premises = claim.premises
-    cases = st.fixed_dictionaries(dict(premises)) if isinstance(premises, Mapping) else premises
-    settings = hypothesis.settings(
-        max_examples=-(-examples // _SIMULATION_COST) if simulated else examples,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
+    state, simulated = Findings(claim), isinstance(claim, ProbabilityClaim)
+    budget = claim.examples if examples is None else examples
+    budget = -(-budget // _SIMULATION_COST) if simulated else budget
 
-    @st.composite
-    def counted(draw: st.DrawFn) -> Any:
-        try:
-            return draw(cases)
-        finally:  # to stop before the draw would look to Hypothesis like a flaky strategy
-            state.count_draw()
-
-    @hypothesis.seed(seed)
-    @settings
-    @hypothesis.given(counted())
-    def test(example: dict[str, Any]) -> None:
-        state.probe(example)
+    def steer(example: dict[str, Any]) -> None:
+        hypothesis.target(max(-sys.float_info.max, state.offer(example).score))
 
     try:
-        with contextlib.suppress(_CounterexampleError, _ShrunkEnough):
-            test()
+        state.run(steer, seed, max_examples=min(budget, _FIRST_EXAMPLES))
     except hypothesis.errors.Unsatisfiable:
         raise InputError(f"no example meets the premises of {claim.name!r}") from None
+    if not state.is_refuted and budget > _FIRST_EXAMPLES:
+        Optimiser(state, budget - _FIRST_EXAMPLES, seed).run()
     for example in claim.witnesses if witnesses else ():
         if not state.is_refuted:
             state.offer(dict(example))

@@ -13,9 +13,11 @@ from mpmath import mp
 from iclbounds.core.bound import Bound
 from iclbounds.core.errors import InputError
 from iclbounds.verify._flags import Watched, rounding, watch
+from iclbounds.verify._precise_arrays import is_float_array, precise_array
 
 # The last precision only confirms a value that first appears at the one before it.
 DIGITS = (100, 400, 1600, 1700)
+SCREENING_DIGITS = 50
 _MOST_DIGITS = DIGITS[-2]
 _SPARE_DIGITS = 40
 _AGREEMENT = 1e-12
@@ -84,21 +86,41 @@ def _converted(value: Any, applies: Callable[[Any], bool], kind: Callable[[Any],
 
 def _precise(value: Any) -> Any:
     """Return `value` with each float as the mpmath number that equals it."""
-    return _converted(value, lambda item: isinstance(item, float), mp.mpf)
+    return _converted(
+        value,
+        lambda item: isinstance(item, float) or is_float_array(item),
+        lambda item: mp.mpf(item) if isinstance(item, float) else precise_array(item),
+    )
+
+
+def _has(applies: Callable[[Any], bool], value: Any) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    is_nested = isinstance(value, list | tuple)
+    return any(_has(applies, item) for item in value) if is_nested else applies(value)
 
 
 def _is_integer(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _has_integers(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    return any(map(_has_integers, value)) if isinstance(value, list | tuple) else _is_integer(value)
-
-
 def _is_float(value: Any) -> bool:
     return isinstance(value, float | np.floating)
+
+
+def screened(sides: Mapping[str, Callable[..., Any]], example: dict[str, Any]) -> list[Any] | None:
+    """Return the sides at one low precision, or None where only `evaluate` can tell them."""
+    values = []
+    with mp.workdps(SCREENING_DIGITS), contextlib.suppress(Exception):
+        precise = _precise(example)
+        for name, function in sides.items():
+            found = watch(function, precise)
+            is_lost = (found.underflowed or found.overflowed) and not isinstance(found.value, Bound)
+            if is_lost or (_is_float(found.value) and found.rounded):
+                return None
+            values.append(as_number(name, found.value))
+        return values
+    return None
 
 
 def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -> Side:
@@ -115,7 +137,10 @@ def evaluate(name: str, function: Callable[..., Any], example: dict[str, Any]) -
         return _OVERFLOWED
     except (ArithmeticError, ValueError):
         # An integer that wraps to 0 or below it may leave a function's domain.
-        if _has_integers(example) and _with_integers_as(float, name, function, example) is not None:
+        if (
+            _has(_is_integer, example)
+            and _with_integers_as(float, name, function, example) is not None
+        ):
             return _OVERFLOWED
         raise
     if plain is None or side.overflowed:
@@ -140,7 +165,7 @@ def _unless_wrapped(
 
     NumPy's integers wrap round with no flag. Floats are the quick check, and mpmath the last word.
     """
-    if not _has_integers(example):
+    if not _has(_is_integer, example):
         return side
     differs = None
     for kind, known in ((float, as_number(name, plain.value)), (mp.mpf, side.value)):
@@ -170,7 +195,12 @@ def _in_enough_digits(
         with mp.workdps(digits):
             try:
                 found = watch(function, precise)
-            except (TypeError, AttributeError):  # NumPy's functions refuse mpmath's numbers
+            except Exception as error:
+                # NumPy's functions refuse mpmath's numbers, and arrays of them in many ways.
+                if not (
+                    isinstance(error, TypeError | AttributeError) or _has(is_float_array, example)
+                ):
+                    raise
                 return _in_numpy(name, function, example, plain or watch(function, example))
             if _is_spoilt(found):
                 return _OVERFLOWED

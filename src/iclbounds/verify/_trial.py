@@ -1,18 +1,20 @@
 """Compares the two sides of a claim on one example, by relative error at any magnitude."""
 
+import math
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 from mpmath import mp
 
-from iclbounds.verify._sides import Side, as_number, evaluate, with_every_doubt
+from iclbounds.verify._sides import Side, as_number, evaluate, screened, with_every_doubt
 from iclbounds.verify.claim import Claim, ProbabilityClaim
 
 TEST_LEVEL = 1e-9
 # A Bound's log is good to 1e-12, and its arguments are rounded to float64 on the way in.
 RELATIVE_SLACK = 1e-10
 _SMALL = 1e-12
+_FAR = 1e6
 
 
 def _ends(side: Side, error: Any) -> tuple[Any, Any]:
@@ -26,6 +28,24 @@ def _ends(side: Side, error: Any) -> tuple[Any, Any]:
 
 def _exceeds(left: Any, right: Any) -> bool:
     return bool(left > (right if mp.isinf(right) else right + RELATIVE_SLACK * abs(right)))
+
+
+def score_of(left: Any, right: Any) -> float:
+    """Return the log of the ratio or, for other signs, another float that rises as left does."""
+    if left > 0 and right > 0:
+        return 0.0 if left == right else _limited(mp.log(left / right))
+    if left < 0 and right < 0:
+        return score_of(-right, -left)
+    if left == 0:
+        return -_FAR if right >= 0 else _FAR
+    if left > 0:
+        return _FAR
+    gap = -left / right if right else -left
+    return -_FAR - float(mp.log1p(min(gap, sys.float_info.max)))
+
+
+def _limited(log: Any) -> float:
+    return float(max(1 - _FAR, min(log, _FAR)))
 
 
 class Trial(NamedTuple):
@@ -51,6 +71,8 @@ class Trial(NamedTuple):
             return False
         _, high = _ends(left, left.error)
         low, _ = _ends(right, right.error)
+        if left.is_firm_zero and left.is_precise and low > 0:
+            return False
         return _exceeds(high, low) and not self.violates
 
     @property
@@ -58,6 +80,17 @@ class Trial(NamedTuple):
         """Whether it shows nothing: a side came out as 0, beside one that rounding could equal."""
         sides = self.left, self.right
         return any(s.is_lost for s in sides) and all(abs(s.value) < _SMALL for s in sides)
+
+    @property
+    def score(self) -> float:
+        """What the search climbs: 0 where the sides are equal. Rounding errors count against it."""
+        if self.left.overflowed or self.right.overflowed:
+            return -math.inf
+        (left, _), (_, right) = (
+            _ends(self.left, self.left.error),
+            _ends(self.right, self.right.error),
+        )
+        return score_of(left, right)
 
     @property
     def ratio(self) -> Any:
@@ -75,6 +108,13 @@ def _least_probability(happened: Any) -> float:
 
     count, trials = int(np.sum(happened)), np.size(happened)
     return float(betaincinv(count, trials - count + 1, TEST_LEVEL)) if count else 0.0
+
+
+def screen(claim: Claim, example: dict[str, Any]) -> list[Any] | None:
+    """Return a quick estimate of both sides, or None if only `run_trial` can give them."""
+    if isinstance(claim, ProbabilityClaim):
+        return None
+    return screened({"left": claim.left, "right": claim.right}, example)
 
 
 def run_trial(claim: Claim, example: dict[str, Any]) -> Trial:

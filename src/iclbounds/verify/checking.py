@@ -17,7 +17,7 @@ from iclbounds.verify import _search, _sides, _trial, catalogue
 from iclbounds.verify.catalogue.standings import STANDINGS
 from iclbounds.verify.claim import HELD, REFUTED, UNDECIDED, Claim, Result, SymbolicClaim, described
 
-_CLAIMS_A_WORKER = 8  # fewer do not pay for its start
+_CLAIMS_PER_WORKER = 8  # fewer do not pay for its start
 _MEANING = (
     '"held" means no counterexample in that many examples. It is no proof. A standing is that of '
     "the\npaper's statement, and a claim that drops its condition can be refuted while it stands.\n"
@@ -34,7 +34,7 @@ class Report(Mapping[str, Result]):
     Where it is false, each unexpected `Result` logs its example.
     """
 
-    def __init__(self, results: list[Result], *, examples: int, seed: int) -> None:
+    def __init__(self, results: list[Result], *, examples: int | None, seed: int) -> None:
         self._results = {result.name: result for result in results}
         self._settings = {"examples": examples, "seed": seed}
 
@@ -100,7 +100,7 @@ def _check_listed(name: str, options: dict[str, Any]) -> Result:
 
 def check(
     *claims: Claim | SymbolicClaim | str,
-    examples: int = 100,
+    examples: int | None = None,
     seed: int = 0,
     witnesses: bool = True,
     workers: int | None = 1,
@@ -108,16 +108,18 @@ def check(
 ) -> Report:
     """Try to refute claims: those given, or the whole catalogue.
 
-    Hypothesis steers towards the largest ratio of left side to right, and shrinks a
-    counterexample. Sides are compared by relative error at any magnitude, and a violation counts
-    above 1e-10. A claim is undecided if a side is lost to overflow, underflow or cancellation.
+    The search climbs towards the largest ratio of left side to right, and Hypothesis shrinks a
+    counterexample. For a true claim, that ratio estimates the factor by which its right side could
+    shrink. Sides are compared by relative error at any magnitude, and a violation counts above
+    1e-10. A claim is undecided if a side is lost to overflow, underflow or cancellation.
 
     Parameters
     ----------
     *claims : Claim or str
         Your own claims, or names or sources from the catalogue, as for `claims`.
-    examples : int, default 100
-        For each claim. One that needs a simulation for each example gets a tenth as many.
+    examples : int, optional
+        For each claim; by default its own `Claim.examples`. One that needs a simulation for each
+        example gets a tenth as many.
     seed : int, default 0
     witnesses : bool, default True
         Also evaluate each claim's known examples.
@@ -133,12 +135,12 @@ def check(
     Examples
     --------
     >>> from iclbounds import verify
-    >>> report = verify.check("Lemma G.2")
+    >>> report = verify.check("Lemma G.2", examples=50)
     >>> {name: result.verdict for name, result in report.items()}
     {'markov-diameter': 'refuted', 'markov-width': 'held', 'markov-ball': 'held'}
     """
-    settings = {
-        "examples": checks.count("examples", examples, 1),
+    settings: dict[str, Any] = {
+        "examples": None if examples is None else checks.count("examples", examples, 1),
         "seed": checks.count("seed", seed),
     }
     checks.flag("witnesses", witnesses)
@@ -151,7 +153,7 @@ def check(
     options = {**settings, "witnesses": witnesses}
     # A user's claim holds functions that may not pickle. The catalogue's travel by name.
     listed = [claim.name for claim in catalogue.claims() if chosen.get(claim.name) is claim]
-    n_workers, results = min(worker_count(workers), len(listed) // _CLAIMS_A_WORKER), []
+    n_workers, results = min(worker_count(workers), len(listed) // _CLAIMS_PER_WORKER), []
     with contextlib.ExitStack() as held:
         folder = held.enter_context(_search.scratch_storage())
         bar = held.enter_context(progress_bar(len(chosen), "claim", progress))

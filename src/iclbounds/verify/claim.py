@@ -1,6 +1,5 @@
 """What a claim is, and what checking one yields."""
 
-import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -12,6 +11,7 @@ from iclbounds.bayes.model import TaskModel
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.strict_json import strict
+from iclbounds.verify._source import as_source
 
 HELD, REFUTED, UNDECIDED = "held", "refuted", "undecided"
 TRUE, FALSE, CONDITIONAL = "true", "false", "true with a condition"
@@ -24,7 +24,7 @@ class Claim:
     """An inequality, left ≤ right, that is said to hold whenever its premises do.
 
     Both sides take an example's entries as keywords. They get floats, and then mpmath numbers of
-    100 digits or more, so write them with plain arithmetic and mpmath. A side that works in
+    50 digits or more, so write them with plain arithmetic and mpmath. A side that works in
     float64 alone is not rechecked, and leaves the claim undecided where it overflows, underflows
     or cancels.
 
@@ -42,6 +42,8 @@ class Claim:
     expected : {"held", "refuted", "undecided"}, default "held"
     witnesses : sequence of dict, optional
         Known examples, which are evaluated like any other.
+    examples : int, default 3000
+        How many examples `check` tries by default. Lower it if the sides are costly.
 
     Examples
     --------
@@ -63,10 +65,12 @@ class Claim:
     right: Callable[..., Any]
     expected: str = HELD
     witnesses: Sequence[Mapping[str, Any]] = ()
+    examples: int = 3000
 
     def __post_init__(self) -> None:
         for name in ("name", "source", "statement"):
             checks.instance(name, getattr(self, name), str)
+        checks.count("examples", self.examples, 1)
         checks.function("left", self.left)
         checks.function("right", self.right)
         checks.one_of("expected", self.expected, (HELD, REFUTED, UNDECIDED))
@@ -83,6 +87,9 @@ class ProbabilityClaim(Claim):
 
     `left` simulates the event, and returns whether it happened in each trial.
     """
+
+    _: KW_ONLY
+    examples: int = 100
 
 
 @dataclass(frozen=True)
@@ -177,8 +184,7 @@ def described(result: Result) -> str:
         rounded = [x if isinstance(x, str) else f"{x:.6g}" for x in sides]
         left, right = _told_apart(*sides) if result.verdict == REFUTED else rounded
         relation = {HELD: "≤", REFUTED: ">", UNDECIDED: "against"}[result.verdict]
-        example = json.dumps(as_data(result.witness), ensure_ascii=False)
-        lines.append(f"{left} {relation} {right} at {example}")
+        lines.append(f"{left} {relation} {right} at {as_source(result.witness)}")
     if result.method == "search" and result.verdict == UNDECIDED:
         lines.append(
             "A side may be lost to overflow, underflow or cancellation. "

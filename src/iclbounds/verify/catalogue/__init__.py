@@ -1,5 +1,6 @@
 """Every statement of the paper as printed, its sharp or repaired form, and the library's own."""
 
+import dataclasses
 import difflib
 import functools
 import re
@@ -7,6 +8,27 @@ import re
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.verify.claim import Claim, SymbolicClaim
+
+#: The whole catalogue is checked at once, so a claim gets fewer examples than a user's, and fewer
+#: still if it finds a polynomial's maximum or builds a task model.
+_USUAL_EXAMPLES, _COSTLY_EXAMPLES = 1000, 500
+_COSTLY = (
+    "remez",
+    "chebyshev",
+    "markov",
+    "convergence",
+    "instruction",
+    "learned",
+    "regret",
+    "mean-",
+)
+
+
+def _with_budget(claim: Claim | SymbolicClaim) -> Claim | SymbolicClaim:
+    if isinstance(claim, SymbolicClaim):
+        return claim
+    most = _COSTLY_EXAMPLES if claim.name.startswith(_COSTLY) else _USUAL_EXAMPLES
+    return dataclasses.replace(claim, examples=min(claim.examples, most))
 
 
 @functools.cache
@@ -36,7 +58,7 @@ def _everything() -> tuple[Claim | SymbolicClaim, ...]:
         _audit_claims,
         _algebra,
     )
-    return tuple(claim for part in parts for claim in part.CLAIMS)
+    return tuple(_with_budget(claim) for part in parts for claim in part.CLAIMS)
 
 
 def claims(query: str | None = None) -> tuple[Claim | SymbolicClaim, ...]:

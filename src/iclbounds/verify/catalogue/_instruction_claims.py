@@ -1,6 +1,5 @@
 """Claims about instructions as vectors: Lemma F.2, Corollaries 4.4 and 4.8, and Theorem G.1."""
 
-import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -202,7 +201,7 @@ CLAIMS = [
         statement="error ≤ (2R/r)^(nk)·(inner + ε_n) + ε_n on the ball of radius R = r + shell",
         premises=_SURROGATE,
         left=_outer_error,
-        right=functools.partial(_on_balls, mixed_instruction_bound, dim=1),
+        right=lambda **case: _on_balls(mixed_instruction_bound, **case, dim=1),
     ),
     Claim(
         "outer-ball-sharp",
@@ -210,7 +209,7 @@ CLAIMS = [
         statement="Eq. 142 with T_nk(R/r) as its factor",
         premises=_SURROGATE,
         left=_outer_error,
-        right=functools.partial(_on_balls, mixed_instruction_bound, dim=1, sharp=True),
+        right=lambda **case: _on_balls(mixed_instruction_bound, **case, dim=1, sharp=True),
     ),
     Claim(
         "outer-ball-lipschitz",
@@ -218,7 +217,7 @@ CLAIMS = [
         statement="error ≤ inner + G√N·(R − r)/2",
         premises=_BALLS,
         left=_outer_error,
-        right=functools.partial(_on_balls, mixed_instruction_lipschitz_bound),
+        right=lambda **case: _on_balls(mixed_instruction_lipschitz_bound, **case),
     ),
     Claim(
         "outer-ball-odds",
