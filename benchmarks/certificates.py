@@ -1,17 +1,30 @@
-"""Certified slopes beside true ones: python -m benchmarks.certificates small|random|models ..."""
+"""Certified slopes beside true ones: python -m benchmarks.certificates --help."""
 
 import argparse
+import resource
 import time
 import warnings
 from pathlib import Path
 
 import torch
+import transformers
 
 import iclbounds as ib
 from benchmarks._intervals import interval_slope
 from benchmarks._timing import duration, header, row
 from iclbounds.adapters import LanguageModel, certify_path
-from tests.random_networks import Transformer, ends, excess_over, hard_case, steepest
+from iclbounds.cli._demo_samples import COVERAGE
+from iclbounds.core.printing import rounded_up
+from iclbounds.files.versioned import as_json
+from tests.random_networks import (
+    Transformer,
+    ends,
+    excess_over,
+    hard_case,
+    kinked_case,
+    relu_encoder,
+    steepest,
+)
 
 SMALL = {
     "2 layers": ({}, None),
@@ -78,10 +91,30 @@ def small(_):
         row(name, *ratios, path.certificate.n_pieces, duration(seconds), *plain)
 
 
+def plain_pass(call):
+    """Return the least time of a few passes in float64."""
+    with torch.no_grad():
+        return min(timed(call)[1] for _ in range(5))
+
+
+def kinks(_):
+    certify_path(*kinked_case(0))  # torch's own imports, and the kernels
+    header("ReLU encoders", "Network", "Over the true slope", "Pieces", "Time", "Passes", "Stored")
+    for sizes in ((2, 48, 192, 17), (4, 64, 256, 41)):
+        f, start, _ = case = relu_encoder(*sizes)
+        path, seconds = timed(lambda case=case: certify_path(*case))
+        pieces = sorted(path.certificate._pieces, key=lambda each: each.steepest.bound)[-9:]
+        true = steepest(*case, 501, [(each.start + each.end) / 2 for each in pieces])
+        passes = seconds / plain_pass(lambda f=f, start=start: f(start))
+        size = len(as_json(path.to_dict())) / 1e6
+        ratio, n_pieces = float(path.certificate.slope) / true, path.certificate.n_pieces
+        row(sizes, f"{ratio:.4f}", n_pieces, duration(seconds), f"{passes:,.0f}", f"{size:.2f} MB")
+
+
 def random(arguments):
     found = []
-    for seed in range(arguments.count):
-        case = hard_case(seed)
+    for seed in range(arguments.first, arguments.first + arguments.count):
+        case = kinked_case(seed) if arguments.kinks else hard_case(seed)
         path = certify_path(*case)
         certificate, alone = path.certificate, ib.PathSamples(path.t, path.loss.clip(0))
         true, outside = excess_over(certificate, *case, 300)
@@ -108,12 +141,19 @@ def prompt_of(pairs):
     return ib.Prompt(pairs[:-1], *pairs[-1])
 
 
+def model_pass(name, n_tokens):
+    """Return the time of one plain pass in float64, with the logits of its last token."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float64)
+    return plain_pass(lambda: model(torch.arange(n_tokens)[None], logits_to_keep=1))
+
+
 def models(arguments):
     warnings.filterwarnings("ignore", "the anchor's own loss")
     lm = LanguageModel.load(arguments.model)
     header(
         arguments.model,
-        *("Path", "Sampled", "Converged", "Attained", "Certified", "Pieces", "Time", "Enclosed"),
+        *("Path", "Sampled", "Attained", "Certified", "Pieces", "Time", "Enclosed"),
+        *("Loss", f"Bound at coverage {COVERAGE}"),
     )
     for name, pairs, place, other in PATHS:
         if arguments.paths and name not in arguments.paths:
@@ -123,11 +163,16 @@ def models(arguments):
             lambda p=prompts: lm.path(*p, certify=True, timeout=arguments.timeout)
         )
         certificate, alone = path.certificate, ib.PathSamples(path.t, path.loss)
-        slopes = (f"{x:.4g}" for x in (certificate.attained_slope, certificate.slope))
+        slopes = (f"{x:.5g}" for x in (alone.slope, certificate.attained_slope, certificate.slope))
         cost = certificate.n_pieces, f"{seconds:.0f} s", f"{certificate.enclosed:.2%}"
-        row(name, f"{alone.slope:.4g}", "yes" if alone.converged else "no", *slopes, *cost)
+        bound = ib.audit(path, coverage=COVERAGE).bounds["lipschitz"]
+        row(name, *slopes, *cost, f"{path.loss[-1]:.3g}", rounded_up(float(bound), 3))
         if arguments.folder:
             ib.write_path(path, Path(arguments.folder, f"{name}.json"))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    n_tokens = len(lm.tokenizer("\n".join(f"{x} -> {y}" for x, y in pairs)).input_ids)
+    passes = seconds / model_pass(arguments.model, n_tokens)
+    print(f"\nThe last path took {passes:,.0f} plain passes. The peak memory was {peak:.1f} GB.")
 
 
 if __name__ == "__main__":
@@ -136,7 +181,10 @@ if __name__ == "__main__":
     parts.add_parser("small").set_defaults(run=small)
     part = parts.add_parser("random")
     part.add_argument("--count", type=int, default=1000)
+    part.add_argument("--first", type=int, default=0, help="the first seed")
+    part.add_argument("--kinks", action="store_true")
     part.set_defaults(run=random)
+    parts.add_parser("kinks").set_defaults(run=kinks)
     part = parts.add_parser("models")
     part.add_argument("model")
     part.add_argument("paths", nargs="*", help="default: all")

@@ -14,7 +14,7 @@ usage: scripts/gpu.sh [PART...] [--layers N] [--width N] [--n-prompts N]
 
 With no part, all run. The options size the model and the study of the last three.
   agreement     paths, a sweep, a study and the instruction cube, against the CPU
-  certificates  certified slopes, against the CPU and against autograd
+  certificates  certified slopes: kinks, half precision, a split model and offloaded weights
   zoo-float32   every architecture, against plain passes
   zoo-bfloat16  the same in bfloat16
   split         every architecture over two GPUs, and offloaded weights
@@ -29,9 +29,9 @@ run_part() {
   shift
   case $part in
     agreement) python -m pytest -q tests/adapters/test_gpu.py -k "not certificate" ;;
-    certificates) python -m pytest -q tests/adapters/test_gpu.py -k certificate ;;
+    certificates) python -m pytest -q tests/adapters/test_{gpu,split}.py -k certificate ;;
     zoo-*) python -m pytest -q tests/adapters/test_zoo.py -k "${part#zoo-}" ;;
-    split) python -m pytest -q tests/adapters/test_split.py ;;
+    split) python -m pytest -q tests/adapters/test_split.py -k "not certificate" ;;
     *) python -m benchmarks.gpu --part "$part" --device "$ICLBOUNDS_TEST_DEVICE" "$@" ;;
   esac
 }

@@ -95,6 +95,41 @@ def hard_case(seed):
     return network, start, torch.lerp(start, end, sometimes(-6, 0.5))
 
 
+KINKED = [
+    functional.relu,
+    functional.elu,
+    lambda x: functional.leaky_relu(x, 0.2),
+    lambda x: x.abs() - x.clamp(-0.5, 0.25),
+    lambda x: x - x.amax(-1, keepdim=True) + torch.minimum(x, x.flip(-1)),
+    lambda x: x.relu() - (-x).relu() / 2 + (3 * x).relu(),  # its units flip together
+    lambda x: (x * x).relu() / 4 + (-x * x).relu() + x.relu(),  # two switches only touch 0
+    lambda x: x.relu().relu() + torch.maximum(x, x) - x.clamp(min=0).abs() / 2,  # 0 on a stretch
+]
+
+
+def kinked_case(seed):
+    """Return `hard_case` with an activation that has kinks."""
+    network, start, end = hard_case(10**6 + seed)
+    network.activation = KINKED[seed % len(KINKED)]
+    return network, start, end
+
+
+def relu_encoder(n_layers=2, width=48, hidden=192, n_tokens=17):
+    """Return PyTorch's own encoder as a loss, and a path on which two tokens change."""
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(width, 4, hidden, batch_first=True)
+    encoder, head = torch.nn.TransformerEncoder(layer, n_layers), torch.nn.Linear(width, 4)
+    for module in (encoder, head):
+        module.double().eval().requires_grad_(False)
+    start = torch.randn(n_tokens, width, dtype=torch.float64)
+    end = torch.cat([start[:6], torch.randn(2, width, dtype=torch.float64), start[8:]])
+
+    def loss(x):
+        return 1 - head(encoder(x.reshape(-1, n_tokens, width))[:, -1]).softmax(-1)[:, 0]
+
+    return loss, start, end
+
+
 def values_and_slopes(f, start, end, t):
     """Return f and its derivative at each t, by autograd. f must take a batch."""
     found = []

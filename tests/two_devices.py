@@ -24,7 +24,7 @@ _MAY_MIX |= {Tensor.data.__set__, torch._has_compatible_shallow_copy_type}
 def _storage(tensor):
     while torch._C._functorch.is_batchedtensor(tensor):  # under vmap it has none of its own
         tensor = torch._C._functorch.get_unwrapped(tensor)
-    return tensor.untyped_storage()
+    return getattr(tensor, "hidden", tensor).untyped_storage()  # nor has a recorded tensor
 
 
 def _device(tensor):
@@ -39,7 +39,7 @@ def _tensors(values):
             yield from _tensors(value)
 
 
-def _tagged(result, device):
+def tagged(result, device):
     if device in (FIRST, SECOND):
         for tensor in _tensors([result]):
             _storage(tensor).pretended = device
@@ -98,16 +98,16 @@ class TwoDevices(TorchFunctionMode):
         if func in _TO_NUMPY and _device(args[0]) != HOST:
             self._fail(TypeError(f"can't convert {_device(args[0])} device type tensor to numpy"))
         if func is torch.autograd.grad:
-            return tuple(map(_tagged, func(*args, **kwargs), map(_device, _tensors(args[1:2]))))
+            return tuple(map(tagged, func(*args, **kwargs), map(_device, _tensors(args[1:2]))))
         if (destination := _destination(func, args, kwargs)) is None:
             device = self._common_device(func, args, kwargs)
-            return _tagged(func(*args, **kwargs), device)
+            return tagged(func(*args, **kwargs), device)
         if func is Tensor.to:  # without the index, as it copies only between devices
             args = [_real(each) for each in args]
             kwargs = {name: _real(each) for name, each in kwargs.items()}
         result = func(*args, **kwargs)
         if isinstance(result, Tensor) and _device(result) != destination:
-            return _tagged(result.clone(), destination)  # it may share its source's storage
+            return tagged(result.clone(), destination)  # it may share its source's storage
         return result
 
 

@@ -38,6 +38,7 @@ def assert_encloses(path, dense):
         ("gpt_neox", "sdpa", TEST, {"scheme": "zero_padding"}),
         ("llama", "sdpa", TEST, {}),
         ("mistral", "eager", NEAR, {}),
+        ("opt", "eager", NEAR, {}),
     ],
 )
 @pytest.mark.slow
@@ -77,8 +78,6 @@ def test_the_default_loss_starts_with_a_slope_of_one_however_unlikely_the_answer
 
 
 def test_what_has_no_rule_is_refused():
-    with pytest.raises(ib.InputError, match="relu"):
-        loaded("opt").path(ANCHOR, NEAR, certify=True)
     with pytest.raises(ib.InputError, match="to certify a path, loss must be one of"):
         loaded("gpt2").path(ANCHOR, NEAR, loss=lambda t, q0, q1: q0, certify=True)
 
@@ -94,3 +93,29 @@ def test_the_command_stores_a_certificate_that_the_audit_uses(tmp_path, capsys):
     audit = json.loads(capsys.readouterr().out)
     assert audit["certified"] and audit["bounds"]["lipschitz"]["caveats"] == []
     assert np.isclose(audit["lipschitz"], float(ib.read_path(file).certificate.slope))
+
+
+def test_long_rotary_scaling_is_named_in_the_refusal():
+    factors = {"long_factor": [2.0] * 4, "short_factor": [1.0] * 4}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 128}
+    model = tiny_model("llama", head_dim=8, rope_parameters=rope | factors).double()
+    lm = LanguageModel(model, tokenizer())
+    with pytest.raises(ib.InputError, match="rotary scaling"):
+        lm.path(ANCHOR, TEST, loss="nll", certify=True)
+
+
+def test_a_model_too_large_for_float64_is_refused_before_any_pass(monkeypatch):
+    lm, empty = loaded("gpt2"), torch.empty
+    size = 16 * sum(each.numel() for each in tiny_model("gpt2").parameters())
+    monkeypatch.setattr(torch, "empty", lambda n, **k: empty(2**60 if n == size else n, **k))
+    monkeypatch.setattr("iclbounds.backends.huggingface._path_sampling.measure_path", None)
+    with pytest.raises(ib.InputError, match=f"needs {size / 1e9:.3g} GB more"):
+        lm.path(ANCHOR, NEAR, certify=True)
+
+
+def test_the_time_limit_covers_the_sampling():
+    lm = loaded("gpt2")
+    with pytest.warns(UserWarning, match="time limit"):
+        path = lm.path(ANCHOR, NEAR, loss="nll", certify=True, timeout=0)
+    assert (path.t.tolist(), path.certificate.n_pieces) == ([0, 1], 0)
+    assert path.loss == pytest.approx(lm.path(ANCHOR, NEAR, loss="nll", points=2).loss)

@@ -128,9 +128,9 @@ COUNTER = torch.zeros(())
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda x: x.relu().sum(), "relu"),
+        (lambda x: x.floor().sum(), "floor.*sample_path"),
         (lambda x: x.lgamma().sum(), "no rule for the operation aten.lgamma"),
-        (lambda x: x.div(2, rounding_mode="floor").sum(), "rounding_mode"),
+        (lambda x: x.div(2, rounding_mode="floor").sum(), "a rounding"),
         (lambda x: x.topk(2).values.sum(), "branches on its data, in aten.topk"),
         (lambda x: x.sum() if x[0, 0] > 0 else -x.sum(), "branches on its data"),
         (lambda x: x.long().sum() * 1.0, "branches on its data"),

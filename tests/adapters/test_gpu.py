@@ -7,7 +7,7 @@ import torch
 import iclbounds as ib
 from iclbounds import studies
 from iclbounds.adapters import LanguageModel, certify_path
-from tests.random_networks import excess_over, hard_case
+from tests.random_networks import excess_over, hard_case, kinked_case
 from tests.tiny_models import ANCHOR, CAPITALS, TEST, as_text, plain_log_prob, tiny_model, tokenizer
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
@@ -47,6 +47,24 @@ def test_a_certificate_holds_a_hard_network(seed):
     certificate = certify_path(*case).certificate
     true, outside = excess_over(certificate, *case, 200)
     assert true <= certificate.slope <= 1.01 * true + 1e-9 and outside <= 1e-12
+
+
+@pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_certificate_holds_a_network_with_kinks(seed):
+    case = [each.to(GPU) for each in kinked_case(seed)]
+    certificate = certify_path(*case).certificate
+    true, outside = excess_over(certificate, *case, 200)
+    assert true <= certificate.slope <= 1.01 * true + 1e-9 and outside <= 1e-12
+
+
+@pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_certificate_in_half_precision_is_that_of_the_same_weights(dtype):
+    model, asked = tiny_model("llama", 0, "eager").to(dtype), {"loss": "nll", "certify": True}
+    half = LanguageModel(model.to(GPU), tokenizer()).path(ANCHOR, TEST, **asked).certificate
+    wide = LanguageModel(model.cpu().float(), tokenizer()).path(ANCHOR, TEST, **asked).certificate
+    assert half.converged and wide.attained_slope <= half.slope <= 1.01 * wide.slope
 
 
 def test_a_sweep_agrees_with_the_cpu():

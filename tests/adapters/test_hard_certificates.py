@@ -242,7 +242,7 @@ def test_running_out_of_memory_keeps_the_samples_and_the_finished_pieces(tmp_pat
     def failing_after(count, method):
         calls = iter(range(count))
 
-        def call(*arguments):
+        def call(*arguments, **_):
             if next(calls, None) is None:
                 raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
             return method(*arguments)

@@ -11,9 +11,11 @@ from iclbounds import studies
 from iclbounds.adapters import LanguageModel
 from iclbounds.backends.huggingface._generation import greedy_tokens
 from iclbounds.backends.huggingface._network import Network
+from iclbounds.tracing.graph import mapped
+from iclbounds.tracing.unused import without_unused
 from tests import zoo
 from tests.tiny_models import ANCHOR, CAPITALS, tiny_model, tokenizer
-from tests.two_devices import FIRST, SECOND, TwoDevices, spread
+from tests.two_devices import FIRST, SECOND, TwoDevices, spread, tagged
 from tests.zoo_checks import (
     EVEN,
     LONG,
@@ -171,3 +173,54 @@ def test_the_emulation_catches_logits_to_keep_as_a_tensor(monkeypatch):
 def test_the_emulation_refuses_to_mix_devices(mistake):
     with TwoDevices(), pytest.raises((RuntimeError, TypeError), match="device"):
         mistake(torch.ones(2, device=FIRST), torch.ones(2).to(SECOND))
+
+
+def assert_certificate(model, expected):
+    lm = LanguageModel(model, tokenizer())
+    found = lm.path(*EVEN, loss="nll", certify=True).certificate
+    assert found.converged and expected.attained_slope <= found.slope <= 1.01 * expected.slope
+
+
+@pytest.fixture(scope="module")
+def whole_certificate():
+    lm = LanguageModel(tiny_model("llama"), tokenizer())
+    return lm.path(*EVEN, loss="nll", certify=True).certificate
+
+
+def test_a_certificate_of_a_split_model(whole_certificate, gpus, monkeypatch):
+    def with_tagged_constants(graph):
+        """The recorder places its constants beneath the emulation, which must be told of them."""
+
+        def place(x):
+            return tagged(x.clone(), FIRST) if isinstance(x, torch.Tensor) else x
+
+        for step in graph.steps:
+            step.arguments, step.keywords = mapped(place, (step.arguments, step.keywords))
+        return without_unused(graph)
+
+    if gpus[0] == FIRST:
+        monkeypatch.setattr("iclbounds.tracing.recorder.without_unused", with_tagged_constants)
+    assert_certificate(spread(tiny_model("llama"), *gpus), whole_certificate)
+
+
+def test_a_certificate_of_offloaded_weights(whole_certificate, tmp_path):
+    import accelerate
+
+    device = torch.device(os.environ.get("ICLBOUNDS_TEST_DEVICE", "cpu"))
+    assert_certificate(accelerate.cpu_offload(tiny_model("llama"), device), whole_certificate)
+    on_disk = accelerate.disk_offload(tiny_model("llama"), tmp_path, device)
+    assert_certificate(on_disk, whole_certificate)
+
+
+def test_a_certificate_of_weights_left_in_their_file(whole_certificate, tmp_path):
+    import transformers
+
+    tiny_model("llama").save_pretrained(tmp_path)
+    device = os.environ.get("ICLBOUNDS_TEST_DEVICE", "cpu")
+    places = dict.fromkeys(
+        ["model.embed_tokens", "model.rotary_emb", "model.norm", "lm_head"], device
+    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path, device_map=places | {"model.layers": "disk"}, offload_folder=tmp_path
+    )
+    assert_certificate(model, whole_certificate)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.interpolate import BPoly
 
 from iclbounds.approx.bernstein_form import bernstein_form, halves
-from iclbounds.approx.taylor import functions, layers
+from iclbounds.approx.first_root import reach_of
+from iclbounds.approx.taylor import functions, layers, series
 from iclbounds.approx.taylor.model import TaylorModel, matrix_product
 
 POINTS = [mp.expjpi(mp.mpf(k) / 3) for k in range(6)] + [mp.mpf(0.5)]
@@ -142,3 +143,42 @@ def test_bernstein_coefficients_give_the_polynomial():
     for own, low in zip(halves(form[None]), (-0.4, 0.2), strict=True):
         expected = np.polyval(coefficients[::-1], low + 0.6 * u)
         assert BPoly(own[:, None], [0, 1])(u) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n_terms", [2, 8, 13, 70])
+def test_the_kernels_keep_the_digits_of_every_coefficient(n_terms, monkeypatch):
+    rng = np.random.default_rng(n_terms)
+    falling = 1e-3 ** np.arange(n_terms)[:, None, None, None]
+    a, b = rng.random((n_terms, 2, 3, 37)) * falling, rng.random((n_terms, 2, 37, 11)) * falling
+    a[0, 0] *= 1e-30  # the constant term is far the smallest, or far the largest
+    b[0, 1] *= 1e30
+    a[1:, 1, 1], b[2:, :, :9] = 0, 0
+
+    def results():
+        found = [series.product(a, a[:, :, :1]), series.matrix_product(a, b)]
+        found += [series.recurrence(a, a[0]), series.recurrence(a, a[0], a[0] + 1)]
+        return [part for each in found for part in each]
+
+    compiled = results()
+    monkeypatch.setattr(series, "is_compiled", lambda *_: False)
+    for found, plain in zip(compiled, results(), strict=True):
+        np.testing.assert_allclose(found, np.broadcast_to(plain, found.shape), rtol=1e-12)
+
+
+@given(
+    st.lists(st.floats(-2, 2).filter(lambda x: abs(x) > 1e-3), min_size=1, max_size=6, unique=True)
+)
+def test_the_reach_of_a_polynomial_never_passes_a_change_of_its_sign(roots):
+    coefficients = np.polynomial.polynomial.polyfromroots(roots)
+    (reach,) = reach_of(coefficients[None] * np.sign(coefficients[0]))
+    with mp.workdps(50):
+        exact = (coefficients * np.sign(coefficients[0]))[::-1].tolist()
+        assert min(mp.polyval(exact, mp.mpf(z)) for z in np.linspace(0, reach, 50)) > -1e-14
+    first = min((root for root in roots if root > 0), default=1)
+    if all(root == first or abs(root - first) > 0.3 for root in roots):
+        assert reach == pytest.approx(min(1, first), rel=1e-6)
+
+
+def test_a_remainder_never_underflows_to_nothing():
+    found = functions.exp(TaylorModel.variable(np.zeros(1), 1e-3, 200))
+    assert found.remainder > 0 and found.within(1e-9).remainder > 0

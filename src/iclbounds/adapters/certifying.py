@@ -26,8 +26,9 @@ def certify_path(
     ----------
     f : callable
         A deterministic torch function from embeddings to one number. It may use linear layers,
-        attention, norms, and smooth activations. Any other operation, such as ReLU, and any branch
-        on the data are refused by name. For `iclbounds.audit` it must be a loss, 0 or more.
+        attention, norms, smooth activations, and kinks such as ReLU, `abs`, `clamp` and `max`. Any
+        other operation, and any choice that can jump, are refused by name. For `iclbounds.audit`
+        it must be a loss, 0 or more.
     start, end : Tensor
         The embeddings at t = 0 and t = 1. The work is done on their device, in float64.
     ceiling : float, optional
@@ -35,8 +36,9 @@ def certify_path(
     rtol : float, default 0.01
         How far the bound may lie above a slope that is attained. At least 1e-4.
     timeout : float, default 600
-        In seconds. After it the certificate is returned as it stands: valid, and not converged.
-        Its `slope` is infinite while any stretch is not enclosed.
+        In seconds, sampling included. After it the certificate is returned as it stands: valid,
+        and not converged, with a warning that says how long the whole path would take. Its `slope`
+        is infinite while any stretch is not enclosed.
     progress : bool, default False
         Show a progress bar on standard error.
 

@@ -229,7 +229,7 @@ class LanguageModel(WritingAdapter[LocalBackend]):
         certify : bool, default False
             Also prove bounds on the slope and on the loss, as `certify_path` does, for one of the
             three named losses. The samples are then in float64. On a model of 100 million weights
-            this takes minutes, and 16 bytes a weight of further memory.
+            this takes up to minutes, and 16 bytes a weight of further memory.
         rtol, timeout : float
             As in `certify_path`.
 

@@ -85,7 +85,8 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
         f"From samples of {first} in the first row, and then of {others}.\n"
-        "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n\n"
+        "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n"
+        f"Thms 2.3 and 3.1 assume a coverage of {COVERAGE}; without it they prove nothing.\n"
         f"{table}\n"
         f"  * estimate   + only for long prompts   {_LIMIT} confidence limit, and no theorem\n"
         "  The paper's is its best form. Cor 4.5 and our 4.3 hold with "

@@ -55,6 +55,30 @@ def _multiply(_: Any, first: Any, second: Any) -> Any:
     return _LANES(_LANES, _LANES), lambda _c, builder, _s, arguments: builder.fmul(*arguments)
 
 
+def _call(builder: Any, name: str, arguments: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, arguments)
+
+
+def _multiply_add(_: Any, first: Any, second: Any, third: Any) -> Any:
+    """Return first·second + third, in one rounding where the processor can."""
+    signature = _LANES(_LANES, _LANES, _LANES)
+    return signature, lambda _c, builder, _s, arguments: _call(builder, "fmuladd", arguments)
+
+
+def _absolute(_: Any, value: Any) -> Any:
+    return _LANES(_LANES), lambda _c, builder, _s, arguments: _call(builder, "fabs", arguments)
+
+
+def _repeated(_: Any, value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _LANES(types.float64), emit
+
+
 def _total(_: Any, value: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
@@ -66,3 +90,4 @@ def _total(_: Any, value: Any) -> Any:
 
 
 load, store, add, multiply, total = map(intrinsic, (_load, _store, _add, _multiply, _total))
+multiply_add, absolute, repeated = map(intrinsic, (_multiply_add, _absolute, _repeated))

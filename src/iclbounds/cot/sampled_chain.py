@@ -160,11 +160,13 @@ def _is_complement(loss: float, q: float) -> bool:
 
 def _refuse_other_loss(name: str, path: PathSamples) -> None:
     loss = path.metadata.get("loss", "total_variation")
-    is_known = loss == "total_variation" or path.q1 is not None
+    # A loss of the user's own is a probability of error if they say that it cannot pass 1.
+    is_known = loss == "total_variation" or path.q1 is not None or path.ceiling <= 1
     ends_well = path.q1 is None or _is_complement(path.loss[-1], path.q1[-1])
     if not (is_known and ends_well and path.loss.max() <= 1):
         raise InputError(
-            f"the path of {name} must stay in [0, 1] and end in 1 − q; its loss is {loss!r}"
+            f"the path of {name} must stay in [0, 1] and end in 1 − q; its loss is {loss!r}. If a "
+            "loss of your own is the probability of a wrong step, give it ceiling=1"
         )
 
 
@@ -191,7 +193,8 @@ def audit_chain(
     Parameters
     ----------
     paths : sequence of PathSamples
-        One for each step, ending in 1 − q, as from ``lm.path(anchor, test, step=k)``.
+        One for each step, ending in 1 − q, as from ``lm.path(anchor, test, step=k)`` or from
+        ``certify_path(..., ceiling=1)``.
     coverage : float
         As in `audit`.
     direct : PathSamples, optional

@@ -1,6 +1,5 @@
 """Samples and certifies a loss that is given as a torch function of t."""
 
-import functools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,24 +7,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from iclbounds.approx.taylor.model import TaylorModel
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.paths.certificate import TOLERANCES, Certificate
-from iclbounds.paths.certifying import Branches, Noise, certify, stopped_by_memory
+from iclbounds.paths.certifying import certify, stopped_by_memory, warn_of_time
 from iclbounds.paths.samples import PathSamples, recorded_ceiling
 from iclbounds.paths.sampling import sample_curve
-from iclbounds.tracing import rules
-from iclbounds.tracing.graph import Graph, Step, differentiable_call
+from iclbounds.tracing.branches import GraphBranches
+from iclbounds.tracing.graph import Graph, Step
 from iclbounds.tracing.noise import Jitter
 from iclbounds.tracing.recorder import record
 
-# A remainder grows with each wide layer, by up to 10⁴⁵ in all. Only a high order makes up for that.
-_ORDERS = range(14, 65)
-_DEGREES_PER_DECADE = 0.5
 # The function's own values may be this many times the largest measured noise from the recorded.
-_NOISE_MARGIN, _NOISE_ROUNDS = 4, 3
+_NOISE_MARGIN, _NOISE_ROUNDS = 8, 3
 
 
 class Search:
@@ -33,53 +28,31 @@ class Search:
 
     def __init__(self, rtol: float, timeout: float, progress: bool) -> None:
         self._rtol = checks.real("rtol", rtol, TOLERANCES)
-        self._deadline = time.monotonic() + checks.real(
-            "timeout", timeout, checks.Interval(0, np.inf)
-        )
+        seconds = checks.real("timeout", timeout, checks.Interval(0, np.inf))
+        self.deadline = time.monotonic() + seconds
         self._progress = checks.flag("progress", progress)
 
-    def certified(self, own: PathSamples, work: Callable[[], PathSamples]) -> PathSamples:
-        """Return the certified samples or, if memory runs out first, the function's own."""
-        with stopped_by_memory():
-            return work()
-        nothing = Certificate([], self._rtol, 0.0)
+    def certified(
+        self, sampled: Callable[[], PathSamples], work: Callable[[], PathSamples]
+    ) -> PathSamples:
+        """Return the certified samples or, if memory or time runs out first, the function's own."""
+        try:
+            with stopped_by_memory():
+                if time.monotonic() > self.deadline:
+                    raise TimeoutError
+                return work()
+        except TimeoutError:
+            warn_of_time(0, 0)
+        own, nothing = sampled(), Certificate([], self._rtol, 0.0)
         return PathSamples(own.t, own.loss, own.metadata, q0=own.q0, q1=own.q1, certificate=nothing)
 
     def certificate(
         self, graph: Graph, n_branches: int, t: Floats, loss: Floats, leaders: Mapping[float, int]
     ) -> Certificate:
         """Certify the largest of the graph's first outputs, which has been sampled as `loss`."""
-        order = _order(graph)
-        jitter = Jitter(differentiable_call, graph.device, own_dtypes=False)
-
-        def enclose(center: float, radius: float, deadline: float) -> TaylorModel:
-            apply = functools.partial(rules.apply, center)
-            with torch.no_grad():
-                found = graph.run(graph.variable(center, radius, order), apply, deadline)
-            return rules.evaluated(found).mapped(lambda x: x[..., :n_branches].cpu().numpy())
-
-        def at(t: float) -> tuple[Floats, float]:
-            values, slope = graph.values_and_slope(t, n_branches, differentiable_call)
-            return values.numpy(), slope
-
-        def noise(t: float, values: Floats, slope: float) -> Noise:
-            moved, turned = graph.values_and_slope(t, n_branches, jitter, int(values.argmax()))
-            return Noise(np.abs(moved.numpy() - values).max(), abs(turned - slope))
-
-        return certify(
-            Branches(enclose, at, noise, leaders),
-            t,
-            loss,
-            rtol=self._rtol,
-            deadline=self._deadline,
-            progress=self._progress,
-        )
-
-
-def _order(graph: Graph) -> int:
-    """Return an order to suit the graph, from how far its sums can spread a remainder."""
-    decades = sum(np.log10(rules.n_summands(step)) for step in graph.steps)
-    return int(np.clip(_ORDERS[0] + _DEGREES_PER_DECADE * decades, _ORDERS[0], _ORDERS[-1]))
+        branches = GraphBranches(graph, n_branches, leaders)
+        limits = {"rtol": self._rtol, "deadline": self.deadline}
+        return certify(branches, t, loss, **limits, progress=self._progress)
 
 
 def refuse_other_values(
@@ -143,13 +116,18 @@ def certify_function(
             return np.array([loss(first.new_tensor(x, dtype=torch.float64)).item() for x in t])
 
     at_ends = checks.reals("the result of f at start and end", own_values([0.0, 1.0]))
-    graph = record(loss, first.device)
 
-    def recorded(t: Floats) -> Floats:
-        values = [graph.values(point).item() for point in t]
-        return checks.reals("the result of f along the path", values)
+    def work() -> PathSamples:
+        graph = record(loss, first.device)
 
-    t, values = sample_curve(recorded)
-    own = np.array([at_ends[0], *own_values(t[1:-1]), at_ends[1]])
-    refuse_other_values(graph, t, own[:, None], values[:, None], lambda output: output)
-    return PathSamples(t, values, metadata, certificate=search.certificate(graph, 1, t, values, {}))
+        def recorded(t: Floats) -> Floats:
+            values = [graph.values(point, deadline=search.deadline).item() for point in t]
+            return checks.reals("the result of f along the path", values)
+
+        t, values = sample_curve(recorded)
+        own = np.array([at_ends[0], *own_values(t[1:-1]), at_ends[1]])
+        refuse_other_values(graph, t, own[:, None], values[:, None], lambda output: output)
+        certificate = search.certificate(graph, 1, t, values, {})
+        return PathSamples(t, values, metadata, certificate=certificate)
+
+    return search.certified(lambda: PathSamples([0, 1], at_ends, metadata), work)

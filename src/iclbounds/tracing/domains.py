@@ -5,6 +5,7 @@ import numpy as np
 from iclbounds.approx.bernstein_form import bernstein_form, stay_positive
 from iclbounds.approx.taylor.functions import SingularityError
 from iclbounds.approx.taylor.model import TaylorModel
+from iclbounds.core.checks import Floats
 
 # An entry that is infinite at the centre, and moves by less than this, is so on the whole disc.
 _LARGEST_MOTION = 1e290
@@ -21,20 +22,23 @@ def refuse_overflow(x: TaylorModel) -> None:
             raise SingularityError
 
 
-def where_non_negative(weights: TaylorModel, center: float) -> TaylorModel:
-    """Return the model on a disc in which no entry is negative for a real t in [0, 1].
+def where_non_negative(weights: TaylorModel, centers: Floats) -> TaylorModel:
+    """Return the model on discs in which no entry is negative for a real t in [0, 1].
 
     A softmax of ln(weight) stays smooth where a weight turns negative, but the function is NaN.
     """
     for _ in range(_MOST_SHRINKS):
         in_doubt = ~(weights.at_center >= weights.spread() + weights.remainder)
-        coefficients = weights.coefficients[:, in_doubt].T.cpu().numpy()
-        if not (coefficients[:, 0] >= 0).all():
-            break
-        margins = _ROUNDING * np.abs(coefficients).sum(axis=1)
-        coefficients[:, 0] += margins - weights.remainder[in_doubt].cpu().numpy()
-        ends = np.clip((np.array([0, 1]) - center) / weights.radius, -1, 1)
-        if stay_positive(bernstein_form(np.unique(coefficients, axis=0), *ends)):
+        fits = np.ones(len(centers), bool)
+        for i, center in enumerate(centers):
+            coefficients = weights.coefficients[:, i][:, in_doubt[i]].T.cpu().numpy()
+            if not (coefficients[:, 0] >= 0).all():
+                raise SingularityError
+            margins = _ROUNDING * np.abs(coefficients).sum(axis=1)
+            coefficients[:, 0] += margins - weights.remainder[i][in_doubt[i]].cpu().numpy()
+            ends = np.clip((np.array([0, 1]) - center) / weights.radius[i], -1, 1)
+            fits[i] = stay_positive(bernstein_form(np.unique(coefficients, axis=0), *ends))
+        if fits.all():
             return weights
-        weights = weights.within(weights.radius / 4)
+        weights = weights.within(weights.radius / np.where(fits, 1, 4))
     raise SingularityError

@@ -8,6 +8,9 @@ from typing import Any
 import torch
 
 from iclbounds.approx.taylor.model import TaylorModel
+from iclbounds.core.checks import Floats
+
+_STEEP_AT_ZERO = (torch.ops.aten.log.default, torch.ops.aten.sqrt.default)
 
 
 @dataclass(eq=False)
@@ -59,8 +62,9 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
 def differentiable_call(step: Step, *arguments: Any, **keywords: Any) -> torch.Tensor:
     """Run a step in a form that autograd can follow."""
     given = mapped(lambda x: x.clone() if torch.is_tensor(x) and x.is_inference() else x, arguments)
-    if step.operation is torch.ops.aten.log.default:  # a mask's zeros would give 0/0
-        return torch.where(given[0] == 0, given[0].detach(), given[0]).log()
+    is_root = step.operation is torch.ops.aten.pow.Tensor_Scalar and 0 < given[1] < 1
+    if is_root or step.operation in _STEEP_AT_ZERO:  # entries that stay at 0 would give 0/0
+        given[0] = torch.where(given[0] == 0, given[0].detach(), given[0])
     if step.operation is torch.ops.aten.copy.default:
         return given[0].clone().copy_(given[1])
     return step.call(*given, **keywords)
@@ -70,7 +74,7 @@ class Graph:
     """The steps that lead from t to the output, in order."""
 
     def __init__(self, t: Step, steps: Sequence[Step], output: Step, device: torch.device) -> None:
-        self.device, self._t, self._output = device, t, output
+        self.device, self.t, self.output = device, t, output
         self._schedule: list[tuple[Step, list[Step]]] = []  # each with the inputs that it uses last
         needed = {output}
         for step in reversed(steps):
@@ -86,7 +90,7 @@ class Graph:
 
     def run(self, t: Any, apply: Callable[..., Any], deadline: float = float("inf")) -> Any:
         """Return the output, where `apply(step, *arguments, **keywords)` gives a step's value."""
-        values = {self._t: t}
+        values = {self.t: t}
         for step, finished in self._schedule:
             if time.monotonic() > deadline:
                 raise TimeoutError
@@ -95,14 +99,16 @@ class Graph:
             values[step] = apply(step, *arguments, **keywords)
             for each in finished:
                 del values[each]
-        return values[self._output]
+        return values[self.output]
 
-    def _tensor(self, t: float) -> torch.Tensor:
+    def _tensor(self, t: float | Floats) -> torch.Tensor:
         return torch.tensor(t, dtype=torch.float64, device=self.device)
 
-    def values(self, t: float, call: Callable[..., Any] = Step.call) -> torch.Tensor:
+    def values(
+        self, t: float, call: Callable[..., Any] = Step.call, deadline: float = float("inf")
+    ) -> torch.Tensor:
         """Return the output of a plain pass in float64."""
-        return self.run(self._tensor(t), call).cpu()
+        return self.run(self._tensor(t), call, deadline).cpu()
 
     def values_and_slope(
         self, t: float, count: int, call: Callable[..., Any], branch: int | None = None
@@ -116,6 +122,6 @@ class Graph:
             )
         return output.detach().cpu(), slope.item()
 
-    def variable(self, center: float, radius: float, order: int) -> TaylorModel:
-        """Return t as a model, on the graph's device."""
-        return TaylorModel.variable(self._tensor(center), radius, order)
+    def variable(self, centers: Floats, radii: Floats, order: int) -> TaylorModel:
+        """Return t as a model on a batch of discs, on the graph's device."""
+        return TaylorModel.variable(self._tensor(centers), radii, order)

@@ -3,9 +3,11 @@
 Run on the entries' own numbers, such an operation shows where each one goes.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from iclbounds.approx.taylor.model import TaylorModel
@@ -36,9 +38,9 @@ def _plan(step: Step, arguments: Any, keywords: Any) -> _Plan:
             nonlocal count
             if not isinstance(x, TaylorModel):
                 return x
-            first, count = count + 1, count + x.remainder.numel()
+            first, count = count + 1, count + math.prod(x.shape)
             numbers = torch.arange(first, count + 1, dtype=torch.float64, device=x.remainder.device)
-            return (sign * numbers).reshape(x.remainder.shape)
+            return (sign * numbers).reshape(x.shape)
 
         given, options = mapped(numbered, (arguments, keywords))
         return step.call(*given, **options).flatten(), count
@@ -58,8 +60,8 @@ def move(step: Step, *arguments: Any, **keywords: Any) -> TaylorModel:
         step.memo["plan"] = _plan(step, arguments, keywords)
     sources, is_constant, constants = step.memo["plan"]
     models = [x for x in leaves((arguments, keywords)) if isinstance(x, TaylorModel)]
-    radius, n_terms = min(x.radius for x in models), models[0].order + 1
-    models = [x.within(radius) for x in models]
+    radius = functools.reduce(np.minimum, (x.radius for x in models))
+    models, n_terms, n_discs = [x.within(radius) for x in models], models[0].order + 1, len(radius)
 
     def moved(parts: list[torch.Tensor]) -> torch.Tensor:
         rows = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
@@ -69,9 +71,10 @@ def move(step: Step, *arguments: Any, **keywords: Any) -> TaylorModel:
             rows = rows.gather(1, sources.expand(len(rows), -1))
         return rows if is_constant is None else rows.masked_fill_(is_constant, 0)
 
-    coefficients = moved([x.coefficients.reshape(n_terms, x.remainder.numel()) for x in models])
-    remainder = moved([x.remainder.reshape(1, x.remainder.numel()) for x in models])
+    rows = moved([x.coefficients.reshape(n_terms * n_discs, math.prod(x.shape)) for x in models])
+    remainder = moved([x.remainder.reshape(n_discs, math.prod(x.shape)) for x in models])
     if is_constant is not None:
-        coefficients[0] += constants
-    shape = step.shape
-    return TaylorModel(coefficients.reshape(n_terms, *shape), remainder.reshape(shape), radius)
+        rows[:n_discs] += constants
+    return TaylorModel(
+        rows.reshape(n_terms, n_discs, *step.shape), remainder.reshape(n_discs, *step.shape), radius
+    )

@@ -3,6 +3,7 @@
 A function's size does not tell: 1 − q has the rounding of q, however small it is.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +54,11 @@ class Jitter:
         )
         epsilon = torch.finfo(dtype).eps
         if name in rules.MATRIX_PRODUCTS:
-            epsilon = product_epsilon(dtype, self._generator.device)
+            # Each partial sum is rounded too, in float32 at least.
+            of_sums = min(epsilon, torch.finfo(torch.float32).eps) * math.sqrt(
+                rules.n_summands(step)
+            )
+            epsilon = max(product_epsilon(dtype, self._generator.device), of_sums / 2)
         recorded = leaves((step.arguments, step.keywords))
 
         def jittered(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Records the operations of one call to a torch function, with its constants in float64."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,12 @@ from iclbounds.tracing import rules
 from iclbounds.tracing.contents import Contents, memory_of
 from iclbounds.tracing.graph import Graph, Step, leaves, mapped
 from iclbounds.tracing.moving import Masking, Moving, Watch, exit_error
+from iclbounds.tracing.unused import without_unused
 
 aten = torch.ops.aten
+
+#: The choice of attention kernels is the whole process's, so two recordings must not interleave.
+_ONE_AT_A_TIME = threading.RLock()
 
 #: These read only the shape of their first argument.
 _LIKE = {
@@ -113,7 +118,12 @@ class _Recorder(TorchDispatchMode):
         values, options = mapped(self.value, (arguments, keywords))
         if name in _LIKE and isinstance(values[0], Step):
             values[0] = torch.zeros(values[0].shape, dtype=torch.float64, device=self._device)
+        if name in ("_softmax", "_log_softmax"):  # on CUDA it may widen float16, and no other type
+            values[2] = False
         if moves := _moves((values, options)):
+            for each in leaves((values, options)):
+                if isinstance(each, Step) and not each.dtype.is_floating_point:
+                    raise rules.branch_error(f"the indices of {each.operation}")
             rules.refuse_unknown(pure, values, options)
         read = _tensors((arguments, keywords))
         is_change = operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags
@@ -123,7 +133,7 @@ class _Recorder(TorchDispatchMode):
         result = operation(*arguments, **keywords)
         if not (tensors := _tensors(result)):
             return result, False
-        if moves and not all(each.is_floating_point() for each in tensors):
+        if moves and not tensors[0].is_floating_point():
             raise rules.branch_error(operation)
         takes_dtype = any(x.name == "dtype" and x.kwarg_only for x in pure._schema.arguments)
         if takes_dtype and tensors[0].is_floating_point():
@@ -190,6 +200,7 @@ def record(function: Callable[[torch.Tensor], torch.Tensor], device: torch.devic
         recorder, t = _Recorder(hidden_t, watch), Moving(hidden_t, watch)
         try:
             with (
+                _ONE_AT_A_TIME,
                 sdpa_kernel(SDPBackend.MATH),
                 Masking(recorder.contents.holds_moving, watch),
                 recorder,
@@ -203,4 +214,5 @@ def record(function: Callable[[torch.Tensor], torch.Tensor], device: torch.devic
             watch.thread = None
         if watch.refusal is not None:
             raise watch.refusal
-        return Graph(recorder.t, recorder.steps, recorder.value(_hidden(output)), device)
+        result = recorder.value(_hidden(output))
+        return without_unused(Graph(recorder.t, recorder.steps, result, device))

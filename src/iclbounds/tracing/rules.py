@@ -1,18 +1,21 @@
 """Each torch operation that can be followed, as a rule on Taylor models."""
 
 import contextlib
+import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from iclbounds.approx.taylor import functions, layers
 from iclbounds.approx.taylor.model import TaylorModel, matrix_product
+from iclbounds.core.checks import Floats
 from iclbounds.core.errors import UntraceableError
-from iclbounds.tracing import domains, moves
+from iclbounds.tracing import domains, kinks, moves
 from iclbounds.tracing.graph import Step, mapped
 
 _BRANCHES = {
@@ -20,10 +23,25 @@ _BRANCHES = {
     *("gt", "ge", "lt", "le", "eq", "ne", "isnan", "isinf"),
 }
 _RESHAPES = {"reshape", "expand", "unsqueeze", "slice", "permute", "transpose"}
-_KINKS = {
-    *("relu", "leaky_relu", "abs", "clamp", "clamp_min", "clamp_max", "hardtanh", "elu"),
-    *("max", "min", "amax", "amin", "maximum", "minimum"),
+_JUMPS = {
+    "floor",
+    "ceil",
+    "round",
+    "trunc",
+    "sign",
+    "sgn",
+    "frac",
+    "remainder",
+    "fmod",
+    "threshold",
 }
+KINKS = {*kinks.BY_ENTRY, *kinks.ALONG}
+#: These work along the axes that their argument "dim" names, or along all.
+_ALONG = {
+    *("sum", "mean", "cumsum", "var", "std", "logsumexp", "linalg_vector_norm", *kinks.ALONG),
+    *("_softmax", "_safe_softmax", "_log_softmax"),
+}
+_MOST_EXPONENTS = 64
 
 
 @dataclass(frozen=True)
@@ -62,6 +80,8 @@ def _reduction(rule: Callable[[TaylorModel], TaylorModel]) -> Callable[..., Tayl
 
 
 def _add(a: Any, b: Any, alpha: float = 1) -> Any:
+    if alpha == -1 and isinstance(a, TaylorModel):
+        return a - b
     return a + (b if alpha == 1 else b * alpha)
 
 
@@ -74,6 +94,11 @@ def _divide(a: Any, b: Any) -> TaylorModel:
 def _power(base: Any, exponent: Any) -> TaylorModel:
     if isinstance(exponent, int | float):
         return functions.power(base, exponent)
+    if isinstance(exponent, torch.Tensor) and len(values := exponent.unique()) <= _MOST_EXPONENTS:
+        # Each exponent gets its own rule, since a whole one needs no positive base.
+        masks = {value: (exponent == value).double() for value in values.tolist()}
+        parts = (functions.power(base * own + (1 - own), k) * own for k, own in masks.items())
+        return functools.reduce(operator.add, parts)
     if isinstance(base, TaylorModel):
         return functions.exp(functions.log(base) * exponent)
     return functions.exp(exponent * torch.as_tensor(base, dtype=torch.float64).log())
@@ -87,10 +112,14 @@ def _variance(x: TaylorModel, dim: Any = None, *, correction: Any = None, keepdi
     return _along(rule, x, dim)
 
 
-def _normalised(rule: Any, x: Any, shape: Sequence[int], weight: Any, epsilon: float) -> Any:
-    dims = range(-len(shape), 0)
-    found = _along(lambda flat: rule(flat, epsilon), x, dims)
-    return found if weight is None else found * weight
+def _layer_norm(x: Any, shape: Sequence[int], weight: Any, bias: Any, epsilon: float) -> Any:
+    found: Any
+    if isinstance(x, TaylorModel):
+        found = _along(lambda flat: layers.layer_norm(flat, epsilon), x, range(-len(shape), 0))
+    else:
+        found = torch.layer_norm(x, shape, eps=epsilon)
+    found = found if weight is None else found * weight
+    return found if bias is None else found + bias
 
 
 def _softmax(x: Any, dim: int, _option: Any = None) -> TaylorModel:
@@ -150,8 +179,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "gelu": lambda x, approximate="none": (
         layers.gelu(x) if approximate == "none" else layers.gelu_by_tanh(x)
     ),
-    "native_layer_norm": lambda x, shape, weight, bias, epsilon: _add(
-        _normalised(layers.layer_norm, x, shape, weight, epsilon), 0 if bias is None else bias
+    "native_layer_norm": _layer_norm,
+    "linalg_vector_norm": lambda x, ord=2, dim=None, keepdim=False, dtype=None: functions.power(
+        _along(layers.total, x * x, dim), 0.5
     ),
     "_softmax": _softmax,
     "_safe_softmax": _softmax,
@@ -177,7 +207,7 @@ def _matrix_product(step: Step, *factors: Any, beta: float = 1, alpha: float = 1
 
 def name_of(operation: Any) -> str:
     """Return an operation's name, without its overload."""
-    return getattr(operation, "overloadpacket", operation).__name__
+    return getattr(getattr(operation, "overloadpacket", operation), "__name__", "")
 
 
 def n_summands(step: Step) -> int:
@@ -186,34 +216,67 @@ def n_summands(step: Step) -> int:
     return max(1, step.arguments[-1].shape[-2]) if is_product else 1
 
 
+def _named_arguments(operation: Any, arguments: Sequence[Any], keywords: Any) -> dict[str, Any]:
+    names = (each.name for each in operation._schema.arguments)
+    return dict(zip(names, arguments, strict=False)) | keywords
+
+
+def axes_of(step: Step) -> list[int] | None:
+    """Return the axes of its first argument along which a step works, if it works along any."""
+    name, ndim = name_of(step.operation), len(getattr(step.arguments[0], "shape", ()))
+    if name == "native_layer_norm":
+        return list(range(ndim - len(step.arguments[1]), ndim))
+    if name not in _ALONG:
+        return None
+    dims = _named_arguments(step.operation, step.arguments, step.keywords).get("dim")
+    listed = [dims] if isinstance(dims, int) else dims or range(ndim)
+    return [dim % max(1, ndim) for dim in listed]
+
+
+def may_hold_a_logarithm(value: Step, reader: Step) -> bool:
+    """Return whether a softmax reads the value as scores and weights, which no mask may join."""
+    if _RULES.get(name_of(reader.operation)) is not _softmax:
+        return False
+    pending = [value]
+    while pending and (name := name_of((step := pending.pop()).operation)) != "log":
+        if name in {"add", "alias", "clone", "_to_copy", *_RESHAPES}:
+            pending += [each for each in step.inputs if each.operation is not None]
+    return name == "log"
+
+
 def branch_error(operation: Any) -> UntraceableError:
     """Return the refusal of an operation that makes a choice by the data."""
     name = name_of(operation)
     shown = "item(), float(), bool(), tolist() or numpy()" if "scalar" in name else operation
     return UntraceableError(
-        f"the function branches on its data, in {shown}, as a router or an `if` does. The loss "
-        "may jump there, so no slope can be certified"
+        f"the function branches on its data, in {shown}, as a router, a rounding or an `if` does. "
+        "The loss may jump there, so no slope can be certified. Write a continuous choice with "
+        "relu, clamp or maximum, or estimate the slope with sample_path"
     )
+
+
+def _binds(rule: Callable[..., Any], *arguments: Any, **keywords: Any) -> bool:
+    with contextlib.suppress(TypeError):
+        return bool(inspect.signature(rule).bind(*arguments, **keywords))
+    return False
 
 
 def refuse_unknown(operation: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
     """Refuse an operation on what moves with t, unless it has a rule for these arguments."""
-    name = name_of(operation)
-    if name in _BRANCHES:
+    name, named = name_of(operation), _named_arguments(operation, arguments, keywords)
+    if name in _BRANCHES | _JUMPS or named.get("rounding_mode"):
         raise branch_error(operation)
-    if name in _KINKS:
-        raise UntraceableError(
-            f"there is no rule for {operation}, which is not smooth. GELU, SiLU, tanh, softmax and "
-            "logsumexp are"
-        )
-    is_known = name in moves.NAMES or name in MATRIX_PRODUCTS
+    is_known = name in {*moves.NAMES, *MATRIX_PRODUCTS, *kinks.ALONG}
     if name in _RULES:
-        with contextlib.suppress(TypeError):
-            is_known = bool(inspect.signature(_RULES[name]).bind(*arguments, **keywords))
-    adds_up = name == "index_put" and (keywords.get("accumulate") or any(arguments[3:]))
-    if not is_known or adds_up or operation._overloadname == "dtype":
+        is_known = _binds(_RULES[name], *arguments, **keywords) and named.get("ord", 2) == 2
+    if name in kinks.BY_ENTRY:
+        is_known = _binds(kinks.BY_ENTRY[name], None, *arguments, **keywords)
+    if not is_known or named.get("accumulate") or operation._overloadname == "dtype":
         options = f" with {', '.join(keywords)}" if keywords else ""
-        raise UntraceableError(f"there is no rule for the operation {operation}{options}")
+        raise UntraceableError(
+            f"there is no rule for the operation {operation}{options}, so no slope can be "
+            "certified. sample_path estimates the slope of any function"
+        )
 
 
 def _kept_logarithm(step: Step, name: str, arguments: Any, keywords: Any) -> Logarithm | None:
@@ -232,23 +295,30 @@ def _kept_logarithm(step: Step, name: str, arguments: Any, keywords: Any) -> Log
     return None
 
 
-def apply(center: float, step: Step, *arguments: Any, **keywords: Any) -> Any:
-    """Return a step's value, where those of earlier steps are models round t = `center`."""
-    found = _applied(center, step, arguments, keywords)
+class Discs(NamedTuple):
+    """The centres of a batch of discs, and the stretch round each on which the branches hold."""
+
+    centers: Floats
+    stretch: kinks.Stretch
+
+
+def apply(discs: Discs, step: Step, *arguments: Any, **keywords: Any) -> Any:
+    """Return a step's value, where those of earlier steps are models on these discs."""
+    found = _applied(discs, step, arguments, keywords)
     model = found.scores if isinstance(found, Logarithm) else found
-    if isinstance(model, TaylorModel):
+    if isinstance(model, TaylorModel) and name_of(step.operation) not in moves.NAMES:
         domains.refuse_overflow(model)
     return found
 
 
-def _applied(center: float, step: Step, arguments: Any, keywords: Any) -> Any:
+def _applied(discs: Discs, step: Step, arguments: Any, keywords: Any) -> Any:
     name = name_of(step.operation)
     if (kept := _kept_logarithm(step, name, arguments, keywords)) is not None:
         return kept
     if _RULES.get(name) is not _softmax:
         arguments, keywords = mapped(evaluated, (arguments, keywords))
     elif isinstance(logarithm := arguments[0], Logarithm):
-        weights = domains.where_non_negative(logarithm.weights, center)
+        weights = domains.where_non_negative(logarithm.weights, discs.centers)
         arguments = Logarithm(weights, logarithm.scores), *arguments[1:]
     if name in moves.NAMES:
         return moves.move(step, *arguments, **keywords)
@@ -257,8 +327,11 @@ def _applied(center: float, step: Step, arguments: Any, keywords: Any) -> Any:
     if step.place:
         raise UntraceableError(f"there is no rule for result {step.place} of {step.operation}")
     arguments = mapped(lambda x: x.double() if isinstance(x, torch.Tensor) else x, arguments)
-    found = _RULES[name](*arguments, **keywords)
-    if isinstance(found, Logarithm):
-        return found
-    coefficients = found.coefficients.reshape(found.order + 1, *step.shape)
-    return TaylorModel(coefficients, found.remainder.reshape(step.shape), found.radius)
+    choose = kinks.Chooser(discs.stretch, step)
+    if name in kinks.ALONG:
+        found = _along(functools.partial(kinks.ALONG[name], choose), arguments[0], axes_of(step))
+    elif name in kinks.BY_ENTRY:
+        found = kinks.BY_ENTRY[name](choose, *arguments, **keywords)
+    else:
+        found = _RULES[name](*arguments, **keywords)
+    return found if isinstance(found, Logarithm) else found.reshaped(step.shape)

@@ -10,14 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from iclbounds.approx.taylor.model import (
-    Array,
-    TaylorModel,
-    add_product,
-    by_degree,
-    library_of,
-    tails,
-)
+from iclbounds.approx.taylor.model import LEAST_SHARE, TaylorModel
+from iclbounds.approx.taylor.series import Array, leading, library_of, recurrence
 
 # Remainders are kept this small beside their scale, where they grow in proportion and not faster.
 _SMALL = 1e-3
@@ -34,11 +28,10 @@ class SingularityError(ArithmeticError):
 
 def _tamed(x: TaylorModel, scale: Array) -> TaylorModel:
     """Return the model on a disc where its remainder is small beside `scale`."""
-    shares = x.remainder / (_SMALL * scale)
-    excess = float(shares.max()) if math.prod(shares.shape) else 0.0
-    if not excess < math.inf:
+    excess = x.largest_by_disc(x.remainder / (_SMALL * scale))
+    if not (excess < math.inf).all():
         raise SingularityError
-    return x.within(x.radius * max(1, excess) ** (-1 / (x.order + 1)))
+    return x.within(x.radius * np.maximum(1, excess) ** (-1 / (x.order + 1)))
 
 
 def _on_a_fitting_disc(scale: Callable[[Array], Array]) -> Callable[[_Rule], _Rule]:
@@ -48,15 +41,17 @@ def _on_a_fitting_disc(scale: Callable[[Array], Array]) -> Callable[[_Rule], _Ru
         @functools.wraps(rule)
         def fitted(x: TaylorModel) -> TaylorModel:
             with np.errstate(all="ignore"):
-                x, shrink = _tamed(x, scale(x.at_center)), 0.75
-                while x.radius > _SMALLEST_RADIUS:
+                # A high order feels a small change of the disc.
+                x, shrink = _tamed(x, scale(x.at_center)), max(0.75, 1e-8 ** (1 / x.order))
+                while np.all(x.radius > _SMALLEST_RADIUS):
                     found = rule(x)
                     # A remainder past the whole polynomial says that the series has not converged.
-                    if bool((found.remainder <= 1 + abs(found.at_center)).all()):
+                    fits = found.remainder <= 1 + abs(found.at_center)
+                    if bool(fits.all()):
                         return found
                     if not bool((abs(found.at_center) < math.inf).all()):
                         break
-                    x = x.within(x.radius * shrink)
+                    x = x.within(x.radius * np.where(x.largest_by_disc(~fits), shrink, 1))
                     shrink = max(0.1, shrink**1.5)
             raise SingularityError
 
@@ -71,20 +66,14 @@ _absolute, _relative = _on_a_fitting_disc(lambda _: 1.0), _on_a_fitting_disc(abs
 def _exp(x: TaylorModel) -> TaylorModel:
     """With p the polynomial, g′ = p′·g − e, so abs(exp(p) − g) ≤ exp(spread)·∫abs(e)."""
     xp, order = library_of(x.coefficients), x.order
-    slopes = x.coefficients[1:] * by_degree(np.arange(1, order + 1), x.coefficients)
     spread, start = x.spread(), x.at_center.real
     # The whole series is at most exp(highest), term by term.
     highest = start + spread + x.remainder
     # The constant term may underflow where later ones do not, so the series is lifted meanwhile.
     lift = xp.where(highest > _VANISHES, xp.clip(_SAFE_EXPONENT - start, 0, -_SAFE_EXPONENT), 0)
-    series = xp.zeros_like(x.coefficients)
-    series[0] = xp.exp(x.at_center + lift)
-    for k in range(order):
-        add_product(series[k + 1 :], series[k], slopes[: order - k])
-        series[k + 1] /= k + 1
-    sizes = tails(abs(series))
-    left_out = (abs(slopes) * sizes[:-1]).sum(0) / (order + 1) * xp.exp(spread)
-    remainder = left_out + (sizes[-1] + left_out) * xp.expm1(x.remainder)
+    series, dropped, _, size = recurrence(x.coefficients, xp.exp(x.at_center + lift))
+    left_out = (dropped / (order + 1) + LEAST_SHARE * size * (spread > 0)) * xp.exp(spread)
+    remainder = left_out + (size + left_out) * xp.expm1(x.remainder)
     if bool((lift > 0).any()):
         series, remainder = series * xp.exp(-lift), remainder * xp.exp(-lift)
     remainder = xp.fmin(remainder, xp.exp(highest))  # the better bound far out in a tail
@@ -94,14 +83,9 @@ def _exp(x: TaylorModel) -> TaylorModel:
 
 def _reciprocal(x: TaylorModel) -> TaylorModel:
     """With x·g = 1 + e and abs(e) < 1, abs(1/x − g) ≤ abs(g)·abs(e)/(1 − abs(e))."""
-    xp, order = library_of(x.coefficients), x.order
-    ratios, series = x.coefficients[1:] / -x.at_center, xp.zeros_like(x.coefficients)
-    series[0] = 1 / x.at_center
-    for k in range(order):
-        add_product(series[k + 1 :], series[k], ratios[: order - k])
-    sizes = tails(abs(series))
-    defect = (abs(x.coefficients[1:]) * sizes[:-1]).sum(0) + x.remainder * sizes[-1]
-    remainder = xp.where(defect < 0.5, sizes[-1] * defect / (1 - defect), math.inf)
+    series, dropped, motion, size = recurrence(x.coefficients, 1 / x.at_center, -1 / x.at_center)
+    defect = dropped * abs(x.at_center) + x.remainder * size + LEAST_SHARE * motion
+    remainder = library_of(series).where(defect < 0.5, size * defect / (1 - defect), math.inf)
     return TaylorModel(series, remainder, x.radius)
 
 
@@ -111,7 +95,7 @@ def _integral(x: TaylorModel, at_center: Array, derivative: TaylorModel) -> Tayl
     That model holds at every point between x and its polynomial p, so it bounds F(x) − F(p) too.
     """
     xp, order = library_of(x.coefficients), x.order
-    degrees = by_degree(np.arange(1, order + 1), x.coefficients)
+    degrees = leading(np.arange(1, order + 1), x.coefficients)
     slopes = xp.zeros_like(x.coefficients)
     slopes[:-1] = x.coefficients[1:] * degrees
     integrand = TaylorModel(slopes, xp.zeros_like(x.remainder), x.radius) * derivative
@@ -124,7 +108,7 @@ def _sigmoid(x: TaylorModel) -> TaylorModel:
     """Work from the tail that the centre is in, where the exponential is small."""
     xp = library_of(x.coefficients)
     signs = xp.where(x.at_center < 0, -1, 1)
-    found = _reciprocal(_exp(x * -signs) + 1) * signs
+    found = _reciprocal(_exp(x.scaled(-signs)) + 1).scaled(signs)
     small = xp.exp(-abs(x.at_center))
     found.coefficients[0] = xp.where(x.at_center < 0, small, 1) / (1 + small)
     return found
@@ -184,9 +168,12 @@ def tanh(x: TaylorModel) -> TaylorModel:
 
 
 def power(x: TaylorModel, exponent: float) -> TaylorModel:
-    """Return x^exponent. Unless the exponent is whole, x must be positive."""
+    """Return x^exponent. Unless the exponent is whole, x must be positive, or 0 throughout."""
     if exponent % 1:
-        return exp(log(x) * exponent)
+        # An entry that is 0 on the whole disc has no logarithm, and a positive power that is 0.
+        is_zero = (x.size() == 0) & (exponent > 0)
+        found = exp(log(x.shifted(is_zero)) * exponent)
+        return found.scaled(1 * ~is_zero) if bool(is_zero.any()) else found
     if exponent < 0:
         return power(reciprocal(x), -exponent)
     if exponent < 2:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from iclbounds.approx.taylor import functions
-from iclbounds.approx.taylor.model import Array, TaylorModel, aligned, library_of
+from iclbounds.approx.taylor.model import TaylorModel, aligned
+from iclbounds.approx.taylor.series import Array, library_of
 
 
 def total(x: TaylorModel) -> TaylorModel:
@@ -79,10 +80,12 @@ def log_softmax(x: TaylorModel) -> TaylorModel:
 
 def softmax(x: TaylorModel, weights: TaylorModel | None = None) -> TaylorModel:
     """Return w·exp(x)/Σ w·exp(x). Unlike a bias of ln w, a weight is smooth down to 0."""
+    if weights is not None:
+        x, weights = aligned(x, weights)
+        x = x.shifted(library_of(x.remainder).zeros_like(weights.at_center))
     scores = x.at_center
     is_hidden = scores == -math.inf
     if weights is not None:
-        x, weights = aligned(x + library_of(scores).zeros_like(weights.at_center), weights)
         with np.errstate(divide="ignore"):
             scores = scores + library_of(scores).log(weights.at_center)
         is_hidden = is_hidden | (weights.size() == 0)
@@ -90,4 +93,4 @@ def softmax(x: TaylorModel, weights: TaylorModel | None = None) -> TaylorModel:
     if weights is not None:
         terms = terms * weights
     # A row that is hidden whole gives zeros, as it does in torch's attention.
-    return terms * functions.reciprocal(total(terms) + is_hidden.all(-1)[..., None])
+    return terms * functions.reciprocal(total(terms).shifted(is_hidden.all(-1)[..., None]))

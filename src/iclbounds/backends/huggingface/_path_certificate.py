@@ -16,7 +16,8 @@ from iclbounds.backends.huggingface._masks import attention_masks
 from iclbounds.backends.huggingface._network import Network, token_log_probs
 from iclbounds.backends.huggingface._rows import Batch, Row
 from iclbounds.core.checks import Floats
-from iclbounds.core.errors import InputError
+from iclbounds.core.errors import InputError, UntraceableError
+from iclbounds.core.memory import is_out_of_memory
 from iclbounds.paths.samples import CEILINGS, PathSamples
 from iclbounds.tracing.certified import Search, refuse_other_values
 from iclbounds.tracing.graph import mapped
@@ -59,11 +60,11 @@ def _log_q(network: Network, path: AlignedPath, t: torch.Tensor) -> torch.Tensor
         logits = network.logits_after(
             cache,
             input_ids=network.tensor(np.maximum(later.tokens[0], 0)),
-            position_ids=network.position_ids(moving),
+            position_ids=network.position_ids(moving if path.moves else later),
             attention_mask=masks(
                 _at(whole, t) if mask_moves else whole, slice(shared, None), slice(None)
             ),
-            logits_to_keep=network.tensor(row.reads - shared),
+            logits_to_keep=row.reads - shared,  # a tensor would go to the first device of several
         )[0]
     if len(logits) == len(later.t[0]) != len(row.reads):  # the model ignores logits_to_keep
         logits = logits[row.reads - shared]
@@ -86,6 +87,21 @@ def _branches(loss: str, t: torch.Tensor, log_q: Sequence[torch.Tensor]) -> list
     return [1 - t - q[0], t - q[1], 1 - q[0] - q[1]]
 
 
+def refuse_too_large(networks: Sequence[Network]) -> None:
+    """Refuse a model whose weights do not fit in float64, once as they are and once in size."""
+    n_bytes = 16 * sum(each.numel() for net in networks for each in net.model.parameters())
+    try:  # memory that is never written costs no time
+        torch.empty(n_bytes, dtype=torch.uint8, device=networks[0].device)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"a certificate needs {n_bytes / 1e9:.3g} GB more on {networks[0].device}, for float64 "
+            "copies of the weights, and that is not free. Use a smaller model or a device with "
+            "more memory, or sample the path"
+        ) from None
+
+
 def certified(
     models: Sequence[tuple[CheckedPasses, AlignedPath]],
     loss: str,
@@ -100,7 +116,7 @@ def certified(
         if fault or architecture.virtual_tokens:
             cause = fault or "it has virtual tokens"
             raise InputError(f"{architecture.name} cannot be certified: {cause}")
-    return search.certified(samples, lambda: _in_float64(models, loss, samples, search))
+    return search.certified(lambda: samples, lambda: _in_float64(models, loss, samples, search))
 
 
 def _columns(outputs: Floats) -> Floats:
@@ -124,8 +140,16 @@ def _in_float64(
         for network in networks:
             held.enter_context(network.measuring())
             held.enter_context(network.eager())
-        graph = record(outputs, networks[0].device)
-    at_samples = np.array([graph.values(t).numpy() for t in samples.t])
+        try:
+            graph = record(outputs, networks[0].device)
+        except UntraceableError as error:
+            if any(each.architecture.frequency_limits for each in networks):
+                raise InputError(
+                    "this model cannot be certified: its long or dynamic rotary scaling rewrites "
+                    "its frequencies by the length of the prompt. Sample the path instead"
+                ) from error
+            raise
+    at_samples = np.array([graph.values(t, deadline=search.deadline).numpy() for t in samples.t])
     recorded, n_branches = np.array([*map(_columns, at_samples)]), at_samples.shape[1] - 2
     own = np.transpose([samples.loss, samples.q0, samples.q1])
     refuse_other_values(graph, samples.t, own, recorded, _columns)

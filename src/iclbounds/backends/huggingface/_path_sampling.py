@@ -1,5 +1,6 @@
 """Samples a loss along the path between two prompts."""
 
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -41,9 +42,13 @@ def measure_path(
     models: Sequence[tuple[CheckedPasses, AlignedPath]],
     loss: str | Callable[..., Any],
     record: dict[str, Any],
+    deadline: float,
     **sampling: Any,
 ) -> PathSamples:
-    """Sample the loss of the first model; a second one is the reference."""
+    """Sample the loss of the first model; a second one is the reference.
+
+    If the next points would end after the deadline, the samples are those so far.
+    """
     same = len(models[0][1].answers) == 1
     # The sampler measures each t once, and after the scan for noise, so its q are the ones kept.
     q_at: dict[float, list[float]] = {}
@@ -59,9 +64,26 @@ def measure_path(
             return _losses.negative_log_likelihood(t, log_q[0])
         return _losses.total_variation(t, log_q[0], same_answer=same)
 
-    if any(_is_noisy(passes) for passes, _ in models):
-        record = {**record, "noise": _losses.noise_floor(loss_at)}
-    samples = sample_path(loss_at, metadata=record, **sampling)
+    measured: dict[float, float] = {}
+    seconds_per_point = 0.0
+
+    def in_time(t: Floats) -> Floats:
+        nonlocal seconds_per_point
+        if (began := time.monotonic()) + seconds_per_point * len(t) > deadline and measured:
+            raise TimeoutError
+        measured.update(zip(t.tolist(), (values := loss_at(t)).tolist(), strict=True))
+        seconds_per_point = (time.monotonic() - began) / len(t)
+        return values
+
+    is_noisy, timed = any(_is_noisy(passes) for passes, _ in models), deadline < np.inf
+    try:
+        if timed:
+            in_time(np.array([0.0, 1.0]))
+        if is_noisy:
+            record = {**record, "noise": _losses.noise_floor(in_time if timed else loss_at)}
+        samples = sample_path(in_time if timed else loss_at, metadata=record, **sampling)
+    except TimeoutError:
+        samples = PathSamples([*measured], [*measured.values()], record)
     q0, q1 = np.transpose([q_at[t] for t in samples.t.tolist()])
     if (samples.loss[0] if loss == "reference" else 1 - q0[0]) > _WEAK_ANCHOR:
         warnings.warn(

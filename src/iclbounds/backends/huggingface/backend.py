@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -222,21 +223,22 @@ class LocalBackend(Backend):
         certify: Mapping[str, float] | None = None,
     ) -> PathSamples:
         """Sample a path. `certify` holds the `rtol` and `timeout` of a certificate, if any."""
+        models, deadline = [self] if reference is None else [self, reference], math.inf
         if certify is not None:
-            from iclbounds.backends.huggingface._path_certificate import certified
+            from iclbounds.backends.huggingface._path_certificate import certified, refuse_too_large
             from iclbounds.tracing.certified import Search
 
             search = Search(**certify, progress=progress)
             checks.one_of("to certify a path, loss", loss, CEILINGS)
+            refuse_too_large([each.passes.network for each in models])
+            deadline = search.deadline
         record = self.metadata | _path_sampling.loss_record(loss, reference is not None, ceiling)
-        models = [self]
         if reference is not None:
-            models.append(reference)
             record["reference"] = reference.metadata
         paths = [(each.passes, each._aligned(anchor, test, scheme, step)) for each in models]
         record |= {"scheme": scheme, "anchor": anchor, "test": test, "step": step}
         samples = _path_sampling.measure_path(
-            paths, loss, record, points=points, max_points=max_points, progress=progress
+            paths, loss, record, deadline, points=points, max_points=max_points, progress=progress
         )
         return samples if certify is None else certified(paths, loss, samples, search)
 
