@@ -93,7 +93,7 @@ def numpy_simulation(model, n_demos, n_prompts, seed, *, tuned):
     error, log_wrong_mass = np.empty((2, n_prompts, n_demos + 1))
     chunk = 2**17 // (n_demos + 1)
     for start in range(0, n_prompts, chunk):
-        stream = np.random.Generator(np.random.SFC64([*entropy, start]))
+        stream = np.random.default_rng([*entropy, start])
         size = min(chunk, n_prompts - start)
         x, y = np.divmod(np.searchsorted(cumulative, stream.random(size)), model.outputs.shape[2])
         pairs = np.searchsorted(cumulative, stream.random((size, n_demos)))

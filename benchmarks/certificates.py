@@ -120,6 +120,8 @@ def random(arguments):
         true, outside = excess_over(certificate, *case, 300)
         if certificate.slope < true or outside > 1e-12:
             print(f"seed {seed} is not enclosed: {certificate} for {true}", flush=True)
+        if not certificate.converged:
+            print(f"seed {seed} did not converge: {certificate}", flush=True)
         is_short = true > 1e-9 and alone.slope < 0.9 * true
         found.append(
             {

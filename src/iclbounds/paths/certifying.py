@@ -94,7 +94,8 @@ def _rest(gap: _Gap, found: Enclosed, cover: Cover, *, is_checked: bool) -> list
     if (piece := cover.add(found, (gap.start, gap.end), is_checked=is_checked)) is None:
         return [gap._replace(radius=found.model.radius / 4)]
     # A disc that was cut to its gap, or a piece to its kinks, says nothing of the smooth radius.
-    is_cut = piece.start > found.center - piece.radius and piece.end < found.center + piece.radius
+    start, end = max(gap.start, found.start), min(gap.end, found.end)
+    is_cut = piece.radius > max(found.center - start, end - found.center)
     radius = max(gap.radius, piece.radius) if is_cut else piece.radius
     is_stuck = found.center - piece.start < 20 * _NARROWEST < piece.start - gap.start
     parts = _Gap(piece.end, gap.end, radius), _Gap(gap.start, piece.start, radius, is_stuck)
@@ -120,5 +121,4 @@ def certify(
         except _SingularAtError as error:
             cause = f"the function is singular, or past float64, near t = {error.args[0]:.6g}"
             warnings.warn(f"the certified slope is infinite: {cause}", stacklevel=5)
-    cover.refuse_jumps()
-    return Certificate(cover.pieces, rtol, cover.attained)
+    return Certificate(cover.joined(), rtol, cover.attained)

@@ -19,6 +19,8 @@ _SHARES = 0.99 ** np.arange(1, 1200)  # of a model's radius, for its piece
 #: What rounding is taken to add to each piece's errors: this share of its polynomials' size, and
 #: this many times the largest noise that was measured.
 _ROUNDING, _NOISE_MARGIN = 1e-13, 16
+#: A point of the path is rounded too, which moves a steep loss as a step of this size in t would.
+_ROUNDING_OF_T = 4e-15
 #: A plain pass may lie this many times that rounding outside a piece, whose errors then grow.
 _LEEWAY = 1e5
 #: Rounding may have chosen the branches at a point this near a kink, so it shows no slope.
@@ -135,8 +137,10 @@ def _with_rounding(piece: Piece, noise: Noise) -> tuple[Piece, Noise]:
     """Return the piece with room for float64's rounding in its errors, and that room."""
     sizes = np.abs(piece.coefficients)
     size, slope_size = sizes.sum(axis=1).max(), (sizes @ np.arange(sizes.shape[1])).max()
-    value = _ROUNDING * size + _NOISE_MARGIN * noise.value + SMALLEST_ERROR
-    room = Noise(value, value + _ROUNDING * slope_size / piece.radius + _NOISE_MARGIN * noise.slope)
+    steepness = slope_size / piece.radius
+    value = _ROUNDING * size + _ROUNDING_OF_T * steepness + SMALLEST_ERROR
+    value += _NOISE_MARGIN * noise.value
+    room = Noise(value, value + _ROUNDING * steepness + _NOISE_MARGIN * noise.slope)
     return _widened(piece, room), room
 
 
@@ -242,16 +246,25 @@ class Cover:
         self._seam_doubts.append((found.seam_doubt, found.center))
         return piece
 
-    def refuse_jumps(self) -> None:
-        """Refuse a loss that moves where no piece can follow it: between kinks that coincide."""
+    def joined(self) -> list[Piece]:
+        """Return the pieces, each with room for the other branch where it ends just past a kink.
+
+        A loss that moves where no piece can follow it, between kinks that coincide, is refused.
+        """
         # Neighbours overlap by a kink's rounding, over which the loss moves by no more than this.
         allowed = _SEAM_SHARE * self._size + _LEEWAY * _NOISE_MARGIN * self._noise.value
         allowed += _NEAR_A_KINK * self.attained + SMALLEST_ERROR
         doubt, near = max(self._seam_doubts, default=(0.0, 0.0))
         if doubt > allowed:
             raise _jump_error(near, doubt)
-        for a, b in itertools.pairwise(sorted(self.pieces, key=lambda piece: piece.start)):
+        pieces = sorted(self.pieces, key=lambda piece: piece.start)
+        rooms = np.zeros(len(pieces))
+        for i, (a, b) in enumerate(itertools.pairwise(pieces)):
             if a.end == b.start:
-                step = np.abs(a.values(np.array(a.end)) - b.values(np.array(a.end)))
+                seam = np.array(a.end)
+                step = np.abs(a.values(seam) - b.values(seam))
                 if (step - a.value_errors - b.value_errors).max() > allowed:
                     raise _jump_error(a.end, step.max())
+                turn = np.abs(a.slopes(seam) - b.slopes(seam))
+                rooms[i : i + 2] += np.minimum(step, _NEAR_A_KINK * turn).max()
+        return [_widened(each, Noise(room, 0.0)) for each, room in zip(pieces, rooms, strict=True)]
