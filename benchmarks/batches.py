@@ -93,8 +93,6 @@ def run():
             for t in batch.tasks[: 10 * LOOPED]
         ]
 
-    for _ in range(100):  # a process draws in NumPy until the compiler is worth its wait
-        sample()
     header("Batches, a prompt of 32 demonstrations", *COMPARISON)
     (drawn, looped, aliased), times = best_times(sample, loop, lambda: alias(rng), rounds=15)
     for outputs in ([[y for _, y in each.demos] for each in looped], aliased[1]):

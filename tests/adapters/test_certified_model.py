@@ -1,5 +1,6 @@
 """`LanguageModel.path(certify=True)` beside the model's own dense samples in float64."""
 
+import gc
 import json
 
 import numpy as np
@@ -11,6 +12,7 @@ from iclbounds.cli import main
 torch = pytest.importorskip("torch")
 
 from iclbounds.adapters import LanguageModel  # noqa: E402
+from iclbounds.tracing.graph import Step  # noqa: E402
 from tests.tiny_models import ANCHOR, CAPITALS, TEST, tiny_model, tokenizer  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:the anchor's own loss")
@@ -111,6 +113,18 @@ def test_a_model_too_large_for_float64_is_refused_before_any_pass(monkeypatch):
     monkeypatch.setattr("iclbounds.backends.huggingface._path_sampling.measure_path", None)
     with pytest.raises(ib.InputError, match=f"needs {size / 1e9:.3g} GB more"):
         lm.path(ANCHOR, NEAR, certify=True)
+
+
+def test_a_finished_certificate_frees_its_copies_of_the_weights():
+    lm = loaded("gpt2")
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Step for each in gc.get_objects())
+        lm.path(ANCHOR, NEAR, loss="nll", certify=True)
+        assert sum(type(each) is Step for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_the_time_limit_covers_the_sampling():

@@ -12,11 +12,11 @@ from iclbounds.paths.audit import Audit
 NAME = "iclbounds-demo.png"
 
 _MARGINS = {
-    "left": 0.13,
+    "left": 0.165,
     "right": 0.95,
     "top": 0.79,
     "bottom": 0.12,
-    "wspace": 0.34,
+    "wspace": 0.38,
     "hspace": 0.34,
 }
 _END = 12  # the bytes of a PNG's last chunk

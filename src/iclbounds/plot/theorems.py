@@ -78,7 +78,7 @@ def plot_anchors(result: AnchorAudit, *, ax: UsersAxes = None) -> Figure:
     _draw_paths(left, dict(ranked), result.audits[0].coverage)
     bounds = {label: result.bounds[key] for key, label in BOUND_LABELS.items()}
     draw_bounds(right, bounds, result.measured, "the test prompt's loss")
-    return panels.with_legend(4)
+    return panels.with_legend(3)
 
 
 def plot_chain(result: ChainAudit, *, ax: UsersAxes = None) -> Figure:
@@ -113,7 +113,7 @@ def plot_chain(result: ChainAudit, *, ax: UsersAxes = None) -> Figure:
     bounds = {f"sum of {label}": result.sums[key] for key, label in labels.items()}
     bounds["product of Lipschitz, our best"] = result.bounds["lipschitz"]
     draw_bounds(right, bounds, result.measured, "the chain's error")
-    return panels.with_legend(4)
+    return panels.with_legend(3)
 
 
 def plot_cube(result: CubeAudit, *, ax: UsersAxes = None) -> Figure:

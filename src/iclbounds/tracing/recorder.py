@@ -215,4 +215,5 @@ def record(function: Callable[[torch.Tensor], torch.Tensor], device: torch.devic
         if watch.refusal is not None:
             raise watch.refusal
         result = recorder.value(_hidden(output))
+        del recorder.contents  # their cycle would keep the weights' copies until a full collection
         return without_unused(Graph(recorder.t, recorder.steps, result, device))
