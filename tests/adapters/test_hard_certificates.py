@@ -253,7 +253,10 @@ def test_running_out_of_memory_keeps_the_samples_and_the_finished_pieces(tmp_pat
     monkeypatch.setattr(Graph, "variable", failing_after(1, Graph.variable))
     part = sampled("part")
     assert part.loss.tolist() == whole.loss.tolist() and part.certificate.n_pieces == 1
-    assert part.to_dict()["certificate"]["pieces"][0] in whole.to_dict()["certificate"]["pieces"]
+    (kept,) = part.certificate._pieces
+    (same,) = (each for each in whole.certificate._pieces if each.start == kept.start)
+    assert (kept.end, kept.coefficients.tolist()) == (same.end, same.coefficients.tolist())
+    assert kept.value_errors == pytest.approx(same.value_errors, abs=1e-11)  # it has no seams
     monkeypatch.setattr(Graph, "values", failing_after(0, Graph.values))
     early = sampled("early")
     assert early.loss == pytest.approx(whole.loss, rel=1e-4)
