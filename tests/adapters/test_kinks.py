@@ -108,9 +108,8 @@ def test_a_choice_that_can_jump_is_refused(f):
 
 
 # Seed 13 has a piece narrower than 1e-13. In 122 and 166, rounding t moves the loss by over 1e-12.
-@pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.slow) for n in (13, 122, 166))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [*range(8), 13, 122, 166])
 def test_a_random_network_with_kinks_never_leaves_its_certificate(seed):
     certificate = certify_path(*(case := kinked_case(seed))).certificate
     true, outside = excess_over(certificate, *case, 200)

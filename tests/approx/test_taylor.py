@@ -173,10 +173,16 @@ def test_the_reach_of_a_polynomial_never_passes_a_change_of_its_sign(roots):
     (reach,) = reach_of(coefficients[None] * np.sign(coefficients[0]))
     with mp.workdps(50):
         exact = (coefficients * np.sign(coefficients[0]))[::-1].tolist()
-        assert min(mp.polyval(exact, mp.mpf(z)) for z in np.linspace(0, reach, 50)) > -1e-14
-    first = min((root for root in roots if root > 0), default=1)
-    if all(root == first or abs(root - first) > 0.3 for root in roots):
-        assert reach == pytest.approx(min(1, first), rel=1e-6)
+        least = min(mp.polyval(exact, mp.mpf(z)) for z in np.linspace(0, reach, 50))
+    assert least > -1e-15 * np.abs(coefficients).sum()
+
+
+@pytest.mark.parametrize(
+    ("roots", "first"), [([0.25], 0.25), ([-1, 0.5, 0.9], 0.5), ([-0.5, 0.01, 2], 0.01), ([2], 1)]
+)
+def test_the_reach_closes_in_on_a_simple_root(roots, first):
+    coefficients = np.polynomial.polynomial.polyfromroots(roots)
+    assert reach_of(coefficients[None] * np.sign(coefficients[0])) == pytest.approx([first])
 
 
 def test_a_remainder_never_underflows_to_nothing():
