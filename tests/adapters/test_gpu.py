@@ -42,17 +42,9 @@ def test_a_certificate_agrees_with_the_cpu(kind):
 
 @pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
 @pytest.mark.parametrize("seed", range(8))
-def test_a_certificate_holds_a_hard_network(seed):
-    case = [each.to(GPU) for each in hard_case(seed)]
-    certificate = certify_path(*case).certificate
-    true, outside = excess_over(certificate, *case, 200)
-    assert true <= certificate.slope <= 1.01 * true + 1e-9 and outside <= 1e-12
-
-
-@pytest.mark.skipif(GPU == "mps", reason="a certificate needs float64")
-@pytest.mark.parametrize("seed", range(8))
-def test_a_certificate_holds_a_network_with_kinks(seed):
-    case = [each.to(GPU) for each in kinked_case(seed)]
+@pytest.mark.parametrize("network", [hard_case, kinked_case])
+def test_a_certificate_holds_a_hard_network(network, seed):
+    case = [each.to(GPU) for each in network(seed)]
     certificate = certify_path(*case).certificate
     true, outside = excess_over(certificate, *case, 200)
     assert true <= certificate.slope <= 1.01 * true + 1e-9 and outside <= 1e-12

@@ -107,7 +107,8 @@ def test_a_choice_that_can_jump_is_refused(f):
         certified(f, [-1.0, 1], [2.0, 0])
 
 
-# Seed 13 has a piece narrower than 1e-13. In 122 and 166, rounding t moves the loss by over 1e-12.
+# Seed 13 has a piece narrower than 1e-13. In 122, rounding t moves the loss by over 1e-12.
+# In 166, so does the other branch, where a piece ends just past a kink.
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(8), 13, 122, 166])
 def test_a_random_network_with_kinks_never_leaves_its_certificate(seed):
