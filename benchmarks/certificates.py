@@ -1,6 +1,8 @@
 """Certified slopes beside true ones: python -m benchmarks.certificates --help."""
 
 import argparse
+import cProfile
+import pstats
 import resource
 import time
 import warnings
@@ -143,6 +145,10 @@ def prompt_of(pairs):
     return ib.Prompt(pairs[:-1], *pairs[-1])
 
 
+def prompts_of(pairs, place, other):
+    return prompt_of(pairs), prompt_of([*pairs[:place], other, *pairs[place + 1 :]])
+
+
 def model_pass(name, n_tokens):
     """Return the time of one plain pass in float64, with the logits of its last token."""
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float64)
@@ -160,12 +166,13 @@ def models(arguments):
     for name, pairs, place, other in PATHS:
         if arguments.paths and name not in arguments.paths:
             continue
-        prompts = prompt_of(pairs), prompt_of([*pairs[:place], other, *pairs[place + 1 :]])
+        prompts = prompts_of(pairs, place, other)
         path, seconds = timed(
             lambda p=prompts: lm.path(*p, certify=True, timeout=arguments.timeout)
         )
         certificate, alone = path.certificate, ib.PathSamples(path.t, path.loss)
-        slopes = (f"{x:.5g}" for x in (alone.slope, certificate.attained_slope, certificate.slope))
+        slopes = [f"{each:.5g}" for each in (alone.slope, certificate.attained_slope)]
+        slopes.append(rounded_up(float(certificate.slope), 5))
         cost = certificate.n_pieces, f"{seconds:.0f} s", f"{certificate.enclosed:.2%}"
         bound = ib.audit(path, coverage=COVERAGE).bounds["lipschitz"]
         row(name, *slopes, *cost, f"{path.loss[-1]:.3g}", rounded_up(float(bound), 3))
@@ -175,6 +182,32 @@ def models(arguments):
     n_tokens = len(lm.tokenizer("\n".join(f"{x} -> {y}" for x, y in pairs)).input_ids)
     passes = seconds / model_pass(arguments.model, n_tokens)
     print(f"\nThe last path took {passes:,.0f} plain passes. The peak memory was {peak:.1f} GB.")
+
+
+def profile(arguments):
+    warnings.filterwarnings("ignore", "the anchor's own loss")
+    lm = LanguageModel.load(arguments.model)
+    (prompts,) = (prompts_of(*case) for name, *case in PATHS if name == "capital-demo")
+    with cProfile.Profile() as profiler:
+        _, total = timed(lambda: lm.path(*prompts, certify=True))
+    rows = pstats.Stats(profiler).stats
+
+    def spent(file, *names):
+        return sum(v[3] for (path, _, name), v in rows.items() if file in path and name in names)
+
+    products = spent("rules.py", "_matrix_product") - spent("series.py", "matrix_product")
+    kernels, in_float64 = spent("series.py", "_run"), spent("_path_certificate.py", "_in_float64")
+    parts = {
+        "Sampling the model itself": total - in_float64,
+        "Recording it, and sampling in float64": in_float64 - spent("certifying.py", "certify"),
+        "Products of coefficients with weights": products,
+        "Products and recurrences of series": kernels,
+        "The Taylor models' other steps": spent("branches.py", "enclose") - products - kernels,
+        "Checks of the pieces by plain passes": spent("branches.py", "at", "noise"),
+    }
+    header(f"capital-demo on {arguments.model}, in {total:.1f} s", "Part", "Seconds")
+    for name, seconds in parts.items():
+        row(name, f"{seconds:.1f}")
 
 
 if __name__ == "__main__":
@@ -193,5 +226,8 @@ if __name__ == "__main__":
     part.add_argument("--timeout", type=float, default=600)
     part.add_argument("--folder", help="where to save the paths")
     part.set_defaults(run=models)
+    part = parts.add_parser("profile")
+    part.add_argument("model")
+    part.set_defaults(run=profile)
     chosen = parser.parse_args()
     chosen.run(chosen)

@@ -29,13 +29,16 @@ class _Gap(NamedTuple):
     #: Whether to try its start next, because the last piece did not reach left of its centre.
     from_start: bool = False
 
-    def disc(self, is_batched: bool) -> tuple[float, float]:
-        """Return a centre and a radius. Halving the gaps soon gives a batch enough of them."""
+    def disc(self, is_batched: bool) -> tuple[float, float, float]:
+        """Return a centre, a radius, and how many times as wide a piece could be there.
+
+        Halving the gaps soon gives a batch enough of them.
+        """
         middle, half = (self.start + self.end) / 2, (self.end - self.start) / 2
         center = middle if is_batched else min(self.start + _OVERLAP * self.radius, middle)
         center = self.start if self.from_start else center
         needed = max(1.1 * (self.end - center), 1.1 * half, 10 * _NARROWEST)
-        return center, min(_GROWTH * self.radius, needed)
+        return center, min(_GROWTH * self.radius, needed), max(1, self.radius / needed)
 
 
 class _SingularAtError(ArithmeticError):
@@ -44,10 +47,10 @@ class _SingularAtError(ArithmeticError):
 
 def _enclosed(branches: Branches, discs: Floats, deadline: float) -> list[Enclosed]:
     """Return finite models. A product may overflow on a disc that is far too large."""
-    centers, radii = discs.T.copy()
+    centers, radii, spare = discs.T.copy()
     for attempt in range(_RETRIES if len(discs) == 1 else 1):
         with contextlib.suppress(SingularityError), np.errstate(all="ignore"):
-            found = branches.enclose(centers, radii / 64**attempt, deadline)
+            found = branches.enclose(centers, radii / 64**attempt, spare.min(), deadline)
             if all(
                 np.isfinite(e.model.size()).all() and e.model.radius >= _NARROWEST for e in found
             ):

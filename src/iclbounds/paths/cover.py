@@ -57,11 +57,16 @@ class Branches(Protocol):
     #: How many discs to enclose at once.
     batch_size: int
 
-    def enclose(self, centers: Floats, radii: Floats, deadline: float) -> list[Enclosed]:
-        """Return their model on each disc or a smaller one, or raise TimeoutError."""
+    def enclose(
+        self, centers: Floats, radii: Floats, spare: float, deadline: float
+    ) -> list[Enclosed]:
+        """Return their model on each disc or a smaller one, or raise TimeoutError.
 
-    def at(self, t: float) -> tuple[Floats, float]:
-        """Return their values and the largest's derivative, by a plain pass."""
+        The usual effort is expected to reach `spare` times these radii, so less may do.
+        """
+
+    def at(self, t: Floats) -> tuple[Floats, Floats]:
+        """Return their values and the largest's derivative at each t, by plain passes."""
 
     def noise(self, t: float, values: Floats, slope: float) -> Noise:
         """Measure the rounding of those."""
@@ -164,10 +169,9 @@ def _checked(
         return piece
     sampled = np.abs(loss[inside] - piece.values(t[inside]).max(axis=0)) - piece.value_errors.max()
     gaps = [(point, gap, 0.0) for point, gap in zip(t[inside], sampled, strict=True)]
-    for point in piece.start + (piece.end - piece.start) * np.array([0.01, 0.99]):
-        if branches is None:
-            break
-        values, slope = branches.at(point)
+    near_ends = piece.start + (piece.end - piece.start) * np.array([0.01, 0.99])
+    passes = [] if branches is None else zip(near_ends, *branches.at(near_ends), strict=True)
+    for point, values, slope in passes:
         of_values = np.abs(values - piece.values(point)) - piece.value_errors
         of_slope = (np.abs(slope - piece.slopes(point)) - piece.slope_errors)[values.argmax()]
         gaps.append((point, of_values.max(), of_slope))
@@ -203,7 +207,7 @@ class Cover:
         self._seam_doubts: list[tuple[float, float]] = []
 
     def _measure(self, t: float, is_near_a_kink: bool) -> None:
-        values, slope = self._branches.at(t)
+        (values,), (slope,) = self._branches.at(np.array([t]))
         noise = np.array(self._branches.noise(t, values, slope))
         if is_near_a_kink:  # where rounding picks the branch, and so the slope
             slope = noise[1] = 0

@@ -43,21 +43,29 @@ class GraphBranches:
         self._jitter = Jitter(differentiable_call, graph.device, own_dtypes=False)
         kinked = (each for each in graph.steps if rules.name_of(each.operation) in rules.KINKS)
         has_many = sum(each.memo["n_used"] for each in kinked) > _FEW_SWITCHES
-        least, per_decade = _KINKED_TERMS if has_many else _SMOOTH_TERMS
-        # The kernels work on eight degrees at a time.
-        n_terms = min(_MOST_TERMS, 8 * round((least + per_decade * _depth(graph)) / 8))
-        largest = n_terms * max(math.prod(each.shape) for each in graph.steps)
-        self._order = n_terms - 1
+        self._least_terms, per_decade = _KINKED_TERMS if has_many else _SMOOTH_TERMS
+        self._terms_for_depth = per_decade * _depth(graph)
+        largest = self._n_terms(1) * max(math.prod(each.shape) for each in graph.steps)
         self.batch_size = min(_MOST_DISCS, max(2, _VALUES_PER_BATCH // largest)) if has_many else 1
 
-    def enclose(self, centers: Floats, radii: Floats, deadline: float) -> list[Enclosed]:
+    def _n_terms(self, spare: float) -> int:
+        """Return how many terms reach a radius that is `spare` times less than the usual one.
+
+        With K terms for the depth, a radius is about exp(−`_terms_for_depth`/K) of its limit.
+        """
+        usual = min(self._terms_for_depth, _MOST_TERMS - self._least_terms)
+        fewer = usual / (1 + math.log(spare) * usual / max(1, self._terms_for_depth))
+        return 8 * round((self._least_terms + fewer) / 8)  # the kernels take eight at a time
+
+    def enclose(
+        self, centers: Floats, radii: Floats, spare: float, deadline: float
+    ) -> list[Enclosed]:
         """Return the outputs' model on each disc, or on a smaller one."""
         stretch = kinks.Stretch(len(centers))
+        order = self._n_terms(spare if self.batch_size == 1 else 1) - 1
         apply = functools.partial(rules.apply, rules.Discs(centers, stretch))
         with torch.no_grad():
-            found = self._graph.run(
-                self._graph.variable(centers, radii, self._order), apply, deadline
-            )
+            found = self._graph.run(self._graph.variable(centers, radii, order), apply, deadline)
         models = rules.evaluated(found).mapped(lambda x: x[..., : self._count].cpu().numpy())
         n_flipping, enclosed = stretch.n_flipping(), []
         for i, center in enumerate(centers.tolist()):
@@ -92,13 +100,12 @@ class GraphBranches:
         moved = torch.stack([self._graph.values(t, each) - plain for each in trials])
         return moved[:, : self._count].nan_to_num(0.0).abs().max().item()
 
-    def at(self, t: float) -> tuple[Floats, float]:
-        """Return the outputs and the largest's derivative, by a plain pass."""
-        values, slope = self._graph.values_and_slope(t, self._count, differentiable_call)
-        return values.numpy(), slope
+    def at(self, t: Floats) -> tuple[Floats, Floats]:
+        """Return the outputs and the largest's derivative at each t, by plain passes."""
+        return self._graph.values_and_slopes(t, self._count, differentiable_call)
 
     def noise(self, t: float, values: Floats, slope: float) -> Noise:
         """Measure the rounding of those."""
         branch = int(values.argmax())
-        moved, turned = self._graph.values_and_slope(t, self._count, self._jitter, branch)
-        return Noise(np.abs(moved.numpy() - values).max(), abs(turned - slope))
+        moved, (turned,) = self._graph.values_and_slopes([t], self._count, self._jitter, branch)
+        return Noise(np.abs(moved - values).max(), abs(turned - slope))

@@ -1,7 +1,8 @@
 """A recorded function of one number, as steps that can be run again in float64 or on models."""
 
+import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from iclbounds.approx.taylor.model import TaylorModel
 from iclbounds.core.checks import Floats
 
 _STEEP_AT_ZERO = (torch.ops.aten.log.default, torch.ops.aten.sqrt.default)
+_ROW_BY_ROW = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
+_POINTS_PER_PASS = 40
 
 
 @dataclass(eq=False)
@@ -70,6 +73,35 @@ def differentiable_call(step: Step, *arguments: Any, **keywords: Any) -> torch.T
     return step.call(*given, **keywords)
 
 
+@dataclass
+class _Several:
+    """A step's value at each of several t."""
+
+    values: Sequence[torch.Tensor]
+
+
+def _side_by_side(
+    call: Callable[..., Any], count: int, step: Step, *arguments: Any, **keywords: Any
+) -> _Several:
+    """Run a step at `count` values of t.
+
+    Reading a large model's weights takes longer than using them, so all the rows share one product.
+    """
+    if step.operation in _ROW_BY_ROW and step.inputs == [step.arguments[-2]]:
+        *bias, rows, weights = arguments
+        if all(each.ndim < 2 for each in bias):
+            joined = call(step, *bias, torch.cat(list(rows.values)), weights, **keywords)
+            return _Several(joined.tensor_split(count))
+
+    def one(place: int) -> torch.Tensor:
+        given, options = mapped(
+            lambda x: x.values[place] if isinstance(x, _Several) else x, (arguments, keywords)
+        )
+        return call(step, *given, **options)
+
+    return _Several([*map(one, range(count))])
+
+
 class Graph:
     """The steps that lead from t to the output, in order."""
 
@@ -110,17 +142,28 @@ class Graph:
         """Return the output of a plain pass in float64."""
         return self.run(self._tensor(t), call, deadline).cpu()
 
-    def values_and_slope(
-        self, t: float, count: int, call: Callable[..., Any], branch: int | None = None
-    ) -> tuple[torch.Tensor, float]:
-        """Return the output's first entries, and one's derivative: by default the largest's."""
+    def _stacked(
+        self, t: Sequence[torch.Tensor], call: Callable[..., Any], deadline: float = float("inf")
+    ) -> torch.Tensor:
+        side_by_side = functools.partial(_side_by_side, call, len(t))
+        return torch.stack(list(self.run(_Several(t), side_by_side, deadline).values))
+
+    def values_at_each(self, t: Floats, deadline: float) -> Floats:
+        """Return a row for each t, as `values` gives it."""
+        batches = torch.split(self._tensor(t), _POINTS_PER_PASS)
+        found = [self._stacked(each.unbind(), Step.call, deadline) for each in batches]
+        return torch.cat(found).cpu().numpy()
+
+    def values_and_slopes(
+        self, t: Iterable[float], count: int, call: Callable[..., Any], branch: int | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return the output's first entries at each t, and one's derivative, or the largest's."""
         with torch.inference_mode(False), torch.enable_grad():
-            point = self._tensor(t).requires_grad_()
-            output = self.run(point, call)[:count]
-            (slope,) = torch.autograd.grad(
-                output[output.argmax() if branch is None else branch], point
-            )
-        return output.detach().cpu(), slope.item()
+            points = [self._tensor(each).requires_grad_() for each in t]
+            outputs = self._stacked(points, call)[:, :count]
+            chosen = [row[row.argmax() if branch is None else branch] for row in outputs]
+            slopes = torch.stack(torch.autograd.grad(chosen, points))
+        return outputs.detach().cpu().numpy(), slopes.cpu().numpy()
 
     def variable(self, centers: Floats, radii: Floats, order: int) -> TaylorModel:
         """Return t as a model on a batch of discs, on the graph's device."""

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from iclbounds.approx.taylor import series
-from iclbounds.approx.taylor.series import Array, leading, library_of
+from iclbounds.approx.taylor.series import Array, combined, leading, library_of
 
 #: A remainder is never taken below this share of its value, lest it underflow and be dropped.
 LEAST_SHARE = 1e-300
@@ -98,7 +98,7 @@ class TaylorModel:
         powers = np.power.outer(radius / self.radius, np.arange(self.order + 2)).T
         shrunk = self.remainder * leading(powers[-1], self.remainder)
         least = xp.minimum(self.remainder, LEAST_SHARE * abs(self.at_center))
-        coefficients = self.coefficients * leading(powers[:-1], self.coefficients)
+        coefficients = combined("mul", self.coefficients, leading(powers[:-1], self.coefficients))
         return TaylorModel(coefficients, xp.maximum(shrunk, least), radius)
 
     def reshaped(self, shape: tuple[int, ...]) -> "TaylorModel":
@@ -120,32 +120,30 @@ class TaylorModel:
         """Add constants that broadcast against `remainder`, and so may differ by disc."""
         center = self.at_center + shifts
         zeros = library_of(self.coefficients).zeros_like(center)
-        coefficients = self.coefficients + zeros
+        coefficients = combined("add", self.coefficients, zeros)
         coefficients[0] = center
         return TaylorModel(coefficients, self.remainder + zeros.real, self.radius)
 
     def scaled(self, factors: Any) -> "TaylorModel":
         """Multiply by such constants."""
-        return TaylorModel(self.coefficients * factors, self.remainder * abs(factors), self.radius)
+        coefficients = combined("mul", self.coefficients, factors)
+        return TaylorModel(coefficients, self.remainder * abs(factors), self.radius)
 
     def __neg__(self) -> "TaylorModel":
         return TaylorModel(-self.coefficients, self.remainder, self.radius)
 
-    def _joined(self, other: "TaylorModel", join: Callable[[Array, Array], Array]) -> "TaylorModel":
+    def _joined(self, other: "TaylorModel", name: str) -> "TaylorModel":
         a, b = aligned(self, other)
-        return TaylorModel(
-            join(a.coefficients, b.coefficients), a.remainder + b.remainder, a.radius
-        )
+        coefficients = combined(name, a.coefficients, b.coefficients)
+        return TaylorModel(coefficients, a.remainder + b.remainder, a.radius)
 
     def __add__(self, other: Any) -> "TaylorModel":
         if isinstance(other, TaylorModel):
-            return self._joined(other, operator.add)
+            return self._joined(other, "add")
         return self.with_axes(getattr(other, "ndim", 0)).shifted(other)
 
     def __sub__(self, other: Any) -> "TaylorModel":
-        return (
-            self._joined(other, operator.sub) if isinstance(other, TaylorModel) else self + -other
-        )
+        return self._joined(other, "sub") if isinstance(other, TaylorModel) else self + -other
 
     def __rsub__(self, other: Any) -> "TaylorModel":
         return -self + other
@@ -189,5 +187,6 @@ def matrix_product(first: Any, second: Any, weight_sizes: Array = None) -> Taylo
     model = model.with_axes(weights.ndim)
     sizes = abs(weights) if weight_sizes is None else weight_sizes
     if is_first:
-        return TaylorModel(model.coefficients @ weights, model.remainder @ sizes, model.radius)
+        coefficients = combined("matmul", model.coefficients, weights)
+        return TaylorModel(coefficients, model.remainder @ sizes, model.radius)
     return TaylorModel(weights @ model.coefficients, sizes @ model.remainder, model.radius)

@@ -19,6 +19,7 @@ Array = Any
 
 _WORK_PER_SLICE = 2**22  # multiply-adds and copies; less does not pay for a thread's start
 _COLUMNS_PER_STEP = 32
+_LARGE = 2**17  # entries
 
 
 class Series(NamedTuple):
@@ -66,8 +67,24 @@ def _run(kernel: Any, like: Array, count: int, work: float, *arguments: Any, ste
 
 
 def _empty(like: Array, *shape: int) -> Array:
-    """NumPy asks for huge pages, on which a kernel's long strides cost far less."""
+    """NumPy asks for huge pages, on which first use and a kernel's long strides cost far less."""
     return library_of(like).asarray(np.empty(shape))
+
+
+def combined(name: str, a: Array, b: Any) -> Array:
+    """Return the `add`, `sub`, `mul` or `matmul` of a and b.
+
+    In torch's own memory, the page faults of a large result take as long as its arithmetic.
+    """
+    xp = library_of(a)
+    is_real = isinstance(b, int | float) or (hasattr(b, "device") and is_compiled(b))
+    if xp is np or a.numel() < _LARGE or not (is_real and is_compiled(a)):
+        return getattr(operator, name)(a, b)
+    if name == "matmul":
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    else:
+        shape = np.broadcast_shapes(a.shape, getattr(b, "shape", ()))
+    return getattr(xp, name)(a, b, out=_empty(a, *shape))
 
 
 def _by_entry(kernel: Any, like: Array, *arguments: Any) -> Series:

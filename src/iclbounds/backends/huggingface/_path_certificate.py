@@ -145,11 +145,12 @@ def _in_float64(
         except UntraceableError as error:
             if any(each.architecture.frequency_limits for each in networks):
                 raise InputError(
-                    "this model cannot be certified: its long or dynamic rotary scaling rewrites "
-                    "its frequencies by the length of the prompt. Sample the path instead"
+                    "this model cannot be certified, so sample the path instead. The likely cause "
+                    "is its long or dynamic rotary scaling, which rewrites its frequencies by the "
+                    f"length of the prompt. Recording stopped because {error}"
                 ) from error
             raise
-    at_samples = np.array([graph.values(t, deadline=search.deadline).numpy() for t in samples.t])
+    at_samples = graph.values_at_each(samples.t, search.deadline)
     recorded, n_branches = np.array([*map(_columns, at_samples)]), at_samples.shape[1] - 2
     own = np.transpose([samples.loss, samples.q0, samples.q1])
     refuse_other_values(graph, samples.t, own, recorded, _columns)
