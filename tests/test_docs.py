@@ -6,7 +6,9 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from iclbounds.cli import main
 
@@ -70,6 +72,20 @@ def test_programs(page, capsys):
         pytest.importorskip("torch")
     exec(program, {})
     assert capsys.readouterr().out
+
+
+def test_the_manuals_sparse_regression_is_short_and_is_the_posterior_mean():
+    page, names = blocks(ROOT / "docs" / "networks.md", "python"), {}
+    (place,) = (i for i, block in enumerate(page) if "class SparseRegression" in block)
+    exec(page[place] + page[place + 1], names)
+    assert len(page[place].splitlines()) <= 25 and names["audit"].excess_loss[-1] > 0.1
+    law = names["SparseRegression"]()
+    batch = law.sample_batch(1, n_demos=3, rng=np.random.default_rng(0))
+    y, weights, means = batch.outputs[0, :3], [], []
+    for x in (batch.inputs[0][:, support == 1] for support in law.supports):
+        weights.append(stats.multivariate_normal.pdf(y, cov=x[:3] @ x[:3].T + np.eye(3) / 4))
+        means.append(x[3] @ np.linalg.solve(x[:3].T @ x[:3] + np.eye(2) / 4, x[:3].T @ y))
+    assert law.predict_batch(batch)[0, 3] == pytest.approx(np.average(means, weights=weights))
 
 
 @pytest.mark.parametrize("page", pages_with("console"))

@@ -69,6 +69,27 @@ class TableTransformer(Transformer):
         return functional.cross_entropy(logits.mT, torch.from_numpy(batch.outputs))
 
 
+class FormatTransformer(TableTransformer):
+    """For a `TaskModel` in all six formats. Each token has its position's instruction, if any.
+
+    The predictor counts a repeated instruction once and varying ones each time, so the network is
+    told the layout too: single, repeated or varying. It is not told whether they are correct.
+    """
+
+    def __init__(self, model: ib.TaskModel, n_demos: int, width: int = 48, n_layers: int = 2):
+        super().__init__(model, n_demos, width, n_layers)
+        self.layouts = nn.Embedding(3, width)
+
+    def embed(self, batch: ib.PromptBatch) -> torch.Tensor:
+        """Return the tokens."""
+        x, y, i = map(torch.from_numpy, (batch.inputs, batch.outputs, batch.instructions))
+        pairs = functional.pad(self.pairs(x * self.n_outputs + y), (0, 0, 1, -1))
+        shown = self.instructions(i.reshape(len(i), -1))
+        shown = functional.pad(shown, (0, 0, 0, x.shape[1] - shown.shape[1]))
+        layout = ((batch.prompt_format or 1) - 1) // 2
+        return self.queries(x) + pairs + shown + self.layouts.weight[layout]
+
+
 class LineTransformer(Transformer):
     """For regression in `dim` dimensions."""
 

@@ -14,6 +14,8 @@ from iclbounds.bayes.demos.guarantees import (
     demos_needed,
     finite_sample_bound,
 )
+from iclbounds.bayes.hidden_markov import HiddenMarkovModel
+from iclbounds.bayes.law import PretrainingLaw
 from iclbounds.bayes.markov import MarkovModel
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.network.audit import audit_network
@@ -83,6 +85,7 @@ __all__ = [
     "Constants",
     "CubeAudit",
     "Estimate",
+    "HiddenMarkovModel",
     "InputError",
     "InstructionDensity",
     "MarkovModel",
@@ -92,6 +95,7 @@ __all__ = [
     "NoConvergenceError",
     "PathSamples",
     "Posterior",
+    "PretrainingLaw",
     "Prompt",
     "PromptBatch",
     "PromptFormat",

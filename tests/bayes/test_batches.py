@@ -91,7 +91,7 @@ def test_a_task_whose_weight_underflowed_comes_back(tier):
 
 @pytest.mark.parametrize("model", [VECTORS, LINES, CHAINS], ids=repr)
 def test_each_position_has_the_posterior_of_its_prompt(model, tier, monkeypatch):
-    monkeypatch.setattr(batch_posterior, "_VALUES_A_BLOCK", 12)  # a prompt spans several blocks
+    monkeypatch.setattr(batch_posterior, "_VALUES_PER_BLOCK", 12)  # a prompt spans several blocks
     for format in FORMATS[:2] if model is CHAINS else FORMATS:
         batch = model.sample_batch(3, n_demos=9, prompt_format=format, rng=1)
         found = model.predict_batch(batch)

@@ -51,16 +51,17 @@ def by_enumeration(n, prior=PRIOR, truth=HEADS):
 @pytest.mark.parametrize(
     ("options", "law", "bounds"),
     [
-        ({}, {}, 6),
-        ({"true_task": 1}, {"prior": [0, 1]}, 6),
-        ({"drawn_from": coins([0.95, 0.5])}, {"truth": [0.95, 0.5]}, 4),
+        ({}, {}, 8),
+        ({"true_task": 1}, {"prior": [0, 1]}, 8),
+        ({"drawn_from": coins([0.95, 0.5])}, {"truth": [0.95, 0.5]}, 6),
     ],
 )
 def test_each_quantity_is_its_sum_over_all_prompts_and_under_its_bounds(options, law, bounds):
     audit = ib.audit_network(NETWORK, MODEL, n_demos=5, n_prompts=4000, **options)
     excess, error, lost, moved = np.transpose([by_enumeration(n, **law) for n in range(6)])
     regret = np.cumsum([0, *lost[:-1]])
-    for name, exact in zip(audit.measured, (excess, error, regret, moved), strict=True):
+    expected = {"excess_loss": excess, "model_error": error, "regret": regret, "sensitivity": moved}
+    for name, exact in expected.items():
         assert (abs(audit.measured[name] - exact) <= 4 * audit.standard_errors[name] + 1e-12).all()
         assert audit.standard_errors[name].max() < 0.02
         assert all((bound >= exact).all() for bound in audit.bounds.get(name, {}).values())
@@ -205,7 +206,7 @@ def test_version_1_opens_and_a_damaged_file_is_refused(tmp_path):
         audit.bounds["regret"]["entropy"].log.tolist()
         == stored["bounds"]["regret"]["entropy"]["log"]
     )
-    for change, message in [({"regret": [0]}, "each N"), ({"format_version": 2}, "upgrade")]:
+    for change, message in [({"regret": [0]}, "each N"), ({"format_version": 3}, "upgrade")]:
         file.write_text(json.dumps(stored | change))
         with pytest.raises(ib.InputError, match=message):
             ib.read_network_audit(file)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.law import PretrainingLaw
+from iclbounds.bayes.built_in_law import BatchRequest, BuiltInLaw
 from iclbounds.bayes.predictor import formats
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.formats import PromptFormat
@@ -32,7 +32,7 @@ from iclbounds.core.threads import worker_count
 _MOST_DEMOS = 10**7
 
 
-class LatentTaskModel(PretrainingLaw):
+class LatentTaskModel(BuiltInLaw):
     """The methods that the models with finitely many tasks share."""
 
     _family: Family
@@ -272,39 +272,36 @@ class LatentTaskModel(PretrainingLaw):
     def _draw_instructions(self) -> InstructionDraws:
         return InstructionDraws(self._family)
 
-    def _values_a_position(self, kind: PromptFormat | None) -> int:
+    def _values_per_position(self, request: BatchRequest) -> int:
         model = self._family.instructions
         size = model.centers.shape[1] if isinstance(model, InstructionDensity) else 1
         width = self._family.weights.shape[1] if isinstance(self._family, Lines) else 1
-        return width + 1 + size * ((kind or 0) > 2)
+        return width + 1 + size * ((request.prompt_format or 0) > 2)
 
     def _batch_labels(self, has_instructions: bool) -> dict[str, tuple[Any, ...]]:
         if has_instructions and isinstance(self._family.instructions, InstructionTable):
             return {**self._pair_labels, "instruction": self.instruction_labels}
         return self._pair_labels
 
-    def _draw_batch(
-        self,
-        shape: tuple[int, int],
-        kind: PromptFormat | None,
-        true_task: Any,
-        is_natural: bool,
-        rng: Any,
-    ) -> PromptBatch:
-        family, (n_prompts, length) = self._family, shape
-        if true_task is None:
+    def _draw_batch(self, request: BatchRequest, rng: Any) -> PromptBatch:
+        family, (n_prompts, length, kind) = self._family, request[:3]
+        if request.true_task is None:
             possible = np.arange(len(family.prior))
             tasks = rng.choice(possible.size, n_prompts, p=family.prior)
         else:
-            possible = np.array([self._with(true_task)[1]])
+            possible = np.array([self._task_index(request.true_task)])
             tasks = np.repeat(possible, n_prompts)
+        if request.instruction_probs is not None:
+            family.need_instructions()
         kind = None if kind is None else formats.format_in(family, kind)
         is_instructed = family.instructions is not None if kind is None else kind > 0
         inputs, outputs = family.draw(tasks, length, rng)
         shown = None
         if is_instructed:
-            to_fit = None if is_natural else possible
-            shown = self._draw_instructions(kind or PromptFormat(1), tasks, to_fit, length, rng)
+            to_fit = None if request.natural_instructions or kind is None else possible
+            shown = self._draw_instructions(
+                kind or PromptFormat(1), tasks, to_fit, request.instruction_probs, length, rng
+            )
         return PromptBatch(
             inputs=inputs,
             outputs=outputs,
@@ -314,11 +311,14 @@ class LatentTaskModel(PretrainingLaw):
             labels=self._batch_labels(is_instructed),
         )
 
+    def _task_index(self, true_task: Any) -> int:
+        return self._family.tasks.index_or_number(true_task)
+
     def _with(self, true_task: Any) -> tuple[Family, int]:
-        return self._family, self._family.tasks.index_or_number(true_task)
+        return self._family, self._task_index(true_task)
 
 
-def family_of(model: PretrainingLaw, true_task: Any) -> tuple[Family, int]:
+def family_of(model: Any, true_task: Any) -> tuple[Family, int]:
     """Return a model's checked tasks, and the place of the true one."""
     if not isinstance(model, LatentTaskModel):
         raise InputError(

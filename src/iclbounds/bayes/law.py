@@ -1,140 +1,67 @@
-"""What every pretraining law offers: batches of prompts, and the Bayesian prediction on them."""
+"""What the audit of a network needs of a pretraining law."""
 
-import abc
-import math
 import reprlib
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-from iclbounds.bayes.predictor.batch import PromptBatch, refuse_too_large
-from iclbounds.bayes.predictor.formats import PromptFormat, as_format
-from iclbounds.core import checks
-from iclbounds.core.checks import Floats
+from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.core.errors import InputError
 
 
-class PretrainingLaw(abc.ABC):
-    """The methods that `TaskModel`, `MarkovModel`, `RegressionModel` and `RidgeModel` share."""
+@runtime_checkable
+class PretrainingLaw(Protocol):
+    """A distribution of prompts (Eqs. 16 and 17), with its Bayesian predictor (Eq. 26).
 
-    def sample_batch(
-        self,
-        n_prompts: int,
-        *,
-        n_demos: int,
-        prompt_format: int | None = None,
-        true_task: Any = None,
-        natural_instructions: bool = False,
-        rng: Any = None,
-    ) -> PromptBatch:
-        """Draw prompts as arrays, from the pretraining law (Eqs. 16 and 17) or in a test format.
+    Any object with `sample_batch` and `predict_batch` serves as the `model` or the `drawn_from` of
+    `audit_network`. It need not inherit from this class.
 
-        One seed gives the same tasks, inputs and outputs in every format. A batch holds at most
-        2²⁹ numbers.
+    Notes
+    -----
+    A law may also have the method ``true_predictions(batch)``. That returns what each prompt's own
+    task predicts, in the shape of `predict_batch`, and it may read `batch.tasks`. Without it, an
+    audit has no regret and no errors.
 
-        Parameters
-        ----------
-        n_prompts, n_demos : int
-        prompt_format : int, optional
-            By default each prompt has one instruction from p(i | t), if the model has any. Format
-            0 has none. In formats 1 to 6 (Eqs. 19 to 24) they are uniform over the correct or the
-            incorrect ones of the prompt's task.
-        true_task : optional
-            The task of every prompt. By default each draws its own from the prior.
-        natural_instructions : bool, default False
-            Draw a format's instructions from p(i | t), correct or not. Use it to pretrain on
-            repeated or varying instructions.
-        rng : int or numpy.random.Generator, optional
+    `sample_batch` may also take `true_task`, `prompt_format` and `instruction_probs`, as that of
+    `TaskModel` does. The audit passes one only if you ask for it, or to measure the sensitivity.
 
-        Returns
-        -------
-        PromptBatch
+    Examples
+    --------
+    A coin with a uniformly random bias is predicted by Laplace's rule of succession.
 
-        Examples
-        --------
-        >>> import iclbounds as ib
-        >>> batch = ib.TaskModel.arithmetic().sample_batch(100, n_demos=8, prompt_format=5, rng=0)
-        >>> batch.tasks.shape, batch.inputs.shape, batch.instructions.shape
-        ((100,), (100, 9), (100, 9))
+    >>> import numpy as np, iclbounds as ib
+    >>> class Coin:
+    ...     def sample_batch(self, n_prompts, *, n_demos, rng):
+    ...         heads = rng.random((n_prompts, n_demos + 1)) < rng.random((n_prompts, 1))
+    ...         return ib.PromptBatch(inputs=np.zeros(heads.shape, int), outputs=heads.astype(int))
+    ...     def predict_batch(self, batch):
+    ...         before = batch.outputs.cumsum(axis=1) - batch.outputs
+    ...         p = (before + 1) / (np.arange(batch.n_demos + 1) + 2)
+    ...         return np.stack([1 - p, p], axis=2)
+    >>> fair = lambda batch: np.full((*batch.outputs.shape, 2), 0.5)
+    >>> ib.audit_network(fair, Coin(), n_demos=1).model_error.round(3)
+    array([0.   , 0.167])
+    """
+
+    def sample_batch(self, n_prompts: int, *, n_demos: int, rng: Any) -> PromptBatch:
+        """Draw independent prompts, each with a task of its own. `rng` is a NumPy Generator.
+
+        Discrete outputs are indices from 0. Real outputs are one number at each position.
         """
-        checks.flag("natural_instructions", natural_instructions)
-        shape = checks.count("n_prompts", n_prompts, 1), checks.count("n_demos", n_demos) + 1
-        kind = None if prompt_format is None else as_format(prompt_format, "prompt_format")
-        is_natural = natural_instructions or kind is None
-        n_values = math.prod(shape) * self._values_a_position(kind)
-        what = f"a batch of {shape[0]:,} prompts with {shape[1] - 1:,} demonstrations"
-        refuse_too_large(what, n_values)
-        with checks.memory_for(what, n_values):
-            return self._draw_batch(shape, kind, true_task, is_natural, checks.generator(rng))
 
-    def predict_batch(self, batch: PromptBatch) -> Floats:
-        """Return the exact Bayesian prediction Σ_t p(t | z)·p(y | x, t) (Eq. 26) at each position.
+    def predict_batch(self, batch: PromptBatch) -> Any:
+        """Return the Bayesian prediction at each position, from what comes before its output.
 
-        Position n has seen the inputs up to n, and the outputs before n. A repeated instruction
-        counts once, and a model that has no instructions ignores the batch's.
-
-        Parameters
-        ----------
-        batch : PromptBatch
-            It may be another model's. A prompt that no task of this model allows is refused.
-
-        Returns
-        -------
-        ndarray
-            Probabilities, of shape (P, N + 1, outputs). In regression, means, of shape (P, N + 1).
-            It holds at most 2²⁹ numbers.
-
-        Examples
-        --------
-        >>> import iclbounds as ib
-        >>> coins = ib.TaskModel(prior=[0.5, 0.5], inputs=[[1], [1]],
-        ...                      outputs=[[[0.2, 0.8]], [[0.8, 0.2]]])
-        >>> coins.predict_batch(ib.PromptBatch(inputs=[[0, 0]], outputs=[[1, 0]]))
-        array([[[0.5 , 0.5 ],
-                [0.32, 0.68]]])
+        That is probabilities of shape (P, N + 1, outputs), or means of shape (P, N + 1). In an
+        audit the batch has no `tasks`.
         """
-        checks.instance("batch", batch, PromptBatch)
-        n_values = batch.outputs.size * math.prod(self._prediction_axes)
-        what = f"the predictions for {len(batch):,} prompts with {batch.n_demos:,} demonstrations"
-        refuse_too_large(what, n_values)
-        with checks.memory_for(what, n_values):
-            return self._predict(self._read(batch))
-
-    @property
-    @abc.abstractmethod
-    def _prediction_axes(self) -> tuple[int, ...]:
-        """The shape of one prediction: (outputs,) for probabilities, and () for a mean."""
-
-    @abc.abstractmethod
-    def _values_a_position(self, kind: PromptFormat | None) -> int:
-        """Return how many numbers a batch holds for each position of a prompt."""
-
-    @abc.abstractmethod
-    def _draw_batch(
-        self,
-        shape: tuple[int, int],
-        kind: PromptFormat | None,
-        true_task: Any,
-        is_natural: bool,
-        rng: Any,
-    ) -> PromptBatch:
-        """Draw the tasks, then the pairs, and the instructions last."""
-
-    @abc.abstractmethod
-    def _read(self, batch: PromptBatch) -> PromptBatch:
-        """Return the batch checked, and with this model's indices."""
-
-    @abc.abstractmethod
-    def _predict(self, batch: PromptBatch) -> Floats:
-        """Return the predictions on a batch that has been read."""
-
-    @abc.abstractmethod
-    def _truths(self, batch: PromptBatch) -> Floats:
-        """Return what each prompt's own task predicts, on a batch that this model drew."""
 
 
-def check_law(name: str, model: Any) -> None:
-    """Refuse anything but one of the four models."""
-    if not isinstance(model, PretrainingLaw):
-        raise InputError(
-            f"{name} must be a TaskModel, a MarkovModel, a RegressionModel or a RidgeModel, "
-            f"got {reprlib.repr(model)}"
-        )
+def check_law(name: str, law: Any) -> None:
+    """Refuse an object that lacks a law's methods."""
+    if isinstance(law, type):
+        raise InputError(f"{name} must be an instance; got the class {law.__name__} itself")
+    for method in ("sample_batch", "predict_batch"):
+        if not callable(getattr(law, method, None)):
+            raise InputError(
+                f"{name} must be a pretraining law, with the methods sample_batch and "
+                f"predict_batch; {reprlib.repr(law)} has no {method}"
+            )

@@ -14,12 +14,12 @@ from iclbounds.bayes.simulation.trajectories import Simulation, empty_simulation
 from iclbounds.bayes.tabular import TabularModel
 from iclbounds.bayes.tasks.chains import Chains
 from iclbounds.bayes.tasks.family import Mixture
+from iclbounds.bayes.tasks.state_labels import by_index, by_state
 from iclbounds.bayes.tasks.symbols import Symbols, distribution, prior_over
 from iclbounds.core import checks, logs
 from iclbounds.core.blocks import blocks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
-from iclbounds.core.labels import by_label, is_reordering, labelled_parts, labels_of, shared_order
 
 _POSITIONS_PER_DRAW = 2**20
 
@@ -64,7 +64,7 @@ class MarkovModel(TabularModel):
         prior: ArrayLike | None = None,
         start: ArrayLike | None = None,
     ) -> None:
-        transitions, start = _by_state(transitions, start)
+        transitions, start, _ = by_state(transitions, start)
         table = distribution("transitions", transitions, ("tasks", "states", "states"), {})
         n_tasks, n_states, n_next = table.shape
         if n_tasks < 2 or n_states != n_next:
@@ -74,7 +74,7 @@ class MarkovModel(TabularModel):
             )
         uniform = np.full((n_tasks, n_states), 1 / n_states)
         self._family = Chains(
-            prior_over(_by_index("prior", prior, n_tasks), {"tasks": n_tasks}),
+            prior_over(by_index("prior", prior, n_tasks), {"tasks": n_tasks}),
             None,
             Symbols("task", n_tasks),
             checks.frozen(uniform),
@@ -129,29 +129,3 @@ class MarkovModel(TabularModel):
 
     def __repr__(self) -> str:
         return "<MarkovModel: {} tasks, {} states>".format(*self.transitions.shape)
-
-
-def _by_state(transitions: Any, start: Any) -> tuple[Any, Any]:
-    """Return the transitions and the start with all pandas axes in one order of the states."""
-    axes = {}
-    for name, table in labelled_parts("transitions", transitions):
-        if getattr(table, "ndim", 1) > 1:
-            axes[f"the rows of {name}"] = labels_of(table, -2)
-        axes[f"the columns of {name}"] = labels_of(table, -1)
-    if start is not None:
-        axes["start"] = labels_of(start)
-    found = [labels for labels in axes.values() if labels is not None]
-    if not found:
-        return transitions, start
-    states: Any = range(len(found[0]))
-    if not all(is_reordering(labels, states) for labels in found):
-        states = shared_order(axes, "label them all")
-    by_row = by_label("transitions", transitions, states, -2)
-    return by_label("transitions", by_row, states, -1), by_label("start", start, states)
-
-
-def _by_index(name: str, probs: Any, size: int) -> Any:
-    """Return probabilities in the order of their indices, or uniform ones."""
-    if probs is None:
-        return np.full(size, 1 / size)
-    return probs if labels_of(probs) is None else by_label(name, probs, tuple(range(size)))

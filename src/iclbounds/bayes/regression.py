@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iclbounds.bayes.built_in_law import task_indices
 from iclbounds.bayes.latent import LatentTaskModel, instruction_model
 from iclbounds.bayes.predictor.batch import PromptBatch, with_points
 from iclbounds.bayes.predictor.batch_posterior import predict_lines, with_own_instructions
@@ -182,7 +183,7 @@ class RegressionModel(LatentTaskModel):
         return predict_lines(self._family, batch)
 
     def _truths(self, batch: PromptBatch) -> Floats:
-        return line_means(batch.inputs, self.weights[batch.tasks])
+        return line_means(batch.inputs, self.weights[task_indices(batch, self.prior.size)])
 
     def __repr__(self) -> str:
         return "<RegressionModel: {} tasks in {} dimensions>".format(*self.weights.shape)

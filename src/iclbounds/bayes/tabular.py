@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from iclbounds.bayes.built_in_law import task_indices
 from iclbounds.bayes.latent import LatentTaskModel
 from iclbounds.bayes.predictor.batch import PromptBatch, indices_in
 from iclbounds.bayes.predictor.batch_posterior import predict_tables, with_own_instructions
@@ -47,4 +48,4 @@ class TabularModel(LatentTaskModel):
         return predict_tables(self._family, batch)
 
     def _truths(self, batch: PromptBatch) -> Floats:
-        return self._family.outputs[batch.tasks[:, None], batch.inputs]
+        return self._family.outputs[task_indices(batch, self.prior.size)[:, None], batch.inputs]

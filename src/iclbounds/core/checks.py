@@ -86,7 +86,7 @@ def as_floats(name: str, value: Any) -> Floats:
     )
 
 
-def refuse_where(name: str, array: Floats, bad: Any, allowed: str) -> None:
+def refuse_where(name: str, array: NDArray[Any], bad: Any, allowed: str) -> None:
     """Raise an error that names the first entry of `array` at which `bad` is true."""
     if np.any(bad):
         index = tuple(np.argwhere(bad)[0].tolist())

@@ -28,7 +28,7 @@ def _inputs(function: Any) -> Iterator[str]:
 _source = functools.cache(inspect.getsource)
 
 
-def _compile(function: _Function, fastmath: set[str]) -> _Function:
+def _compile(function: _Function, fastmath: set[str], **more: Any) -> _Function:
     # numba dates a cached kernel by its own file alone, but it files it under its name. So the name
     # gets a hash of everything else. A callee must be defined before its caller.
     inputs = "".join([*_inputs(function), *sorted(fastmath)])
@@ -36,6 +36,7 @@ def _compile(function: _Function, fastmath: set[str]) -> _Function:
     renamed.__qualname__ += "_" + hashlib.sha256(inputs.encode()).hexdigest()[:12]
     # parallel=True is left off because it kills forked children.
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    options |= more
     try:
         return numba.njit(cache=True, **options)(renamed)
     except RuntimeError:  # no writable cache folder
@@ -45,6 +46,11 @@ def _compile(function: _Function, fastmath: set[str]) -> _Function:
 def kernel(function: _Function) -> _Function:
     """Compile on first use, with each operation rounded as NumPy rounds it, and cache on disk."""
     return _compile(function, set())
+
+
+def inlined_kernel(function: _Function) -> _Function:
+    """Compile into each kernel that calls it, where a call would cost as much as its work."""
+    return _compile(function, set(), inline="always")
 
 
 def summing_kernel(function: _Function) -> _Function:

@@ -6,7 +6,8 @@ from iclbounds.core.errors import InputError
 from iclbounds.files import decoding, versioned
 from iclbounds.files.atomic import FileName
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_ADDED_IN_2 = ("error", "predictor_error", "prompt_format")
 
 
 def write_network_audit(audit: NetworkAudit, file: FileName) -> None:
@@ -58,6 +59,8 @@ def read_network_audit(file: FileName) -> NetworkAudit:
             raise InputError(f"it must hold one JSON object, and holds {len(values)} values")
         stored = values[0][1]
         versioned.check_envelope(stored, "network_audit", FORMAT_VERSION)
+        if stored["format_version"] == 1:
+            stored |= {**dict.fromkeys(_ADDED_IN_2), "left_out": {}}
         try:
             return audit_from_dict(stored)
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The figure of a network's audit."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -10,7 +11,14 @@ from iclbounds.core import checks
 from iclbounds.core.bound import Caveat
 from iclbounds.plot.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, Panels, UsersAxes
 
-_COLOURS = {"direct": SKY, "entropy": ORANGE, "tight": GREEN, "paper": RED}
+_COLOURS = {
+    "direct": SKY,
+    "entropy": ORANGE,
+    "tight": GREEN,
+    "paper": RED,
+    "theorem": GREY,
+    "triangle": ORANGE,
+}
 _LARGEST_DRAWN = 1e150  # an axis needs room above its values for the margin and the ticks
 
 
@@ -18,17 +26,25 @@ def _drawable(values: ArrayLike) -> checks.Floats:
     return np.where(np.abs(values) <= _LARGEST_DRAWN, values, np.nan)
 
 
+def _draw_means(axes: Axes, audit: NetworkAudit, name: str, colour: str, label: str) -> None:
+    shown, band = _drawable(audit.measured[name]), 2 * _drawable(audit.standard_errors[name])
+    sizes = np.arange(shown.size)
+    axes.plot(sizes, shown, ".-", color=colour, label=label, zorder=3)
+    axes.fill_between(sizes, shown - band, shown + band, color=colour, alpha=0.15, linewidth=0)
+
+
 def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
     """Draw a network's excess loss, model error, regret and sensitivity (Eq. 30) against N.
 
-    Each has a band of two standard errors, and its bounds. Those that are estimates are dashed.
+    An audit in a `prompt_format` has one more panel, with the network's error and the predictor's.
+    Each curve has a band of two standard errors, and its bounds. Estimated bounds are dashed.
 
     Parameters
     ----------
     audit : NetworkAudit
         From `iclbounds.audit_network`.
     ax : sequence of Axes, optional
-        Four, or three if the audit has no sensitivity.
+        One for each panel. A regret or a sensitivity that is None has no panel.
 
     Returns
     -------
@@ -43,14 +59,20 @@ def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
     3
     """
     checks.instance("audit", audit, NetworkAudit)
-    n_panels, sizes = len(audit.measured), np.arange(audit.n_demos + 1)
+    hidden = {"predictor_error"} | ({"error"} if audit.prompt_format is None else set())
+    measured = {name: each for name, each in audit.measured.items() if name not in hidden}
+    n_panels, sizes = len(measured), np.arange(audit.n_demos + 1)
     panels = Panels(ax, 1, n_panels, (3.1 * n_panels, 3.5))
     unit = "squared error" if audit.is_regression else "nats"
-    for axes, (name, means) in zip(panels.grid.flat, audit.measured.items(), strict=True):
-        shown, band = _drawable(means), 2 * _drawable(audit.standard_errors[name])
-        axes.plot(sizes, shown, ".-", color=BLUE, label="measured", zorder=3)
-        axes.fill_between(sizes, shown - band, shown + band, color=BLUE, alpha=0.15, linewidth=0)
-        for key, bound in audit.bounds.get(name, {}).items():
+    for axes, (name, means) in zip(panels.grid.flat, measured.items(), strict=True):
+        _draw_means(axes, audit, name, BLUE, "measured")
+        bounds = dict(audit.bounds.get(name, {}))
+        if name == "error" and audit.predictor_error is not None:
+            _draw_means(axes, audit, "predictor_error", "black", "the Bayesian predictor")
+            bounds |= {
+                k: b for k, b in audit.bounds.get("predictor_error", {}).items() if k != "direct"
+            }
+        for key, bound in bounds.items():
             style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
             label = BOUND_NAMES[key] + ", no theorem" * (key == "direct")
             colour = _COLOURS.get(key, PURPLE)

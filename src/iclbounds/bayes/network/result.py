@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from iclbounds.bayes.predictor.formats import PromptFormat, as_format
 from iclbounds.core import checks
 from iclbounds.core.audit_rows import Rows, audit_row
 from iclbounds.core.bound import Bound, Caveat, bound_from_dict, stored_floats
@@ -17,12 +18,15 @@ from iclbounds.core.printing import confidence, counted, printable, rounded_up
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 
-QUANTITIES = ("excess_loss", "model_error", "regret", "sensitivity")
+QUANTITIES = ("excess_loss", "model_error", "regret", "sensitivity", "error", "predictor_error")
+_ALWAYS_MEASURED = QUANTITIES[:2]
 BOUND_NAMES = {
     "direct": "confidence limit",
     "pinsker": "Pinsker",
     "jensen": "√excess",
     "entropy": "prior + excess",
+    "theorem": "Thm. 4.3, in the mean",
+    "triangle": "Thm. 4.3 + model error",
     "tight": "Cor. 4.5, tight",
     "paper": "Eq. 31, paper's",
 }
@@ -45,11 +49,16 @@ class NetworkAudit:
         measured difference, and may be negative.
     model_error : ndarray
         E TV(q*, q), or E abs(q − q*) in regression.
-    regret : ndarray
+    regret : ndarray or None
         The network's loss less the true task's, summed over the positions before N.
     sensitivity : ndarray or None
-        E abs(q_i − q_i′) at the answer (Eq. 30), for format 1 against format 2. None unless each
-        task has a correct and an incorrect instruction.
+        E abs(q_i − q_i′) at the answer (Eq. 30), between a correct and an incorrect instruction:
+        format 1 against 2 or, with a `prompt_format` past those, 3 against 4 or 5 against 6.
+    error, predictor_error : ndarray or None
+        E TV(p*, q) and E TV(p*, q*), or the mean absolute differences in regression. The second is
+        at least the mean of the error in Eq. 27, which looks at one answer.
+    left_out : dict
+        For each quantity that is None, and for "regret_bound" if the regret has none, the reason.
     standard_errors : dict
         Of each of those, by its name.
     bounds : dict
@@ -59,9 +68,13 @@ class NetworkAudit:
         - "model_error": "direct", by `mean_bound`, and "pinsker". In regression, "jensen".
         - "regret": "entropy", which is `regret_bound` plus the excess losses so far.
         - "sensitivity": "direct", "tight" (`tight_sensitivity_bound`) and "paper" (Eq. 31).
+        - "predictor_error": "direct", and "theorem", which is `mean_error_bound`.
+        - "error": "direct", and "triangle", which is that theorem plus the model error's "direct".
 
-        A bound whose hypotheses fail is left out: under another model's law there is no "entropy"
-        and no "paper", and regression has neither those nor "direct".
+        A bound whose hypotheses fail is left out. "entropy", "paper", "theorem" and "triangle" need
+        a built-in law with discrete outputs, and no `drawn_from`. The last two also need a
+        `true_task` and a `prompt_format`. Regression has no "direct".
+    prompt_format : PromptFormat or None
     is_pretraining_law, is_regression : bool
     n_prompts : int
     delta : float
@@ -71,10 +84,14 @@ class NetworkAudit:
 
     excess_loss: Floats
     model_error: Floats
-    regret: Floats
+    regret: Floats | None = None
     sensitivity: Floats | None = None
+    error: Floats | None = None
+    predictor_error: Floats | None = None
     standard_errors: Mapping[str, Floats]
     bounds: Mapping[str, Mapping[str, Bound]]
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    prompt_format: PromptFormat | None = None
     is_pretraining_law: bool
     is_regression: bool
     n_prompts: int
@@ -150,7 +167,7 @@ class NetworkAudit:
             yield [BOUND_NAMES.get(key, key) + mark, *cells]
 
     def _table(self, *names: str) -> str:
-        columns = [each for name in names for each in self._columns(name)]
+        columns = [each for name in names if name in self.measured for each in self._columns(name)]
         return format_table(list(zip(["N", *map(str, self._shown_sizes())], *columns, strict=True)))
 
     def __repr__(self) -> str:
@@ -165,9 +182,16 @@ class NetworkAudit:
         ]
         if self.sensitivity is not None:
             lines += ["The effect of a wrong instruction:", self._table("sensitivity")]
+        if self.error is not None:
+            lines += ["The network's distance from the true task:", self._table("error")]
+        if self.predictor_error is not None:
+            lines += ["The predictor's distance from it:", self._table("predictor_error")]
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [k.replace("_", " ") for k, own in self.left_out.items() if own == reason]
+            lines.append(printable(f"There is no {' or '.join(names)}: {reason}."))
         if not self.is_pretraining_law:
-            lines.append("Outside the pretraining law, the excess is a difference of losses.")
-        lines.append("* An estimate.")
+            lines.append("Outside the pretraining law, as here, the excess loss may be negative.")
+        lines.append("* An estimate, and no guarantee.")
         if not self.is_regression:
             level = confidence(self.delta)
             lines += [f"Each other column of bounds holds with {level} confidence.", LIMIT_NOTE]
@@ -179,7 +203,7 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
     measured: dict[str, Any] = {
         name: stored_floats(name, members[name], checks.EXTENDED)
         for name in QUANTITIES
-        if name != "sensitivity" or members[name] is not None
+        if name in _ALWAYS_MEASURED or members[name] is not None
     }
     errors = {
         name: stored_floats(
@@ -201,10 +225,16 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
     if {np.shape(each) for each in arrays} != {(max(1, np.size(arrays[0])),)}:
         raise InputError("its lists must all have one number for each N")
     checks.instance("description", members["description"], str)
+    for name, reason in members["left_out"].items():
+        checks.one_of("what is left out", name, (*QUANTITIES, "regret_bound"))
+        checks.instance(f"the reason for leaving out {name}", reason, str)
+    kind = members["prompt_format"]
     return NetworkAudit(
         **measured,
         standard_errors=errors,
         bounds=bounds,
+        left_out=members["left_out"],
+        prompt_format=None if kind is None else as_format(kind, "prompt_format"),
         is_pretraining_law=checks.flag("is_pretraining_law", members["is_pretraining_law"]),
         is_regression=checks.flag("is_regression", members["is_regression"]),
         n_prompts=checks.count("n_prompts", members["n_prompts"], 2),

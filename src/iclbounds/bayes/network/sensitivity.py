@@ -1,12 +1,11 @@
 """Corollary 4.5 from samples: the predictor's own part by simulation, and a network's beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from iclbounds.bayes.latent import LatentTaskModel
-from iclbounds.bayes.law import PretrainingLaw
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.batch_posterior import log_odds
 from iclbounds.bayes.tasks.tables import Tables
@@ -30,27 +29,12 @@ class Simulated(NamedTuple):
     wrong_masses: tuple[Floats, ...]  # none if the true tasks are another model's
 
 
-def paired_batches(
-    model: LatentTaskModel,
-    source: PretrainingLaw,
-    formats: tuple[int, int],
-    n_prompts: int,
-    rng: Any,
-    **asked: Any,
-) -> list[PromptBatch]:
-    """Draw the same tasks and pairs from `source` in two formats, as `model` reads them."""
-    seed = rng.integers(2**63)
-    return [
-        model._read(source.sample_batch(n_prompts, prompt_format=format, rng=seed, **asked))
-        for format in formats
-    ]
-
-
 def at_answers(predictions: Floats, batch: PromptBatch) -> Floats:
     """Return each answer's probability or, in regression, the predicted mean."""
     if predictions.ndim == 2:
         return predictions
-    return np.take_along_axis(predictions, batch.outputs[..., None], axis=2)[..., 0]
+    places = batch.outputs[..., None].astype(np.int64, copy=False)
+    return np.take_along_axis(predictions, places, axis=2)[..., 0]
 
 
 def _answer_and_wrong_mass(tables: Tables, batch: PromptBatch) -> tuple[Floats, Floats]:
@@ -67,22 +51,32 @@ def _answer_and_wrong_mass(tables: Tables, batch: PromptBatch) -> tuple[Floats, 
 
 def simulate_predictor(
     model: LatentTaskModel,
-    source: PretrainingLaw,
+    source: LatentTaskModel,
     formats: tuple[int, int],
     n_prompts: int,
     rng: Any,
     *,
     n_demos: int,
     true_task: Any,
+    instruction_probs: Mapping[Any, Any] | None = None,
 ) -> Simulated:
-    """Follow the predictor of finite tables on more prompts than the network's `n_prompts`."""
+    """Follow the predictor of finite tables on more prompts than the network's `n_prompts`.
+
+    `instruction_probs` has a distribution for each format that does not draw uniformly.
+    """
     tables = model._family
     assert isinstance(tables, Tables)
     affordable = _MOST_SIMULATED_VALUES // ((n_demos + 1) * len(tables.prior))
     size = max(n_prompts, min(_FINER * max(n_prompts, 1000), affordable))
-    batches = paired_batches(
-        model, source, formats, size, rng, n_demos=n_demos, true_task=true_task
-    )
+    # One seed gives the same tasks and pairs in both formats.
+    asked = {"n_demos": n_demos, "true_task": true_task, "rng": rng.integers(2**63)}
+    probs = instruction_probs or {}
+    batches = [
+        model._read(
+            source.sample_batch(size, prompt_format=f, instruction_probs=probs.get(f), **asked)
+        )
+        for f in formats
+    ]
     chances, wrong = zip(*(_answer_and_wrong_mass(tables, each) for each in batches), strict=True)
     return Simulated(np.abs(chances[0] - chances[1]), wrong if source is model else ())
 

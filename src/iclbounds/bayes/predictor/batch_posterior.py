@@ -18,9 +18,9 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.threads import for_each_slice, worker_count
 from iclbounds.core.tiers import LANES
 
-_VALUES_A_BLOCK = 2**15
+_VALUES_PER_BLOCK = 2**15
 _MOST_PLAIN_PRODUCTS = 2**22  # some 30 ms in NumPy, so not worth the wait for numba
-_PRODUCTS_A_SLICE = 2**21
+_PRODUCTS_PER_SLICE = 2**21
 
 Part = tuple[slice, slice]
 
@@ -81,7 +81,7 @@ def log_odds(family: Family, batch: PromptBatch, width: int = 1) -> Iterator[tup
 
     A block is small enough for `width` numbers at each of its positions and tasks.
     """
-    size = max(1, _VALUES_A_BLOCK // (len(family.prior) * width))
+    size = max(1, _VALUES_PER_BLOCK // (len(family.prior) * width))
     for part in blocks(batch.outputs.shape, size):
         rows, columns = part
         if not columns.start:
@@ -130,7 +130,7 @@ def predict_tables(tables: Tables, batch: PromptBatch) -> Floats:
     is_large = out.size * len(tables.prior) > _MOST_PLAIN_PRODUCTS
     if (
         is_large
-        and copied < max(_VALUES_A_BLOCK, out.size / 2)
+        and copied < max(_VALUES_PER_BLOCK, out.size / 2)
         and not has_vectors
         and _predict_compiled(tables, batch, out)
     ):
@@ -139,7 +139,7 @@ def predict_tables(tables: Tables, batch: PromptBatch) -> Floats:
     return _average(tables, batch, out, lambda x: tables.outputs.transpose(1, 0, 2)[x])
 
 
-def _tasks_last(table: Floats) -> Floats:
+def tasks_last(table: Floats) -> Floats:
     """Return a table with its tasks along the last axis, padded with zeros to whole vectors."""
     moved = np.zeros((*table.shape[1:], -(-len(table) // LANES) * LANES))
     moved[..., : len(table)] = np.moveaxis(table, 0, -1)
@@ -152,7 +152,7 @@ def _predict_compiled(tables: Tables, batch: PromptBatch, out: Floats) -> bool:
     table, shown = tables.inputs, np.empty((len(batch), 0), np.int64)
     if _varies(tables, batch) and isinstance(tables.instructions, InstructionTable):
         table, shown = tables.instructions.table, batch.instructions
-    probs = [_tasks_last(each) for each in (tables.inputs, tables.outputs, table)]
+    probs = [tasks_last(each) for each in (tables.inputs, tables.outputs, table)]
     are_possible = []
 
     def run(rows: slice) -> None:
@@ -163,6 +163,6 @@ def _predict_compiled(tables: Tables, batch: PromptBatch, out: Floats) -> bool:
         are_possible.append(predict(start, probs[0], probs[1], probs[2], x, y, i, out[rows]))
 
     n_tasks = len(tables.prior)
-    size = min(_PRODUCTS_A_SLICE // (out[0].size * n_tasks), _VALUES_A_BLOCK // n_tasks)
+    size = min(_PRODUCTS_PER_SLICE // (out[0].size * n_tasks), _VALUES_PER_BLOCK // n_tasks)
     for_each_slice(run, len(batch), max(1, size), worker_count(None))
     return all(are_possible)

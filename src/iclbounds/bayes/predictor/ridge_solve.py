@@ -3,6 +3,7 @@
 The prediction at n is x_nᵀ(XᵀX + λI)⁻¹Xᵀy, where X and y are the n earlier pairs. Short prompts
 take a Cholesky factor of XXᵀ + λI. Long or ill-conditioned ones take Givens rotations, and where
 their rounding would show, as with repeated inputs at a tiny λ, decimal arithmetic takes over.
+At λ = 0 the rotations work in a basis of the inputs' span, which gives the solution of least norm.
 """
 
 import decimal
@@ -24,6 +25,8 @@ _SAFE_CONDITION = 1e6
 _NUDGE, _ALLOWED_MOVE = 2.0**-44, 3e-8
 _SPARE_DIGITS = 30
 _MOST_DECIMAL_PRODUCTS = 10**8  # for one prompt
+#: At λ = 0, an input that is this near to the span of the earlier ones, for its size, lies in it.
+_DEPENDENT = 1e-10
 
 
 def ridge_predictions(inputs: Floats, outputs: Floats, root_penalty: float) -> Floats:
@@ -32,14 +35,17 @@ def ridge_predictions(inputs: Floats, outputs: Floats, root_penalty: float) -> F
     out, is_open = np.empty(outputs.shape), np.ones(len(outputs), bool)
     with np.errstate(all="ignore"):
         # The Gram matrix costs N³, and the rotations N·d².
-        if length <= min(4 * dim + 8, _LONGEST_GRAM):
+        if root_penalty and length <= min(4 * dim + 8, _LONGEST_GRAM):
             for rows in _blocks(len(out), length**2, out.size):
                 out[rows], is_accurate = _by_cholesky(inputs[rows], outputs[rows], root_penalty**2)
                 is_open[rows] = ~is_accurate
         left = np.flatnonzero(is_open)
         for rows in _blocks(left.size, (min(dim, length) + 2) ** 2 + length * (dim + 1), out.size):
             own = left[rows]
-            out[own] = _by_checked_rotations(inputs[own], outputs[own], root_penalty)
+            if root_penalty:
+                out[own] = _by_checked_rotations(inputs[own], outputs[own], root_penalty)
+            else:
+                out[own] = _by_rotations(_in_own_basis(inputs[own]), outputs[own], 0.0)
     return out
 
 
@@ -104,6 +110,31 @@ def _by_checked_rotations(inputs: Floats, outputs: Floats, root_penalty: float) 
     return out
 
 
+def _in_own_basis(inputs: Floats) -> Floats:
+    """Return the inputs' coordinates in a basis that grows with them, by Gram and Schmidt's method.
+
+    An input has exact zeros along every direction that a later one brings.
+    """
+    n_prompts, length, dim = inputs.shape
+    size, prompts = min(length, dim), np.arange(n_prompts)
+    basis, coordinates = np.zeros((n_prompts, size, dim)), np.zeros((n_prompts, length, size))
+    ranks = np.zeros(n_prompts, int)
+    for n in range(length):
+        scale = np.abs(inputs[:, n]).max(axis=1, keepdims=True)
+        rest = inputs[:, n] / np.where(scale, scale, 1)
+        for _ in range(2):  # the second pass removes the rounding of the first
+            along = np.vecdot(basis, rest[:, None])
+            rest -= (along[:, None] @ basis)[:, 0]
+            coordinates[:, n] += along
+        norms = np.linalg.norm(rest, axis=1)
+        new = prompts[(norms > _DEPENDENT) & (ranks < size)]
+        basis[new, ranks[new]] = rest[new] / norms[new, None]
+        coordinates[new, n, ranks[new]] = norms[new]
+        ranks[new] += 1
+        coordinates[:, n] *= scale
+    return coordinates
+
+
 def _by_rotations(inputs: Floats, outputs: Floats, root_penalty: float) -> Floats:
     """Return the predictions from a QR factor of [√λ·I, 0; X, y], which each pair is rotated into.
 
@@ -119,9 +150,12 @@ def _by_rotations(inputs: Floats, outputs: Floats, root_penalty: float) -> Float
         query = np.vstack([inputs[:, n].T, np.zeros(n_prompts)])
         for j in range(dim):
             upper, lower = factor[j, j:], row[j:]
-            query[j:] -= query[j] / upper[0] * upper
+            # At λ = 0 the row of a direction that no input has had is 0, and stays out.
+            query[j:] -= query[j] / np.where(upper[0], upper[0], np.inf) * upper
             radius = np.hypot(upper[0], lower[0])
-            cosine, sine = upper[0] / radius, lower[0] / radius
+            is_empty = radius == 0
+            radius += is_empty
+            cosine, sine = upper[0] / radius + is_empty, lower[0] / radius
             upper[:], lower[:] = cosine * upper + sine * lower, cosine * lower - sine * upper
         out[:, n] = 0 - query[dim]
     return out

@@ -38,11 +38,25 @@ class InstructionDraws:
         assert not isinstance(self._model, InstructionDensity)
         return RowSampler(self._model.table)
 
-    def __call__(self, kind: PromptFormat, tasks: Ints, to_fit: Any, length: int, rng: Any) -> Any:
-        """Draw from p(i | t), or to fit the format if `to_fit` lists the tasks that can come."""
+    def _from_probs(self, instruction_probs: Any, shape: tuple[int, int], rng: Any) -> Any:
+        mixture, model = self._family.mixture(instruction_probs), self._model
+        picks = rng.choice(mixture.probs.size, shape, p=mixture.probs)
+        if isinstance(model, InstructionDensity):
+            return model._points(mixture.instructions)[picks]
+        return model._symbols.indices(mixture.instructions)[picks]
+
+    def __call__(
+        self, kind: PromptFormat, tasks: Ints, to_fit: Any, probs: Any, length: int, rng: Any
+    ) -> Any:
+        """Draw from `probs`, if given, or else from p(i | t).
+
+        If `to_fit` lists the tasks that can come, draw to fit the format in place of p(i | t).
+        """
         model, shape = self._model, (len(tasks), length if kind.varying else 1)
-        if to_fit is None and isinstance(model, InstructionDensity):
-            drawn: Any = model._draw(np.repeat(tasks, shape[1]), rng).reshape(*shape, -1)
+        if probs is not None:
+            drawn = self._from_probs(probs, shape, rng)
+        elif to_fit is None and isinstance(model, InstructionDensity):
+            drawn = model._draw(np.repeat(tasks, shape[1]), rng).reshape(*shape, -1)
         else:
             sampler = self._pretraining if to_fit is None else self._fitting(kind, to_fit)
             drawn = sampler.draw(tasks, shape[1], rng)

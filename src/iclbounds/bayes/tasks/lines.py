@@ -18,9 +18,14 @@ def line_means(inputs: Floats, weights: Floats) -> Floats:
     return np.einsum("pnd,pd->pn", inputs, weights)
 
 
-def draw_lines(weights: Floats, noise: float, length: int, rng: Any) -> tuple[Floats, Floats]:
-    """Draw x ~ N(0, I) and y = w·x + σ·ε, with a row of weights for each prompt."""
-    inputs = rng.standard_normal((len(weights), length, weights.shape[1]))
+def draw_lines(
+    weights: Floats, noise: float, length: int, rng: Any, root: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Draw x ~ N(0, rootᵀ·root or I) and y = w·x + σ·ε, with a row of weights for each prompt."""
+    if root is None:
+        inputs = rng.standard_normal((len(weights), length, weights.shape[1]))
+    else:
+        inputs = rng.standard_normal((len(weights), length, len(root))) @ root
     outputs = rng.standard_normal((len(weights), length))
     outputs *= noise
     outputs += line_means(inputs, weights)

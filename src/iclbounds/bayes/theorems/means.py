@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.bayes.latent import LatentTaskModel, family_of
-from iclbounds.bayes.law import PretrainingLaw, check_law
+from iclbounds.bayes.built_in_law import BuiltInLaw, is_built_in
+from iclbounds.bayes.hidden_markov import HiddenMarkovModel
+from iclbounds.bayes.latent import LatentTaskModel
 from iclbounds.bayes.ridge import RidgeModel
-from iclbounds.bayes.tasks.family import Family
-from iclbounds.bayes.tasks.instructions import InstructionTable
 from iclbounds.core import logs
 from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
@@ -28,31 +28,43 @@ def _surprises(weights: Floats) -> Floats:
     return np.log1p(others.sum(axis=0)) + (np.log(largest) - logs.log(weights))
 
 
-def _task_entropy(family: Family) -> tuple[float, str]:
+def _task_entropy(model: LatentTaskModel | HiddenMarkovModel) -> tuple[float, str]:
     """Return what is unknown of the task before the first demonstration, and its formula."""
-    joint, latex = family.prior[:, None], "H(T)"
-    if isinstance(family.instructions, InstructionTable):
-        joint, latex = joint * family.instructions.table, "H(T | I)"
+    joint, latex = model.prior[:, None], "H(T)"
+    if isinstance(model, LatentTaskModel) and isinstance(model.instructions, np.ndarray):
+        joint, latex = joint * model.instructions, "H(T | I)"
     joint = joint[:, joint.any(axis=0)]
     return logs.times(joint, _surprises(joint)).sum(), latex
 
 
+def _ridge_information(model: RidgeModel, n: Floats) -> Floats:
+    """Bound E ½ ln det(I + XᵀX·τ²/σ²), by Jensen's inequality on the non-zero eigenvalues."""
+    rank, trace = model._rank_and_trace
+    m = np.minimum(n, rank)
+    log_ratio = 2 * (np.log(model.scale) - logs.log(model.noise))
+    growth = np.logaddexp(0, np.log(np.maximum(1, n / rank)) + np.log(trace) + log_ratio)
+    return logs.times(m / 2, growth)
+
+
 def regret_bound(
-    model: PretrainingLaw, *, n_demos: ArrayLike | None = None, true_task: Any = None
+    model: BuiltInLaw, *, n_demos: ArrayLike | None = None, true_task: Any = None
 ) -> Bound:
     """Bound the Bayesian predictor's regret Σ_n E KL(p* ‖ q*), over the positions n < N, in nats.
 
     p* is the true task's law of the output, and q* the prediction (Eq. 26). With tasks from the
     prior the bound is the entropy H(task), or H(task | instruction) for a table of instructions.
-    For one true task it is −ln π(t*). A `RidgeModel` has (d/2)·ln(1 + N·τ²/σ²), and a fixed w adds
-    ‖w‖²/(2τ²). A network's regret is this plus its excess losses, which `audit_network` measures.
+    For one true task it is −ln π(t*). A network's regret is this plus its excess losses, which
+    `audit_network` measures.
+
+    A `RidgeModel` has (m/2)·ln(1 + N·tr Σ·τ²/(m·σ²)), where m is the smaller of N and the rank of
+    Σ. A fixed w adds ‖w‖²/(2τ²). With no noise, the regret in nats and this bound are infinite.
 
     Prompts follow the pretraining law, with an instruction from p(i | t) if the model has any. A
     chosen format, such as an incorrect instruction, can cost more.
 
     Parameters
     ----------
-    model : TaskModel, MarkovModel, RegressionModel or RidgeModel
+    model : TaskModel, MarkovModel, HiddenMarkovModel, RegressionModel or RidgeModel
     n_demos : int or array_like, optional
         N. Only a `RidgeModel` needs it: the other bounds hold for every N.
     true_task : optional
@@ -80,25 +92,30 @@ def regret_bound(
     >>> print(ib.regret_bound(ib.RidgeModel(4, noise=0.5), n_demos=[10, 100]))
     [7.428, 11.99]
     """
-    check_law("model", model)
+    if not is_built_in(model):
+        raise InputError(
+            "model must be one of the library's laws, with its own sample_batch and predict_batch, "
+            f"since the bound comes from its prior; got {reprlib.repr(model)}"
+        )
     formula = Formula()
     n = None if n_demos is None else formula.count("n_demos", n_demos)
+    terms: dict[str, Any]
     if isinstance(model, RidgeModel):
         if n is None:
             raise InputError("a RidgeModel's regret grows without end, so it needs n_demos")
-        growth = np.logaddexp(0, logs.log(n) + 2 * np.log(model.scale / model.noise))
-        terms = {"demonstrations": model.dim / 2 * growth}
-        latex = r"\frac{d}{2}\ln(1 + N\tau^2/\sigma^2)"
+        terms = {"demonstrations": _ridge_information(model, n)}
+        latex = r"\frac{m}{2}\ln\left(1 + \frac{N\,\mathrm{tr}\,\Sigma\,\tau^2}{m\sigma^2}\right)"
         if true_task is not None:
             terms["prior"] = ((model._weights_of(true_task) / model.scale) ** 2).sum() / 2
             latex += r" + \frac{\Vert w \Vert^2}{2\tau^2}"
-    elif true_task is None:
-        assert isinstance(model, LatentTaskModel)
-        entropy, latex = _task_entropy(model._family)
-        terms = {"prior": entropy}
     else:
-        family, truth = family_of(model, true_task)
-        terms, latex = {"prior": _surprises(family.prior[:, None])[truth, 0]}, r"-\ln \pi(t^*)"
+        assert isinstance(model, LatentTaskModel | HiddenMarkovModel)
+        if true_task is None:
+            unknown, latex = _task_entropy(model)
+        else:
+            unknown = _surprises(model.prior[:, None])[model._task_index(true_task), 0]
+            latex = r"-\ln \pi(t^*)"
+        terms = {"prior": unknown}
     log_terms = {name: logs.log(value) for name, value in terms.items()}
     return formula.bound(log_terms, source="Regret bound", latex=latex)
 

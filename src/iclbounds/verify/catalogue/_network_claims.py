@@ -1,5 +1,6 @@
 """Claims behind the audit of a network: the regret, the mean wrong mass, Pinsker, and chains."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from mpmath import mp
 
 from iclbounds.bayes.demos.guarantees import demos_needed
+from iclbounds.bayes.hidden_markov import HiddenMarkovModel
 from iclbounds.bayes.markov import MarkovModel
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.ridge import RidgeModel
@@ -59,6 +61,42 @@ def _ridge_regret(ratio: Any, half_n: int) -> Any:
     return total / 2
 
 
+def _ridge_by_design(first: Any, second: Any, ratio: Any, n: int) -> tuple[Any, RidgeModel]:
+    """Return ½ ln det(I + XᵀX·τ²/σ²), where XᵀX has these two eigenvalues and a third of 0.
+
+    The model has Σ = XᵀX/N. The log-determinant is concave, so no inputs with that Σ have a larger
+    mean of it.
+    """
+    information = sum(mp.log1p(mp.mpf(each) * mp.mpf(ratio) ** 2) for each in (first, second)) / 2
+    covariance = [float(first) / n, float(second) / n, 0]
+    return information, RidgeModel(3, noise=1, scale=float(ratio), covariance=covariance)
+
+
+def _hidden_tables(keeps: Any, rival_keeps: Any, shows: Any) -> tuple[Any, Any]:
+    """Return two chains that keep their state with these chances, and emissions that show it."""
+    first, second, emissions = ([[p, 1 - p], [1 - p, p]] for p in (keeps, rival_keeps, shows))
+    return [first, second], emissions
+
+
+def _hidden_regret(prior: Any, n: int, is_fixed: bool, **chances: Any) -> Any:
+    """Return Σ E KL(p* ‖ q*) over n positions. The first symbol is fair under both tasks."""
+    moves, emits = _hidden_tables(**{name: mp.mpf(each) for name, each in chances.items()})
+
+    def likelihood(task: int, symbols: tuple[int, ...]) -> Any:
+        states = [mp.mpf(0.5)] * 2
+        for y in symbols:
+            seen = [states[s] * emits[s][y] for s in (0, 1)]
+            states = [seen[0] * moves[task][0][s] + seen[1] * moves[task][1][s] for s in (0, 1)]
+        return sum(states)
+
+    weights, total = (mp.mpf(prior), 1 - mp.mpf(prior)), 0
+    for symbols in itertools.product((0, 1), repeat=n + 1):
+        own = [likelihood(task, symbols) for task in (0, 1)]
+        mixed = mp.fdot(weights, own)
+        total += mp.fdot((1, 0) if is_fixed else weights, [p * mp.log(p / mixed) for p in own])
+    return max(0, total)
+
+
 def _divergence(a: Any, b: Any) -> Any:
     with mp.extradps(60):
         a, b = mp.mpf(a), mp.mpf(b)
@@ -105,6 +143,48 @@ CLAIMS = [
         left=_ridge_regret,
         right=lambda ratio, half_n: regret_bound(
             RidgeModel(1, noise=1, scale=ratio), n_demos=2 * half_n
+        ),
+    ),
+    Claim(
+        "regret-ridge-short",
+        source="Regret bound, for ridge",
+        statement="ridge's regret is at most (m/2)·ln(1 + N·tr Σ·τ²/(m·σ²)); tried at N = m = 1",
+        premises={
+            "ratio": numbers(0.5, 1000),
+            "variance": numbers(1, 100),
+            "half_d": whole_numbers(1, 15),
+        },
+        # One input's squared norm is χ² with d degrees of freedom, as that of d inputs is at d = 1.
+        left=lambda ratio, variance, half_d: _ridge_regret(ratio * mp.sqrt(variance), half_d),
+        right=lambda ratio, variance, half_d: regret_bound(
+            RidgeModel(2 * half_d, noise=1, scale=ratio, covariance=[variance] * (2 * half_d)),
+            n_demos=1,
+        ),
+    ),
+    Claim(
+        "regret-ridge-covariance",
+        source="Regret bound, for ridge",
+        statement="½ ln det(I + N·Σ·τ²/σ²) is at most that bound; tried for a Σ of rank 2, N ≥ 2",
+        premises={
+            **dict.fromkeys(("first", "second", "ratio"), numbers(1e-3, 1000)),
+            "n": whole_numbers(2, 30),
+        },
+        left=lambda **design: _ridge_by_design(**design)[0],
+        right=lambda **design: regret_bound(_ridge_by_design(**design)[1], n_demos=design["n"]),
+    ),
+    Claim(
+        "regret-hidden-markov",
+        source="Regret bound, for hidden Markov models",
+        statement="the forward algorithm's regret is at most H(task), or −ln π(t*) for one task",
+        premises={
+            **dict.fromkeys(("prior", "keeps", "rival_keeps", "shows"), numbers(1e-6, 1 - 1e-6)),
+            "n": whole_numbers(0, 3),
+            "is_fixed": st.booleans(),
+        },
+        left=_hidden_regret,
+        right=lambda prior, n, is_fixed, **chances: regret_bound(
+            HiddenMarkovModel(*_hidden_tables(**chances), prior=[prior, 1 - prior]),
+            true_task=0 if is_fixed else None,
         ),
     ),
     Claim(
