@@ -5,6 +5,7 @@ import numpy as np
 from iclbounds.core.checks import Floats
 
 _MOST_HALVINGS, _MOST_CELLS = 40, 4096
+_CLOSE_ENOUGH = 1e-14
 
 
 def bernstein_form(coefficients: Floats, low: float, high: float) -> Floats:
@@ -22,12 +23,23 @@ def bernstein_form(coefficients: Floats, low: float, high: float) -> Floats:
 
 def halves(forms: Floats) -> Floats:
     """Return the forms on each half of their intervals, along the first axis (de Casteljau)."""
-    left, right = [forms[..., 0]], [forms[..., -1]]
-    while forms.shape[-1] > 1:
+    left, right = np.empty((2, *forms.shape))
+    for k in range(forms.shape[-1]):
+        left[..., k], right[..., -1 - k] = forms[..., 0], forms[..., -1]
         forms = (forms[..., :-1] + forms[..., 1:]) / 2
-        left.append(forms[..., 0])
-        right.append(forms[..., -1])
-    return np.concatenate([np.stack(left, axis=-1), np.stack(right[::-1], axis=-1)])
+    return np.concatenate([left, right])
+
+
+def largest_value(form: Floats) -> float:
+    """Return the polynomial's maximum, for coefficients of about 1 or less in size.
+
+    It is a value at the end of some piece, and no piece has a coefficient much above it.
+    """
+    forms, best = form[None], -np.inf
+    while len(forms):
+        best = max(best, forms[:, [0, -1]].max())
+        forms = halves(forms[forms.max(axis=1) > best + _CLOSE_ENOUGH])
+    return float(best)
 
 
 def stay_positive(forms: Floats) -> bool:

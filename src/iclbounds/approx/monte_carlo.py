@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.approx.bernstein import values_of
+from iclbounds.approx.grids import values_of
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 

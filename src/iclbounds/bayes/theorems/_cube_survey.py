@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclbounds.approx.bernstein import values_of
+from iclbounds.approx.grids import values_of
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 
