@@ -15,6 +15,7 @@ plot.plot_formats(
     ib.TaskModel.arithmetic(noise=0.5),
     true_task="add",
     instruction_probs={6: {"minus": 0.5, "difference": 0.5}},
+    sharp=True,
     rng=0,
 ).savefig(FOLDER / "formats.png")
 coins = ib.TaskModel(

@@ -27,7 +27,7 @@ def format_rows() -> list[dict[str, Any]]:
     for format, shown, instructions in _FORMATS:
         row: dict[str, Any] = {"format": format, "instructions": shown, "demos_needed": None}
         try:
-            row["demos_needed"] = demos_needed(model, **_ASKED, **instructions)
+            row["demos_needed"] = demos_needed(model, **_ASKED, **instructions, sharp=True)
         except NoConvergenceError as error:
             row["reason"] = str(error).partition(": ")[2]
         rows.append(row)
@@ -43,7 +43,8 @@ def describe_formats() -> str:
     return (
         "== The six prompt formats ==\n"
         f"The exact Bayesian predictor on addition, with {_LABEL_NOISE:.0%} of the labels wrong.\n"
-        "Demonstrations that keep it 99% sure of addition, in 95% of runs:\n" + format_table(table)
+        "Demonstrations that suffice to keep it 99% sure of addition, in 95% of runs:\n"
+        + format_table(table)
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,14 +30,16 @@ from iclbounds.paths.audit import (
 from iclbounds.paths.samples import PathSamples, named_paths
 
 _RELATIVE_ROUNDING = 1e-6
+_MOSTLY_WRONG = 0.5
 
 
 def chain_bound(step_losses: Upper) -> Bound:
     """Bound the probability that a sampled chain is wrong somewhere, by 1 − Π(1 − ℓ_k).
 
     With ℓ_k the probability of a wrong step k after the correct earlier ones, this is exact. It
-    is at most Σ ℓ_k, which is Eq. 80 over all K steps with α = β = 1, in total variation and with
-    model and oracle exchanged. It says nothing of greedy decoding.
+    is at most Σ ℓ_k, which is Eq. 80 over all K steps with α = β = 1, in total variation. There the
+    paper's model states stand for the correct chain, on which each ℓ_k is measured, and its oracle
+    states for the sampled one. It says nothing of greedy decoding.
 
     Parameters
     ----------
@@ -80,6 +82,10 @@ def chain_bound(step_losses: Upper) -> Bound:
     )
 
 
+def _is_poorly_learnt(step: Audit) -> bool:
+    return bool(step.samples.loss[[0, -1]].max() > _MOSTLY_WRONG)
+
+
 @dataclass(frozen=True, repr=False)
 class ChainAudit:
     """The result of `audit_chain`. Print it for a table.
@@ -105,6 +111,27 @@ class ChainAudit:
     direct: Audit | None
 
     @property
+    def poorly_learnt(self) -> tuple[int, ...]:
+        """The steps that the model mostly gets wrong, at the test prompt or at the anchor."""
+        return tuple(k for k, each in enumerate(self.audits) if _is_poorly_learnt(each))
+
+    def _on_flatness(self, direct: Audit) -> Iterator[str]:
+        """Compare the slopes. A loss that stays near 1 is flat too, which the reader must know."""
+        flatter = sum(float(each.lipschitz) < float(direct.lipschitz) for each in self.audits)
+        yield f"The direct answer is wrong with probability {direct.measured:.4g}."
+        yield f"Steps that are flatter than the direct answer: {flatter} of {len(self.audits)}."
+        if steps := self.poorly_learnt:
+            names = f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps))}"
+            yield (
+                f"Flatness is no merit here: the model mostly gets {names} wrong, at the test\n"
+                "prompt or at the anchor, and a loss that stays near 1 is flat too."
+            )
+        elif self.measured > _MOSTLY_WRONG:
+            yield "Flatness is no merit here: the steps' errors add up, and the chain mostly fails."
+        if _is_poorly_learnt(direct):
+            yield "The direct answer is poorly learnt, so a small slope there is no merit."
+
+    @property
     def rows(self) -> Rows:
         """As in `Audit`: a row for each "step", for the whole chain, and for any direct answer."""
         own = {"step": None, "coverage": self.audits[0].coverage}
@@ -124,7 +151,7 @@ class ChainAudit:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as strict JSON."""
-        return strict(vars(self))
+        return strict({**vars(self), "poorly_learnt": self.poorly_learnt})
 
     def __repr__(self) -> str:
         audits = [*self.audits, *filter(None, [self.direct])]
@@ -138,13 +165,10 @@ class ChainAudit:
         rows += [row(f"step {k}", each) for k, each in enumerate(self.audits)]
         rows.append(["sum, Eq. 80", f"{self.measured:.4g}", "", "", *bound_cells(self.sums)])
         rows.append(["product", f"{self.measured:.4g}", "", "", *bound_cells(self.bounds)])
-        lines = []
+        lines: list[str] = []
         if self.direct is not None:
             rows.append(row("direct answer", self.direct))
-            flatter = sum(float(a.lipschitz) < float(self.direct.lipschitz) for a in self.audits)
-            lines.append(
-                f"Steps that are flatter than the direct answer: {flatter} of {len(self.audits)}."
-            )
+            lines += self._on_flatness(self.direct)
         heading = (
             f"The sampled chain is wrong somewhere with probability {self.measured:.4g}.\n"
             f"Bounds at the assumed coverage {self.audits[0].coverage:.15g}:"
@@ -198,7 +222,9 @@ def audit_chain(
     coverage : float
         As in `audit`.
     direct : PathSamples, optional
-        The path of the same problem answered in one step. The paper expects it to be steeper.
+        The path of the same problem answered in one step. The paper expects it to be steeper than
+        the steps. That is a merit of the chain only if its steps are well learnt, and the audit
+        says when they are not.
 
     Returns
     -------

@@ -46,6 +46,12 @@ CERTIFIED_NOTE = (
     "weights, along this path. The coverage is your assumption."
 )
 
+_INCOMPLETE_NOTE = (
+    "A certificate does not cover its whole path, so its slope is infinite and proves nothing.\n"
+    "Any finite bound from a certificate holds in exact arithmetic, at your assumed coverage."
+)
+_MIXED_NOTE = "Some paths have no certificate. Bounds that use one of those are ESTIMATED."
+
 _TARGET_NOTE = (
     "The moving target sets the loss's slope: half of it or more would remain if the model\n"
     "stood still. For how fast the model changes, read its own slope."
@@ -199,11 +205,14 @@ def estimate_mark(own: Audit, audits: Iterable[Audit]) -> str:
 
 def standing_note(audits: Iterable[Audit]) -> str:
     """Return what the bounds of these audits rest on."""
-    certified = [each.certified for each in audits]
+    certificates = [each.samples.certificate for each in audits]
+    certified = [each is not None for each in certificates]
+    if any(each is not None and each.slope.log == np.inf for each in certificates):
+        return _INCOMPLETE_NOTE + ("" if all(certified) else f"\n{_MIXED_NOTE}")
     if all(certified):
         return CERTIFIED_NOTE
     if any(certified):
-        return "Some paths have no certificate. Bounds that use one of those are ESTIMATED."
+        return _MIXED_NOTE
     return ESTIMATE_NOTE
 
 

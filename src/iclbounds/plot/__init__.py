@@ -5,7 +5,7 @@ from iclbounds.plot.ball_figure import plot_ball
 from iclbounds.plot.decisions import plot_comparison, plot_trust
 from iclbounds.plot.network import plot_network
 from iclbounds.plot.predictor import plot_drift, plot_formats
-from iclbounds.plot.steps import plot_steps
+from iclbounds.plot.steps import plot_rollout, plot_steps
 from iclbounds.plot.study_figures import plot_curves
 from iclbounds.plot.theorems import plot_anchors, plot_chain, plot_cube, plot_predictor
 
@@ -21,6 +21,7 @@ __all__ = [
     "plot_formats",
     "plot_network",
     "plot_predictor",
+    "plot_rollout",
     "plot_steps",
     "plot_trust",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import printable
@@ -26,6 +26,10 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 )
 GREY, PALE = "#555555", "#EEEEEE"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+
+_LARGEST_DRAWN = 1e150  # an axis needs room above its values for the margin and the ticks
+#: A linear axis hides what is this many times below its top. A log axis shows so many decades.
+_HIDDEN_BELOW, _MOST_DECADES = 20, 12
 
 UsersAxes: TypeAlias = Axes | Sequence[Any] | NDArray[Any] | None
 
@@ -77,6 +81,24 @@ def _checked_axes(ax: UsersAxes, count: int) -> NDArray[np.object_]:
     if (distinct := len(set(given))) != count or given.size != count:
         raise InputError(f"ax must hold {count} Axes, one for each panel; got {distinct}")
     return given
+
+
+def drawable(values: ArrayLike) -> NDArray[np.float64]:
+    """Return the values, with a gap for each that is too large for an axis."""
+    return np.where(np.abs(values) <= _LARGEST_DRAWN, values, np.nan)
+
+
+def show_small_values(axes: Axes, values: ArrayLike, top: float = 0.0) -> None:
+    """Start the y axis at 0, and make it logarithmic above the least value if that is hidden."""
+    array = np.asarray(values, dtype=float)
+    positive = array[array > 0]
+    top = float(positive.max(initial=top))
+    if positive.size and positive.min() < top / _HIDDEN_BELOW:
+        least = max(positive.min(), top * 10.0**-_MOST_DECADES, 1 / _LARGEST_DRAWN)
+        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.3)
+        axes.set_ylim(0, 1.5 * top)
+    else:
+        axes.set_ylim(0, 1.05 * top or None)
 
 
 def literal(text: str, most: int = 60) -> str:

@@ -4,12 +4,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
 
 from iclbounds.bayes.network.result import BOUND_NAMES, NetworkAudit
 from iclbounds.core import checks
 from iclbounds.core.bound import Caveat
-from iclbounds.plot.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, Panels, UsersAxes
+from iclbounds.plot.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    SKY,
+    Panels,
+    UsersAxes,
+    drawable,
+)
 
 _COLOURS = {
     "direct": SKY,
@@ -19,15 +29,10 @@ _COLOURS = {
     "theorem": GREY,
     "triangle": ORANGE,
 }
-_LARGEST_DRAWN = 1e150  # an axis needs room above its values for the margin and the ticks
-
-
-def _drawable(values: ArrayLike) -> checks.Floats:
-    return np.where(np.abs(values) <= _LARGEST_DRAWN, values, np.nan)
 
 
 def _draw_means(axes: Axes, audit: NetworkAudit, name: str, colour: str, label: str) -> None:
-    shown, band = _drawable(audit.measured[name]), 2 * _drawable(audit.standard_errors[name])
+    shown, band = drawable(audit.measured[name]), 2 * drawable(audit.standard_errors[name])
     sizes = np.arange(shown.size)
     axes.plot(sizes, shown, ".-", color=colour, label=label, zorder=3)
     axes.fill_between(sizes, shown - band, shown + band, color=colour, alpha=0.15, linewidth=0)
@@ -76,7 +81,7 @@ def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
             style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
             label = BOUND_NAMES[key] + ", no theorem" * (key == "direct")
             colour = _COLOURS.get(key, PURPLE)
-            axes.plot(sizes, _drawable(bound.value), style, color=colour, label=label)
+            axes.plot(sizes, drawable(bound.value), style, color=colour, label=label)
         title = name.replace("_", " ") + (f" ({unit})" if name in ("excess_loss", "regret") else "")
         axes.set(title=title, xlabel="demonstrations")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))

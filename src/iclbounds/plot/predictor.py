@@ -32,6 +32,7 @@ def plot_formats(
     delta: float = 0.05,
     instruction_probs: Mapping[int, Any] | None = None,
     count_repeats: bool = False,
+    sharp: bool = False,
     rng: Any = None,
     ax: UsersAxes = None,
 ) -> Figure:
@@ -45,6 +46,9 @@ def plot_formats(
         The finite-sample bound's failure probability; the matching quantile is drawn.
     instruction_probs : dict, optional
         The distribution of the instructions, by format.
+    sharp : bool, default False
+        Draw the tighter bound of ``finite_sample_bound(sharp=True)``, which takes longer. At
+        large N the default one can lie above Eq. 117, which is only asymptotic.
     ax : sequence of Axes, optional
         Six, in the order of the formats 1, 3, 5, 2, 4, 6, as a grid of two rows has them.
 
@@ -61,6 +65,7 @@ def plot_formats(
     6
     """
     checks.flag("count_repeats", count_repeats)
+    checks.flag("sharp", sharp)
     family, truth = family_of(model, true_task)
     risk = checks.real("delta", delta, checks.OPEN_UNIT)
     given = {} if instruction_probs is None else instruction_probs
@@ -91,7 +96,7 @@ def plot_formats(
         else:
             cases = [{"instruction": each} for each in distinct]
         n = np.unique(np.linspace(0, n_demos, 17).round())
-        _draw_guarantee(axes, model, true_task, n, delta, cases)
+        _draw_guarantee(axes, model, true_task, n, delta, cases, sharp)
         is_covered = format < 6 and not (format == 4 and count_repeats)
         if is_covered and (paper := eq117(model, true_task, n, distinct)) is not None:
             axes.plot(n, _shown(paper.value), "--", color=ORANGE, label="Eq. 117 (asymptotic)")
@@ -110,12 +115,18 @@ def _shown(values: Any) -> Any:
 
 
 def _draw_guarantee(
-    axes: Axes, model: LatentTaskModel, true_task: Any, n: Any, delta: float, cases: list[Any]
+    axes: Axes,
+    model: LatentTaskModel,
+    true_task: Any,
+    n: Any,
+    delta: float,
+    cases: list[Any],
+    sharp: bool,
 ) -> None:
     try:
         bounds = [
             finite_sample_bound(
-                model, true_task=true_task, n_demos=n, delta=delta, of="error", **case
+                model, true_task=true_task, n_demos=n, delta=delta, of="error", sharp=sharp, **case
             )
             for case in cases
         ]
@@ -123,7 +134,8 @@ def _draw_guarantee(
         axes.text(0.5, 0.45, "no N suffices", transform=axes.transAxes, ha="center", color=GREEN)
         return
     worst = np.array([bound.value for bound in bounds]).max(axis=0)
-    axes.plot(n, _shown(worst), color=GREEN, label=f"finite-sample bound, δ = {in_full(delta)}")
+    label = f"{'sharp ' * sharp}finite-sample bound, δ = {in_full(delta)}"
+    axes.plot(n, _shown(worst), color=GREEN, label=label)
 
 
 def plot_drift(

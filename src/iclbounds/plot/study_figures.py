@@ -23,6 +23,7 @@ from iclbounds.plot.figures import (
     Panels,
     UsersAxes,
     literal,
+    show_small_values,
 )
 
 Rows = Sequence[dict[str, Any]]
@@ -157,7 +158,11 @@ def _on_one_panel(series: Mapping[str, dict[str, Any]], ax: UsersAxes = None) ->
     for (name, columns), (marker, colour) in zip(series.items(), looks, strict=False):
         _curve(axes, columns, colour, literal(name), marker)
     counts = dict.fromkeys(str(columns["n_prompts"][0]) for columns in series.values())
-    axes.set(ylim=(0, None), ylabel="mean", title=f"{' and '.join(counts)} prompts")
+    axes.set(ylabel="mean", title=f"{' and '.join(counts)} prompts")
+    means, bounds = (
+        np.concatenate([each[k] for each in series.values()]) for k in ("mean", "bound")
+    )
+    show_small_values(axes, means, bounds.max())
     fitting = _LEGEND_CHARACTERS // (max(map(len, series)) + _KEY_CHARACTERS)
     n_columns = min(3, max(1, fitting))
     if panels.is_ours:
@@ -189,11 +194,12 @@ def plot_sensitivity(rows: Rows, tolerance: float) -> Figure:
     """Draw the sensitivity of each pair of formats on one scale, with its bound."""
     series = _series(rows, "formats")
     panels, row_of_axes = _panels(len(series), rows)
-    top = 1.05 * max(tolerance, *(row["bound"] for row in rows))
+    top = max(tolerance, *(row["bound"] for row in rows))
     for axes, (name, columns) in zip(row_of_axes, series.items(), strict=True):
         _curve(axes, columns, GREEN, "measured")
         axes.axhline(tolerance, color=GREY, linestyle="--", label="tolerance")
-        axes.set(ylim=(0, top), title=f"formats {name}, {_prompts(columns)}")
+        axes.set_title(f"formats {name}, {_prompts(columns)}")
+        show_small_values(axes, [row["mean"] for row in rows], top)
     row_of_axes[0].set_ylabel("change in probability")
     return _with_bound_key(panels)
 

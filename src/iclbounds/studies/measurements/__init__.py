@@ -14,6 +14,7 @@ from iclbounds.studies.measurements.written import WrittenAnswers
 SUMMARIES = (
     *("loss", "sensitivity", "fits", "label_error", "label_loss", "order_effect", "candidates"),
     *("comparisons", "template_loss", "template_comparisons", "mean_gradients", "error"),
+    "sensitivity_change",
 )
 
 

@@ -20,6 +20,11 @@ from iclbounds.studies.measurements.common import (
     main_format,
     rows_name,
 )
+from iclbounds.studies.measurements.sensitivity_change import (
+    CHANGE_SECTION,
+    change_rows,
+    change_sentence,
+)
 from iclbounds.studies.measurements.standing import at_last, next_step, standing
 from iclbounds.studies.plan import NO_INSTRUCTION, Plan
 from iclbounds.studies.result import Finding, Tables, figure
@@ -53,6 +58,7 @@ class Loss(RowPerRequest):
             ],
             "error": error_rows(study),
             "sensitivity": _sensitivity_rows(loss, sensitivity, study.tolerance),
+            CHANGE_SECTION.table: change_rows(sensitivity),
             "fits": _fit_rows([*loss.items(), *sensitivity.items()]),
         }
 
@@ -83,6 +89,7 @@ class Loss(RowPerRequest):
             "the loss.",
             draw=figure("plot_sensitivity", tolerance=study.tolerance),
         )
+        yield CHANGE_SECTION
         yield Finding(
             table="fits",
             heading="How fast do the curves fall?",
@@ -219,6 +226,7 @@ def _on_instructions(study: Measured) -> Iterator[str]:
         if a > 2 and "cannot tell" in curve.verdicts(study.tolerance):
             sentence += _more_prompts_advice(study, len(curve.samples))
         yield sentence
+    yield from change_sentence(study)
     if not study.sensitivity:
         yield "Sensitivity was not measured: it needs a correct and an incorrect instruction."
     elif (3, 4) in study.sensitivity and (5, 6) not in study.sensitivity:

@@ -7,10 +7,13 @@ from iclbounds.studies.measurements.common import Measured, at_sizes
 _MOST_PROMPTS_ADVISED = 20_000
 
 
+def _interval(curve: Curve, place: int) -> str:
+    return f"{rounded_down(curve.lower_bounds[place])} to {rounded_up(float(curve.bounds[place]))}"
+
+
 def at_last(curve: Curve) -> str:
     """Return the mean at the largest N, with both bounds."""
-    low, high = rounded_down(curve.lower_bounds[-1]), rounded_up(float(curve.bounds[-1]))
-    return f"{curve.mean[-1]:.3g} ({low} to {high})"
+    return f"{curve.mean[-1]:.3g} ({_interval(curve, -1)})"
 
 
 def standing(curve: Curve, tolerance: float) -> str:
@@ -19,9 +22,15 @@ def standing(curve: Curve, tolerance: float) -> str:
     words = {
         "over": f"is over {limit}",
         "under": f"is under {limit}",
-        "cannot tell": f"is not yet told from {limit}",
+        "cannot tell": "is inconclusive",
     }
-    clauses = at_sizes(curve.n_demos, curve.verdicts(tolerance), words)
+    verdicts = curve.verdicts(tolerance)
+    clauses = at_sizes(curve.n_demos, verdicts, words)
+    open_places = [i for i, verdict in enumerate(verdicts) if verdict == "cannot tell"]
+    if len(open_places) == 1:
+        clauses += f": the interval {_interval(curve, *open_places)} contains {limit}"
+    elif open_places:
+        clauses += f": the intervals there contain {limit}"
     return f"{clauses}. At N = {curve.n_demos[-1]} it is {at_last(curve)}."
 
 
