@@ -47,7 +47,7 @@ def remove_tokenizer(folder):
     [
         ("llama", drop("lm_head.weight"), "missing from its files, such as lm_head.weight"),
         ("llama", drop("model.layers.1.mlp.up_proj.weight"), "missing from its files"),
-        ("llama", rewrite("config.json", widen), "other shapes"),
+        ("llama", rewrite("config.json", widen), "shapes that differ"),
         ("llama", rewrite(WEIGHTS, lambda data: data[:-100]), "damaged or cut short"),
         ("llama", rewrite(WEIGHTS, lambda data: b""), "damaged or cut short"),
         ("llama", rewrite("tokenizer.json", lambda data: data[:100]), "damaged or cut short"),

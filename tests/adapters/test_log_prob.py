@@ -101,7 +101,7 @@ def test_a_token_that_spans_the_join_is_never_free():
     model = tiny_model("gpt2", vocab_size=4)
     torch.nn.init.zeros_(model.lm_head.weight)
     lm = LanguageModel(model, spanning, template="{x}:{y}", stop="")
-    with pytest.raises(ib.InputError, match="':y' spans the join"):
+    with pytest.raises(ib.InputError, match="':y' spans the boundary"):
         lm.log_prob(ib.Prompt([], "q", "y"))
     assert lm.log_prob(ib.Prompt([], "q", "q")) == pytest.approx(-math.log(4))
     with pytest.raises(ib.InputError, match="cannot be scored, since the tokenizer drops it"):

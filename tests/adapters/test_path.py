@@ -126,7 +126,7 @@ def test_zero_padding_is_named_and_changes_the_ends():
 
 
 def test_a_weak_anchor_warns():
-    with pytest.warns(UserWarning, match="no stand-in"):
+    with pytest.warns(UserWarning, match="poor substitute"):
         LanguageModel(tiny_model("gpt2"), tokenizer()).path(ANCHOR, TEST, points=2)
 
 

@@ -161,7 +161,7 @@ def test_an_answer_that_the_servers_own_limit_cuts_is_never_taken_for_whole(tiny
         except ib.InputError as refusal:
             found = str(refusal)
     # In some builds a request may ask for more than that limit.
-    assert "its own limit" in found or found == [plain_greedy(lm, q, 8)[0] for q in QUERIES]
+    assert "the server's limit" in found or found == [plain_greedy(lm, q, 8)[0] for q in QUERIES]
 
 
 def test_of_two_tokens_that_tie_only_one_is_greedy(tiny):

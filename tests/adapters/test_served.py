@@ -103,10 +103,10 @@ def give_logits(choice, _body):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (shift_the_echo, "cannot be trusted.*which it generates with"),
+        (shift_the_echo, "cannot be trusted.*when generating it"),
         (drop_the_echo, "cannot be trusted.*did not echo"),
         (lambda choice, _: choice.update(logprobs=None), "gives no log-probabilities"),
-        (give_logits, "3.0 is no log-probability"),
+        (give_logits, "3.0 is not a log-probability"),
     ],
 )
 def test_a_route_is_checked_before_it_is_trusted(change, message):
@@ -441,10 +441,10 @@ def test_a_chain_gets_the_local_models_result():
 @pytest.mark.parametrize(
     ("url", "options", "message"),
     [
-        ("127.0.0.1:1", {}, "must be like"),
-        (None, {}, "must be like"),
+        ("127.0.0.1:1", {}, "HTTP or HTTPS"),
+        (None, {}, "HTTP or HTTPS"),
         ("http://127.0.0.1:1", {}, "must end in /v1"),
-        (f"http://me:{KEY}@127.0.0.1:1/v1", {}, "no key"),
+        (f"http://me:{KEY}@127.0.0.1:1/v1", {}, "credentials"),
         ("http://127.0.0.1:1/v1", {"api_key": f"{KEY}\n{KEY}"}, "printable"),
         ("http://127.0.0.1:1/v1", {"chat": True}, "no tokenizer"),
         ("http://127.0.0.1:1/v1", {"system": "Be brief."}, "no tokenizer"),

@@ -42,7 +42,7 @@ def test_flash_attention_never_gets_a_4d_mask(monkeypatch):
     model.config._attn_implementation = "flash_attention_2"
     lm = LanguageModel(model, tokenizer())
     assert lm.sweep(ANCHOR) == pytest.approx(expected, abs=1e-4)
-    with pytest.raises(ib.InputError, match="takes no 4D mask; load it with"):
+    with pytest.raises(ib.InputError, match="4D attention mask; load the model"):
         lm.path(ANCHOR, TEST)
     assert {None if mask is None else mask.ndim for mask in masks} <= {None, 2}
 

@@ -33,7 +33,7 @@ DEVICE = os.environ.get("ICLBOUNDS_TEST_DEVICE", "cpu")
 CAUSES = {
     "ALiBi": "ALiBi",
     "recurrent": "recurrent or convolutional",
-    "window": "count places in the row",
+    "window": "index in the sequence",
     "positions": "fractional positions",
     "virtual tokens": "virtual tokens",
     "activation": "switched on by",

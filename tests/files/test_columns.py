@@ -157,8 +157,8 @@ def test_a_name_with_a_dot_is_nested_or_flat(saved):
         ([], "must list names"),
         (["a", None], "must list names"),
         ({"a", "b"}, "must be a name"),
-        (["a", "A"], "cannot serve twice"),
-        (["a", "y"], "cannot serve twice"),
+        (["a", "A"], "is chosen twice"),
+        (["a", "y"], "is chosen twice"),
         (["b"], "line 3: the input is empty"),
     ],
 )

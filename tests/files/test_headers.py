@@ -90,7 +90,7 @@ def test_a_first_row_that_could_be_a_header_is_settled_by_the_user(saved, first)
         ('[["word", "label"], ["a", "b"]]', {}, "record 1.*could be a header"),
         ('[["review", "good"], ["a", true]]', {}, "record 1.*could be a header"),
         ('[["a", "b"]]', {"input_column": "verb"}, "no column is named 'verb'"),
-        ('[["a", "b"]]\n[["c", "d"]]', {}, "line 2 goes on after the list"),
+        ('[["a", "b"]]\n[["c", "d"]]', {}, "line 2 has more text after"),
         ('[["a", "b"]\n["c", "d"]]', {}, "line 2 is not valid JSON"),
         ('[["a", "b"],', {}, "not valid JSON"),
         ("label,review\n1,good\n", {"header": 1}, "no column is named input"),
@@ -98,7 +98,7 @@ def test_a_first_row_that_could_be_a_header_is_settled_by_the_user(saved, first)
         ("x,y\n\na,b\n", {"header": 2}, "blank or absent"),
         *(("x,y\na,b\n", {"header": bad}, "from 1, or False") for bad in (0, True, "1", 1.0)),
         ('[{"x": "a", "y": "b"}]', {"header": 1}, "has no header row"),
-        ("x,y\na,b\n", {"sheet": "Sheet1"}, "no Excel workbook"),
+        ("x,y\na,b\n", {"sheet": "Sheet1"}, "not an Excel workbook"),
     ],
 )
 def test_what_cannot_be_told_is_refused(saved, text, options, message):

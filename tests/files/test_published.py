@@ -91,7 +91,7 @@ def test_a_row_that_may_be_commented_out_is_not_dropped_silently(saved):
     with pytest.raises(ib.InputError, match=r"line 3.*could be a comment or a row"):
         ib.read_path(file)
     assert ib.read_path(file, quoted=True) == PATH
-    with pytest.raises(ib.InputError, match=r"line 3.*quote in this comment"):
+    with pytest.raises(ib.InputError, match=r"line 3.*quote opens in this comment"):
         ib.read_path(saved('t,loss\n0,0.1\n# a,"b\n0.5,0.9\n# c"\n1,0.2\n'))
 
 
@@ -158,14 +158,14 @@ def test_a_number_beside_a_name_and_digits_as_names(saved):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("go,went\neat,ate\n", {}, "with no header, the columns' numbers"),
+        ("go,went\neat,ate\n", {}, "no header, give the columns' numbers"),
         ("go,went\n", {"input_column": 0, "output_column": 2}, "no column 2"),
-        ("go,went\n", {"input_column": 0, "output_column": 0}, "cannot serve twice"),
-        ("go,went\n", {"input_column": -1}, "a number from 0"),
-        ("go,went\n", {"input_column": 1.5}, "a number from 0"),
+        ("go,went\n", {"input_column": 0, "output_column": 0}, "is chosen twice"),
+        ("go,went\n", {"input_column": -1}, "counting from 0"),
+        ("go,went\n", {"input_column": 1.5}, "counting from 0"),
         ('[{"a": 1, "b": 2}]', {"input_column": 0, "output_column": 1}, "not as a number"),
         ('[["x", "y"], ["a", "b", "c"]]', {}, "record 2 has 3 cells"),
-        ('[{"x": "a", "y": ["b", "c"]}]', {}, "record 1.*a list of 2.*Keep one"),
+        ('[{"x": "a", "y": ["b", "c"]}]', {}, "record 1.*a list of 2.*Choose one"),
         ('[{"x": "a", "y": []}]', {}, "record 1: the output must be text"),
         ("x,y\na,b\n", {"encoding": "excel"}, "must name a text encoding"),
         ("x,y\na,b\n", {"quoted": "no"}, "quoted must be"),

@@ -58,7 +58,7 @@ def test_json_numbers_stay_as_written_and_other_columns_can_be_named(tmp_path):
         ('[{"x": "a", "y": NaN}]', "record 1: the output must be text"),
         (r'[{"x": "\ud800", "y": "b"}]', "surrogate"),
         ('// mine\n{"x": "a", "y": "b"}', "JSON starts on line 2"),
-        (pickle.dumps(PAIRS), "not text"),
+        (pickle.dumps(PAIRS), "a pickle"),
         ("input,output\n", "no rows"),
     ],
 )

@@ -69,10 +69,10 @@ def test_an_escape_among_shared_strings(saved):
         ("#N/A", "General", "the error #N/A"),
         ("#DIV/0!", "General", "the error #DIV/0!"),
         ("=1+1", "General", "never computed"),
-        (1 / 3, "General", "cannot be told"),
-        (10**16, "General", "cannot be told"),
-        (0.5, "# ?/?", "cannot be told"),
-        (DAY, "mm-dd-yy", "cannot be told"),
+        (1 / 3, "General", "cannot be determined"),
+        (10**16, "General", "cannot be determined"),
+        (0.5, "# ?/?", "cannot be determined"),
+        (DAY, "mm-dd-yy", "cannot be determined"),
     ],
 )
 def test_a_cell_that_cannot_be_read_is_named_if_wanted(saved, value, number_format, message):

@@ -26,7 +26,7 @@ class Adapter(Generic[_Backend]):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """What a measurement depends on. It never holds a key or a URL."""
+        """The settings that a measurement depends on. They never include an API key or a URL."""
         return self._backend.metadata
 
     def render(self, prompt: Prompt) -> str:
@@ -52,8 +52,9 @@ class Adapter(Generic[_Backend]):
         ----------
         prompts : Prompt or sequence of Prompt
         share_prefixes : bool, optional
-            Whether a `LanguageModel` runs what the prompts have in common once. By default it
-            does where that saves work. A model that cannot gets plain passes either way.
+            Whether a `LanguageModel` computes the prompts' common prefixes only once. By
+            default it does so where that saves work. A model that cannot share prefixes uses
+            ordinary forward passes, whatever this is set to.
 
         Returns
         -------
@@ -72,12 +73,12 @@ class Adapter(Generic[_Backend]):
         ----------
         prompt : Prompt or sequence of Prompt
         n_demos : sequence of int, optional
-            Only these numbers of demonstrations.
+            The numbers of demonstrations to score. By default, all from 0 to N.
 
         Returns
         -------
         ndarray
-            For a sequence, with a row for each prompt.
+            One value per number of demonstrations. For a sequence of prompts, one row per prompt.
         """
         prompts = listed(prompt, "prompt")
         if n_demos is None:
@@ -123,9 +124,10 @@ class WritingAdapter(Adapter[_Backend]):
     def generate(self, prompts: Prompts, *, max_tokens: int = 128) -> str | list[str]:
         """Return the free-running greedy answer (Eq. 69), with its steps and without its stop.
 
-        It ends at the first stop or, if the prompt's own answers hold the stop, at the one before
-        a new question. Whenever its tokens are those of the prompt's answer, it is that answer.
-        An answer that is still open after `max_tokens`, or at the context length, is cut there.
+        The answer ends at the first stop. If the prompt's own answers contain the stop, it ends
+        instead at the stop that precedes a new question. If the generated tokens are those of the
+        prompt's answer, that answer is returned. An answer that reaches `max_tokens` or the context
+        length is truncated there.
 
         Returns
         -------
@@ -150,7 +152,7 @@ def backend_of(model: Any) -> Backend:
         return ScorerBackend(model)
     advice = "; wrap a function in FunctionModel" if callable(model) else ""
     raise InputError(
-        "model must be a Scorer, which has metadata and log_prob, or a name or a folder; "
+        "model must be a Scorer, which has metadata and log_prob, or a model's name or a folder; "
         f"got {type(model).__name__}{advice}"
     )
 

@@ -26,19 +26,21 @@ def certify_path(
     ----------
     f : callable
         A deterministic torch function from embeddings to one number. It may use linear layers,
-        attention, norms, smooth activations, and kinks such as ReLU, `abs`, `clamp` and `max`. Any
-        other operation, and any choice that can jump, are refused by name. For `iclbounds.audit`
-        it must be a loss, 0 or more.
+        attention, norms, smooth activations, and piecewise linear functions such as ReLU, `abs`,
+        `clamp` and `max`. Any other operation, and any branch that can make the output
+        discontinuous, is refused with an error that names it. For `iclbounds.audit` the result must
+        be a non-negative loss.
     start, end : Tensor
         The embeddings at t = 0 and t = 1. The work is done on their device, in float64.
     ceiling : float, optional
         As in `iclbounds.sample_path`.
     rtol : float, default 0.01
-        How far the bound may lie above a slope that is attained. At least 1e-4.
+        The relative amount by which the bound may exceed a slope that is attained on the path. It
+        must be at least 1e-4.
     timeout : float, default 600
-        In seconds, sampling included. After it the certificate is returned as it stands: valid,
-        and not converged, with a warning that says how long the whole path would take. Its `slope`
-        is infinite while any stretch is not enclosed.
+        The time limit in seconds, including sampling. When it is reached, the certificate so far is
+        returned, which is valid but not converged, and a warning says how long the whole path would
+        take. Its `slope` is infinite if some interval of t has not been bounded yet.
     progress : bool, default False
         Show a progress bar on standard error.
 

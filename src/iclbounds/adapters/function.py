@@ -17,7 +17,8 @@ class FunctionModel(Adapter[FunctionBackend]):
     r"""Makes a `Scorer` of your own function, which gives ln P(continuation | context).
 
     Spaces before the answer, and the stop after it, belong to the continuation. The function
-    does the tokenising, so it must keep a cell that spells a control token as plain text.
+    does the tokenising, so if the task's data contains the text of a control token, the function
+    must encode it as plain text.
 
     Parameters
     ----------
@@ -72,7 +73,7 @@ class FunctionModel(Adapter[FunctionBackend]):
     def step_errors(self, prompts: Sequence[Prompt]) -> list[StepErrors]:
         """Return which steps of each answer are wrong, after the correct earlier ones.
 
-        Unless the function says what is greedy, a step counts as wrong up to a probability of
-        one half. That can only overstate the errors.
+        Unless the function returns is_greedy flags, a step counts as wrong if its probability is at
+        most one half. That can only overstate the errors.
         """
         return [errors for errors, _ in self._backend.step_errors(listed(prompts))]

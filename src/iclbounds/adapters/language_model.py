@@ -43,18 +43,20 @@ class LanguageModel(WritingAdapter[LocalBackend]):
     step_separator : str, default "; "
         Joins the steps of an output that is a tuple.
     stop : str, optional
-        What closes a scored answer, and is scored with it. By default the separator, or in a chat
-        the end of the turn. With "" nothing does, so "New" also counts "New York".
+        The text that ends an answer, and is scored with it. By default it is the separator, or in a
+        chat the end of the turn. With "" no ending is scored, so the probability of "New" includes
+        that of "New York".
     bos : bool, optional
-        Whether to start with the BOS token; by default, if the tokenizer does. Recorded.
+        Whether to start with the BOS token; by default, it is added if the tokenizer adds it. The
+        choice is recorded in `metadata`.
     chat : bool or "turns", default False
         Use the chat template. True puts the whole prompt in one user's turn, and "turns" gives
         each demonstration a turn and a reply of its own. The answer is the last reply.
     system : str, optional
         The chat's system message.
     batch_tokens : int, optional
-        About the most tokens in one forward pass, beyond those of one prompt. By default 16384
-        on CUDA, 4096 on MPS and 2048 on the CPU.
+        The approximate maximum number of tokens in one forward pass, in addition to the tokens of
+        one prompt. By default 16384 on CUDA, 4096 on MPS and 2048 on the CPU.
 
     Examples
     --------
@@ -148,8 +150,8 @@ class LanguageModel(WritingAdapter[LocalBackend]):
     def greedy_match(self, prompts: Prompts) -> bool | NDArray[np.bool_]:
         """Return whether greedy decoding gives exactly each answer's tokens and the stop.
 
-        It compares tokens, and a model may spell the right text in other ones. For an error
-        rate, compare the text of `generate`.
+        This compares tokens, and a model may produce the right text with different tokens. For an
+        error rate, compare the text of `generate`.
 
         Parameters
         ----------
@@ -170,16 +172,16 @@ class LanguageModel(WritingAdapter[LocalBackend]):
     ) -> InstructionGradient | list[InstructionGradient]:
         """Return norms of the answer's gradient in the instruction's embeddings (Eq. 29).
 
-        Several prompts share their passes, and give a list.
+        A sequence of prompts is run in batches, and gives a list of results.
         """
         return one_or_all(prompt, self._backend.gradients(listed(prompt, "prompt")))
 
     def padding_effect(
         self, prompts: Prompts, *, n_pads: int, at: int | None = None
     ) -> PaddingEffect:
-        """Return `log_prob` with `n_pads` pads of Appendix D, beside masked pads and none.
+        """Return `log_prob` with `n_pads` zero pads (Appendix D), with masked pads, and unpadded.
 
-        The pads go before token `at`, by default the middle one of the prompt.
+        The pads go before token `at`, by default the middle token of the prompt.
         """
         totals = self._backend.padded(listed(prompts), checks.count("n_pads", n_pads), at)
         zero, masked = (one_or_all(prompts, each) for each in totals.T)
@@ -204,8 +206,9 @@ class LanguageModel(WritingAdapter[LocalBackend]):
     ) -> PathSamples:
         """Measure the loss along the straight path from `anchor` to `test` (Eqs. 5 and 6).
 
-        The prompts are aligned field by field. Paired tokens blend their embeddings and
-        positions, and the others fade in or out of attention.
+        The prompts are aligned field by field. The embeddings and positions of paired tokens are
+        interpolated linearly. A token that only one prompt has is gradually masked or unmasked in
+        attention.
 
         Parameters
         ----------
@@ -223,13 +226,15 @@ class LanguageModel(WritingAdapter[LocalBackend]):
         ceiling : float, optional
             The largest value of your own loss. By default it has none.
         scheme : {"aligned", "zero_padding"}, default "aligned"
-            "zero_padding" reproduces the paper's Appendix D. Its ends are not the plain prompts.
+            "zero_padding" reproduces the paper's Appendix D. The endpoints of that path are padded,
+            so they differ from the original prompts.
         step : int, optional
-            For answers that are tuples of steps: only this step, after the correct earlier ones.
+            For answers that are tuples of steps, score only this step, given the correct earlier
+            steps.
         certify : bool, default False
             Also prove bounds on the slope and on the loss, as `certify_path` does, for one of the
             three named losses. The samples are then in float64. On a model of 100 million weights
-            this takes up to minutes, and 16 bytes a weight of further memory.
+            this takes up to minutes, and 16 bytes of additional memory per weight.
         rtol, timeout : float
             As in `certify_path`.
 
@@ -262,7 +267,8 @@ class LanguageModel(WritingAdapter[LocalBackend]):
 
         The function takes u of shape (..., N + 1). u_j blends instruction j from the prompt's own
         (0) to the other wording (1), so the corners are the real prompts of format 6 (Eq. 24).
-        Wordings may differ in length. Points that start alike share that part of a pass.
+        Wordings may differ in length. Points whose first coordinates are equal share the
+        computation for that prefix of the prompt.
 
         Parameters
         ----------

@@ -28,7 +28,7 @@ class Scorer(Protocol):
 
     @property
     def metadata(self) -> Mapping[str, Any]:
-        """What the scores depend on, as JSON, with the model's name under "model"."""
+        """The settings that the scores depend on, as JSON, with the model's name under "model"."""
         ...
 
     def log_prob(self, prompts: Sequence[Prompt]) -> Floats:

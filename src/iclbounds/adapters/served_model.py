@@ -14,16 +14,16 @@ from iclbounds.text.text_pairs import RunningText
 class ServedModel(WritingAdapter[ServerBackend]):
     """Measures a model behind an OpenAI-compatible server, such as vLLM or llama-server.
 
-    It connects at once, and checks the server: a token that the server generates must get the
-    same log-probability when it is scored. A server that fails this is refused. Needs the
-    `server` extra.
+    The constructor connects immediately, and checks the server: a token that the server generates
+    must get the same log-probability when it is scored. A server that fails this is refused. Needs
+    the `server` extra.
 
     Parameters
     ----------
     url : str
         Ends in /v1.
     model : str, optional
-        The model's name on the server, if that holds several.
+        The model's name on the server, if the server has several models.
     tokenizer : a name, a folder or a Hugging Face fast tokenizer, optional
         With it, the tokens are exactly those of `LanguageModel`. Without it the server
         tokenises, and `chat` and `system` are refused.
@@ -32,12 +32,13 @@ class ServedModel(WritingAdapter[ServerBackend]):
     template, separator, step_separator, stop, bos, chat, system
         As in `LanguageModel`.
     concurrency : int, optional
-        The most requests at a time. By default 8, or as many as llama-server has slots. That
-        server gets fewer when their tokens together would overflow its context.
+        The maximum number of concurrent requests. By default 8, or as many as llama-server has
+        slots. That server gets fewer when their tokens together would overflow its context.
     timeout : float, default 120
         The seconds to wait for one reply.
     retries : int, default 4
-        Further tries after a time-out, a lost connection, cut-off JSON, or the status 429 or 5xx.
+        The number of retries after a time-out, a lost connection, truncated JSON, or the status 429
+        or 5xx.
 
     Examples
     --------

@@ -27,7 +27,7 @@ _SHAPES: dict[str, tuple[int, float, set[str]]] = {
 
 @dataclass(frozen=True, init=False, eq=False)
 class Request:
-    """One question to a model. A study asks each distinct one once.
+    """One request to a model. A study sends each distinct request only once.
 
     Parameters
     ----------
@@ -71,7 +71,9 @@ class Request:
             checks.instance("each of prompts", prompt, Prompt)
         if not least <= len(listed) <= most:
             more = " or more" * (most > least)
-            raise InputError(f"prompts must be {least}{more} for {op!r}, got {len(listed)}")
+            raise InputError(
+                f"the number of prompts must be {least}{more} for {op!r}, got {len(listed)}"
+            )
         if unknown := set(options or ()) - allowed - {"template"}:
             raise InputError(f"{op!r} has no option {min(map(str, unknown))!r}")
         vars(self).update(op=op, prompts=listed, options=dict(options or {}))

@@ -11,18 +11,19 @@ from iclbounds.core.checks import Floats
 
 @dataclass(frozen=True)
 class TokenScores:
-    """The result of `LanguageModel.token_scores`: each token of an answer, on the correct prefix.
+    """The result of `LanguageModel.token_scores`: each answer token's score, with teacher forcing.
 
     Attributes
     ----------
     tokens : tuple of str
-        The answer's tokens, with the stop after it. Part of a character is shown by its bytes.
+        The answer's tokens, with the stop after it. A token that holds only part of a character is
+        shown as bytes.
     log_probs : ndarray
         Their log-probabilities (Appendix H.3).
     greedy : ndarray of bool
         Whether each is the likeliest token.
     step_starts : tuple of int
-        The first token of each step. A step ends with its separator.
+        The index of the first token of each step. A step ends with its separator.
     """
 
     tokens: tuple[str, ...]
@@ -50,9 +51,10 @@ class PaddingEffect:
     plain : float or ndarray
         Without pads.
     zero : float or ndarray
-        With zero embeddings, which take attention and shift positions (Appendix D.2).
+        With zero embeddings, which are attended to and shift the positions of later tokens
+        (Appendix D.2).
     masked : float or ndarray
-        With pads that are masked out and shift nothing.
+        With pads that are masked out and do not shift any positions.
     """
 
     plain: float | Floats
@@ -62,7 +64,7 @@ class PaddingEffect:
 
 @dataclass(frozen=True)
 class InstructionGradient:
-    """The result of `LanguageModel.instruction_gradient`. Conclusions can turn on the norm used.
+    """The result of `LanguageModel.instruction_gradient`. Conclusions can depend on the norm.
 
     Attributes
     ----------
@@ -89,9 +91,9 @@ class StepErrors(NamedTuple):
     ----------
     errors : ndarray of bool
     is_exact : bool
-        If not, a step that greedy decoding gets right may be among the errors.
+        If False, a step that greedy decoding gets right may be counted as an error.
     n_tokens : int or None
-        The length of the answer, if known.
+        The number of tokens in the answer, if known.
     """
 
     errors: NDArray[np.bool_]

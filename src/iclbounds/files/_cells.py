@@ -25,7 +25,8 @@ def as_text(role: str, value: Any, key: str = "") -> str:
             text.encode()
         except UnicodeEncodeError as error:
             raise InputError(
-                f"the {role} holds half of a surrogate pair: {text[error.start]!a}"
+                f"the {role} is not valid Unicode, since it holds half of a surrogate pair: "
+                f"{text[error.start]!a}"
             ) from None
     return text
 

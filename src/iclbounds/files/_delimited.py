@@ -45,7 +45,9 @@ def delimited_records(text: str, request: Request) -> Iterator[Record]:
     is_unsure = request.quoted is None and "\t" in text and '"' in text
     if is_unsure and (fault := _fault(tabs)):
         plain = _grid(text, "\t", request, quoted=False)
-        plain.advice = f"It was read with quotes as text, since {fault}"
+        plain.advice = (
+            f"The file was read with quotes as text (not as the boundaries of cells), since {fault}"
+        )
         grids.insert(grids.index(tabs), plain)
     table = _headers.find_table(grids, request)
     if table is None:
@@ -83,7 +85,8 @@ def _fault(grid: Grid) -> InputError | None:
 
 def _grid(text: str, delimiter: str, request: Request, *, quoted: bool) -> Grid:
     advice = (
-        f"Put quotes round a cell that holds the delimiter; if quotes are text, give {_PLAIN}"
+        "Put quotes around any cell that contains the delimiter; if the quotes are part of the "
+        f"cells' text, give {_PLAIN}"
         if quoted
         else "If quotes enclose its cells, give quoted=True or --quoted"
     )
@@ -120,15 +123,17 @@ def _rows(text: str, delimiter: str, request: Request, *, quoted: bool) -> Itera
             if "".join(cells).strip():
                 has_hash = numeric and _opens_with_hash(cells[0], delimiter)
                 if has_hash and reader.line_num > line and request.quoted is None:
-                    raise csv.Error("a quote in this comment runs on over the next lines")
+                    raise csv.Error(
+                        "a quote opens in this comment and does not close on the same line"
+                    )
                 is_closed = delimiter == "\t" or (quoted and written[0][0] == '"')
                 yield Row(line, cells, has_hash, is_closed, written[0][0] == "\ufeff")
             written.clear()
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"line {line} cannot be split ({error}); check its quotes, or if they are text, "
-            f"give {_PLAIN}"
+            f"line {line} cannot be split into cells ({error}); check its quotes, or if they are "
+            f"part of the cells' text, give {_PLAIN}"
         ) from None
 
 
@@ -143,8 +148,8 @@ def _refuse_two_readings(text: str, table: Table, request: Request) -> None:
             if widths == {len(table.selection.names)}:
                 raise InputError(
                     f"line {start + 1} opens a quote that closes on line {end}, and each of those "
-                    f"lines could be a row. If they are rows, give {_PLAIN}; if they are one "
-                    "row, quoted=True or --quoted"
+                    f"lines could be a row. If they are rows, give {_PLAIN}; if they are one row, "
+                    "give quoted=True or --quoted"
                 )
         start = end
 

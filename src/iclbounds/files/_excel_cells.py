@@ -24,7 +24,9 @@ def cell_text(cell: Any, *, by_value: bool) -> str:
     if value is None:
         return ""
     if cell.data_type == "e":
-        return Unreadable(value, f"cell {cell.coordinate} holds the error {value}; mend it")
+        return Unreadable(
+            value, f"cell {cell.coordinate} holds the error {value}; correct that cell"
+        )
     if isinstance(value, str):
         return re.sub(r"\r\n?", "\n", unescape(value))
     if isinstance(value, bool):
@@ -34,8 +36,9 @@ def cell_text(cell: Any, *, by_value: bool) -> str:
     show = _shown_number if isinstance(value, int | float) else _shown_date
     return show(value, cell.number_format) or Unreadable(
         str(value),
-        f"cell {cell.coordinate} holds {value} in the format {cell.number_format!r}, and what "
-        "Excel shows for that cannot be told. Type it as text, or save the sheet as CSV",
+        f"cell {cell.coordinate} holds {value} in the format {cell.number_format!r}, and the text "
+        "that Excel displays for it cannot be determined. Enter the value as text, or save the "
+        "sheet as CSV",
     )
 
 

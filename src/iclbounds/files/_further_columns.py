@@ -48,8 +48,8 @@ class FurtherColumns:
         if further:
             key = selection.keys[-1]
             raise InputError(
-                f"only {key!r} would be read as the chain, and {listed(further)} could hold steps. "
-                f"If so, give {as_option('steps', [*further, key])}. Otherwise give "
+                f"only {key!r} would be read as the chain, and {listed(further)} could hold steps "
+                f"too. If they do, give {as_option('steps', [*further, key])}. Otherwise give "
                 f"{as_option('steps', [key])}"
             )
 
@@ -69,8 +69,9 @@ class FurtherColumns:
         if self._found:
             raise InputError(
                 f"besides the input {key!r}, there is text in "
-                f"{listed(_in_order(self._found.values()))}, which the task may need. To read it "
-                f"all, give {options}. To read one column, give {as_option('input', [key])}"
+                f"{listed(_in_order(self._found.values()))}, which the task may need. To read all "
+                f"of these columns as the input, give {options}. To read one column, give "
+                f"{as_option('input', [key])}"
             )
 
 

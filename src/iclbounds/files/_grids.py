@@ -126,7 +126,9 @@ def body(table: Table, request: Request) -> Iterator[Record]:
 def _misfit(row: Row, table: Table) -> InputError:
     advice = table.grid.advice
     if len(row.cells) < table.width:
-        advice = "Give it a cell for each column, even an empty one; or if it is a note, remove it"
+        advice = (
+            "Give the row a cell for each column, even an empty one; or if it is a note, remove it"
+        )
     elif table.header_line and len(row.cells) == table.width + 1 and not table.grid.is_json:
         advice += ". If every row starts with its name, give that column a name in the header"
     return InputError(
@@ -144,11 +146,13 @@ def _is_joined_header(row: Row, header: list[str], grid: Grid) -> bool:
     if row.opens_file and names != header:
         raise InputError(
             f"{grid.where(row)} starts another file, with a byte-order mark and without the same "
-            f"header: {reprlib.repr(row.cells)}. Join only files that have the same columns"
+            f"header as the first file: {reprlib.repr(row.cells)}. Join only files that have the "
+            "same columns"
         )
     if not row.opens_file and sorted(names) == sorted(header):
         raise InputError(
-            f"{grid.where(row)} repeats the header. Remove it; or if it is data, rename a column"
+            f"{grid.where(row)} repeats the header. Remove that row; or if it is data, rename a "
+            "column"
         )
     return row.opens_file
 

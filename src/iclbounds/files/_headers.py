@@ -148,11 +148,12 @@ def _refuse_data_above(table: Table, request: Request) -> None:
     with contextlib.suppress(InputError):  # it is raised again once the header is settled
         rows = (row for row in table.rows() if not (row.opens_with_hash or fits(row, table, width)))
         misfits.extend(itertools.islice(rows, _LINES_NAMED))
-    also = f". Also mend or remove what does not fit the table: {_lines(grid, misfits)}"
+    also = f". Also correct or remove the rows that do not fit the table: {_lines(grid, misfits)}"
     raise InputError(
         f"{grid.unit} {line} looks like the header, but what is above it could be data or the "
-        f"header: {_lines(grid, rivals)}. To skip that as notes, give header={line} (--header "
-        f"{line}). Otherwise give the header's line or {_NO_HEADER}{also if misfits else ''}"
+        f"header: {_lines(grid, rivals)}. To skip everything above it, give header={line} "
+        f"(--header {line}). Otherwise give the header's line or "
+        f"{_NO_HEADER}{also if misfits else ''}"
     )
 
 
@@ -175,7 +176,8 @@ def no_header(grids: Sequence[Grid], request: Request) -> InputError:
 
     if request.header is False and request.numbers is None and any(grid.top for grid in grids):
         return InputError(
-            "with no header, give every column's number from 0, or none if there are just two"
+            "with no header, give every column's number, counting from 0. The numbers can be left "
+            "out only if the table has exactly two columns"
         )
     candidates = [
         (row, grid)
@@ -195,8 +197,8 @@ def no_header(grids: Sequence[Grid], request: Request) -> InputError:
         return error
     if request.numbers is not None:
         return InputError(
-            "its first row is one cell. Remove the title, or give the header's line with header= "
-            "or --header"
+            "its first row is one cell, which may be a title. Remove that row, or give the "
+            "header's line with header= or --header"
         )
     return InputError(
         f"{grid.where(row)} has the columns' names, and the rows around it do not match. Give the "

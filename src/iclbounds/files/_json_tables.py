@@ -42,7 +42,7 @@ def _objects(unit: str, rows: _Rows, request: Request) -> Iterator[Record]:
     for number, row in rows():
         if not isinstance(row, dict):
             raise InputError(
-                f"{unit} {number} must be an object, as the first is; got {reprlib.repr(row)}"
+                f"{unit} {number} must be an object, as the first row is; got {reprlib.repr(row)}"
             )
         keys = tuple(row)
         if keys not in selections:
@@ -69,8 +69,8 @@ def _lists(unit: str, rows: _Rows, request: Request) -> Iterator[Record]:
         for number, row in rows():
             if not isinstance(row, list):
                 raise InputError(
-                    f"{unit} {number} must be a list, or every row an object; "
-                    f"got {reprlib.repr(row)}"
+                    f"{unit} {number} must be a list, unless every row is an object; got "
+                    f"{reprlib.repr(row)}"
                 )
             yield Row(number, row)
 
@@ -98,7 +98,10 @@ def _rows(document: Any, request: Request) -> Iterable[Any]:
         if isinstance(value, list) and value and isinstance(value[0], dict | list)
     ]
     if len(tables) > 1:
-        advice = _advice({key: document[key] for key in tables}, request) or "; keep one"
+        advice = (
+            _advice({key: document[key] for key in tables}, request)
+            or "; keep only one of them in the file"
+        )
         raise InputError(f"{' and '.join(map(repr, tables))} could each be the table{advice}")
     if tables:
         return document[tables[0]]

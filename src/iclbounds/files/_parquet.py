@@ -11,9 +11,9 @@ from iclbounds.files import decoding
 from iclbounds.files._records import Record, Selection, Unreadable
 from iclbounds.files._request import Request
 
-_LEAST_BYTES_A_ROW = 4
+_LEAST_BYTES_PER_ROW = 4
 # A value is stored once however often it repeats, so only unpacking shows the true size.
-_ROWS_A_BATCH = 256
+_ROWS_PER_BATCH = 256
 
 
 def parquet_records(data: bytes, request: Request) -> Iterator[Record]:
@@ -30,9 +30,9 @@ def parquet_records(data: bytes, request: Request) -> Iterator[Record]:
         if request.needs_further_columns:
             places.update(i for i in selection.further if _may_hold_text(schema.types[i]))
         names = {place: schema.names[place] for place in places}
-        decoding.refuse_large(file.metadata.num_rows * _LEAST_BYTES_A_ROW, unpacked=True)
+        decoding.refuse_large(file.metadata.num_rows * _LEAST_BYTES_PER_ROW, unpacked=True)
         batches, size, wanted = [], 0, list(names.values())
-        for batch in file.iter_batches(_ROWS_A_BATCH, columns=wanted, use_threads=False):
+        for batch in file.iter_batches(_ROWS_PER_BATCH, columns=wanted, use_threads=False):
             batches.append({place: _plain(batch.column(name)) for place, name in names.items()})
             size += sum(column.nbytes for column in batches[-1].values())
             decoding.refuse_large(size, unpacked=True)

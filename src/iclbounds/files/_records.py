@@ -44,7 +44,10 @@ class Selection:
         seen = set()
         for key, *field in zip(self.keys, self.places, self.paths, strict=True):
             if tuple(field) in seen:
-                raise InputError(f"{where}: the column {key!r} cannot serve twice")
+                raise InputError(
+                    f"{where}: the column {key!r} is chosen twice, and each column can be used "
+                    "only once"
+                )
             seen.add(tuple(field))
         self.further = [place for place in range(len(names)) if place not in self.places]
         self.is_nested = any(self.paths)

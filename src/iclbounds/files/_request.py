@@ -58,8 +58,8 @@ class Column:
     def __post_init__(self) -> None:
         if not isinstance(self.chosen, str | None) and not _is_count(self.chosen, 0):
             raise InputError(
-                f"{self.role}_column must be a name, or a number from 0; "
-                f"got {reprlib.repr(self.chosen)}"
+                f"{self.role}_column must be a name, or a number counting from 0; got "
+                f"{reprlib.repr(self.chosen)}"
             )
 
     @property
@@ -92,13 +92,16 @@ class Column:
             rivals = " and ".join(reprlib.repr(names[i]) for i in places[:5])
             problem = f"{rivals} could each be the {self.role}; found {listed(names)}"
         elif self.number is not None:
-            problem = f"there is no column {self.number} among the {len(names)} of {listed(names)}"
+            problem = (
+                f"there is no column {self.number} among the {len(names)} columns "
+                f"{listed(names)}, which are numbered from 0"
+            )
         else:
             wanted = repr(self.chosen) if self.chosen else " or ".join(self.usual_names)
             problem = f"no column is named {wanted}; found {listed(names)}"
         raise InputError(
             f"{where}: {problem}. Give its name with {self.role}_column= or --{self.role}-column, "
-            "or with no header, the columns' numbers from 0"
+            "or if there is no header, give the columns' numbers, counting from 0"
         )
 
 
@@ -130,12 +133,12 @@ class Request:
             raise InputError(f"encoding must be a name or None, got {reprlib.repr(self.encoding)}")
         if not (self.header is None or self.header is False or _is_count(self.header, 1)):
             raise InputError(
-                "header must be its line, from 1, or False (--header none) if there is none; "
-                f"got {reprlib.repr(self.header)}"
+                "header must be the header's line number, counting from 1, or False (--header "
+                f"none) if there is no header; got {reprlib.repr(self.header)}"
             )
         if not isinstance(self.sheet, str | None) and not _is_count(self.sheet, 0):
             raise InputError(
-                f"sheet must be a name, or a number from 0; got {reprlib.repr(self.sheet)}"
+                f"sheet must be a name, or a number counting from 0; got {reprlib.repr(self.sheet)}"
             )
 
     @property
@@ -162,4 +165,4 @@ class Request:
     def refuse_sheet(self) -> None:
         """Refuse `sheet` for a file that is no workbook."""
         if self.sheet is not None:
-            raise InputError("it is no Excel workbook; leave out sheet= or --sheet")
+            raise InputError("it is not an Excel workbook; leave out sheet= or --sheet")

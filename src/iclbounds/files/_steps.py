@@ -57,8 +57,9 @@ class StepReader:
         is_broken = not is_list and re.fullmatch(r"""\[['"][^\n]*\]""", text)
         if is_list != self._has_written_lists or (is_broken and self._separator not in text):
             raise InputError(
-                f"some chains look like lists written as text, and not all can be read so; see "
-                f"{reprlib.repr(text)}. Save the table as JSON Lines, with a list in each row"
+                "some chains look like lists written as text, but not all of them can be read as "
+                f"lists; see {reprlib.repr(text)}. Save the table as JSON Lines, with a list in "
+                "each row"
             )
 
 
@@ -81,4 +82,6 @@ def _unquoted(item: str) -> str:
         try:
             return ast.literal_eval(item)  # repr puts double quotes round an apostrophe
         except (ValueError, SyntaxError):
-            raise InputError(f"the step {reprlib.repr(item)} cannot be unquoted") from None
+            raise InputError(
+                f"the step {reprlib.repr(item)} cannot be read as a quoted Python string"
+            ) from None

@@ -23,16 +23,21 @@ _ZIP, _GZIP, _PARQUET, _NUMPY = b"PK\x03\x04", b"\x1f\x8b", b"PAR1\x15", b"\x93N
 _FENCED = re.compile(r"```\w*([\r\n].*[\r\n])```\s*+", re.DOTALL)
 _SAVE_AS = "save the table as CSV, TSV, JSON, JSON Lines, .xlsx or Parquet"
 _NOT_READ = {
-    (_ZIP,): "a zip archive and no .xlsx workbook; unpack it, or " + _SAVE_AS,
+    (_ZIP,): "a zip archive that is not an .xlsx workbook; unpack it, or " + _SAVE_AS,
     (
         _GZIP,
         b"BZh91AY",
         b"\xfd7zXZ",
         b"\x28\xb5\x2f\xfd",
-    ): "compressed; unpack it, or use gzip once",
+    ): "compressed in a way that cannot be read; unpack it, or compress it only once, with gzip",
     (b"\xd0\xcf\x11\xe0",): "an old or locked Excel workbook; save it as .xlsx with no password",
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, and not text; " + _SAVE_AS,
-    (_NUMPY, b"ARROW1", b"\xff\xff\xff\xff"): "NumPy's or Arrow's own format; " + _SAVE_AS,
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded; "
+    + _SAVE_AS,
+    (
+        _NUMPY,
+        b"ARROW1",
+        b"\xff\xff\xff\xff",
+    ): "in NumPy's or Arrow's own format, which is not supported here; " + _SAVE_AS,
     (b"version https://git-lfs",): "a Git LFS pointer; fetch the file with 'git lfs pull'",
 }
 _OTHER_ENCODING = (

@@ -33,7 +33,7 @@ def refuse_large(size: int, *, unpacked: bool = False) -> None:
     if size > MAX_BYTES:
         raise InputError(
             f"{'unpacked, ' * unpacked}it holds more than {MAX_BYTES // 2**20} MiB, which is the "
-            "limit; keep a sample of its rows"
+            "limit; use a file with a sample of its rows"
         )
 
 
@@ -136,4 +136,7 @@ def each_json_item(text: str) -> Iterator[Any]:
     if not text.startswith("]", end):
         raise InputError(f"line {_line(text, end)} is not valid JSON: Expecting ',' or ']'")
     if (end := _after_space(text, end + 1)) < len(text):
-        raise InputError(f"line {_line(text, end)} goes on after the list of rows; keep one list")
+        raise InputError(
+            f"line {_line(text, end)} has more text after the end of the list of rows; the file "
+            "must hold only one list"
+        )

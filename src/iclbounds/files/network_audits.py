@@ -11,7 +11,7 @@ _ADDED_IN_2 = ("error", "predictor_error", "prompt_format")
 
 
 def write_network_audit(audit: NetworkAudit, file: FileName) -> None:
-    """Save the result of `audit_network` as versioned JSON, whole or not at all.
+    """Save the result of `audit_network` as versioned JSON. The write is atomic.
 
     Parameters
     ----------

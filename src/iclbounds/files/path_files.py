@@ -37,7 +37,7 @@ def path_document(samples: PathSamples) -> dict[str, Any]:
 
 
 def write_path(samples: PathSamples, file: FileName) -> None:
-    """Save path samples and their metadata as versioned JSON, whole or not at all.
+    """Save path samples and their metadata as versioned JSON. The write is atomic.
 
     Parameters
     ----------
@@ -71,13 +71,14 @@ def read_path(
     r"""Read path samples: a file from `write_path`, or any table of t and loss.
 
     A table may be in any format that `read_task` takes, or NumPy's text, .npy or .npz.
-    Its further columns are not read.
+    Any other columns are ignored.
 
     Parameters
     ----------
     file : str or path
     t_column, loss_column : str or int, optional
-        The columns' names, if they are not t and loss, or x and y; or their numbers, from 0.
+        The columns' names, if they are not t and loss, or x and y; or their numbers, counting from
+        0.
     header, sheet, encoding, quoted
         As in `read_task`.
 
@@ -125,7 +126,7 @@ def _numpy_columns(data: bytes, request: Request) -> list[Any]:
     def places(names: Sequence[str], where: str) -> list[int]:
         selection = Selection(request, names, where)
         if selection.is_nested:
-            raise InputError(f"{where} has no nested columns, only {list(names)}")
+            raise InputError(f"{where} has no nested columns; its columns are {list(names)}")
         return selection.places
 
     request.refuse_header("a NumPy file")

@@ -30,31 +30,36 @@ def read_task(
     encoding: str | None = None,
     quoted: bool | None = None,
 ) -> list[tuple[Any, str]]:
-    r"""Read the pairs (x, y) of Eq. 19 from a table of up to 64 MiB, unpacked.
+    r"""Read the pairs (x, y) of Eq. 19 from a table of up to 64 MiB when uncompressed.
 
-    It may be CSV, TSV, Markdown, JSON, JSON Lines, Excel or Parquet, and packed by gzip.
-    Every cell stays text, without the spaces round it. An empty input or output is an error.
+    The file may be CSV, TSV, Markdown, JSON, JSON Lines, Excel or Parquet, optionally gzipped.
+    Every cell is read as text, with surrounding spaces removed. An empty input or output is an
+    error.
 
     Parameters
     ----------
     file : str or path
     input_column : str, int or a list of them, optional
-        The column's name, or its number from 0. A nested one is named as "question.stem" or
+        The column's name, or its number, counting from 0. A nested column is named by its path,
+        such as "question.stem" or
         "choices.0.text". With a list, each input is a dict from those names to text, or to a list
-        where the column holds lists; some of a row's fields may then be empty. By default
-        it is named input, question, text or x, and a table with further text is refused.
+        where the column holds lists; some of a row's fields may then be empty. By default the input
+        is the column named input, question, text or x, and a table that has text in other columns
+        besides the input and output is refused.
     output_column : str or int, optional
-        The same for the one output, if it is not named output, answer, label or y.
+        The name or number of the output column, if it is not named output, answer, label or y.
     header : int or False, optional
-        The header's line, from 1, or False if there is none. Lines above it are skipped.
-        By default it is the first row that has the columns' names.
+        The header's line number, counting from 1, or False if there is no header. Lines above it
+        are skipped. By default it is the first row that has the columns' names.
     sheet : str or int, optional
-        A workbook's sheet, by name or by number from 0. By default, the one with the columns.
+        A workbook's sheet, by name or by number, counting from 0. By default, the sheet that has
+        the required columns.
     encoding : str, optional
         Such as "cp1252". By default the text must be UTF-8, UTF-16 or UTF-32.
     quoted : bool, optional
-        Whether quotes enclose a cell, or are part of it. By default they enclose it, except in
-        a TSV that cannot be read so; a TSV that fits both readings is refused.
+        True if quotes enclose a cell, and False if they are part of its text. By default they
+        enclose it, except in a TSV that is invalid when read that way; a TSV that fits both
+        readings is refused.
 
     Returns
     -------
@@ -98,10 +103,10 @@ def read_chains(
         In any format that `read_task` takes.
     input_column, steps_column : str, int or a list of them, optional
         As in `read_task`. The steps' column may also be named steps, chain or solution. Several
-        are read in the order given, and a shorter chain leaves some of them empty.
+        step columns are read in the order given, and a shorter chain leaves some of them empty.
     step_separator : str, default "\n"
-        Splits a cell of text into steps, without the blank ones. A list is not split again,
-        nor is one that pandas wrote as text.
+        The separator at which a cell of text is split into steps. Blank steps are dropped. The
+        items of a list are not split again, even if pandas wrote the list as text.
     header, sheet, encoding, quoted
         As in `read_task`.
 
@@ -203,8 +208,8 @@ def _answer(cells: Sequence[Any], keys: Sequence[str]) -> str:
     (value,), (key,) = cells, keys
     if isinstance(value, list) and len(value) > 1:
         raise InputError(
-            f"the output {reprlib.repr(value)} is a list of {len(value)}, and a task has one "
-            f"answer for each row. Keep one, as output_column={key + '.0'!r} does; or if these "
-            "are steps, use read_chains"
+            f"the output {reprlib.repr(value)} is a list of {len(value)} items, but a task has "
+            f"one answer per row. Choose one item, for example with output_column={key + '.0'!r}; "
+            "or if these are steps, use read_chains"
         )
     return as_text("output", value, key)

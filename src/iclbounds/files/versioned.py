@@ -41,11 +41,13 @@ def check_envelope(document: Any, kind: str, newest: int, *keys: str) -> None:
         or version % 1
         or version < 1
     ):
-        raise InputError(f"its format_version must be a whole number from 1, got {version!r}")
+        raise InputError(
+            f"its format_version must be a whole number of at least 1, got {version!r}"
+        )
     if version > newest:
         raise InputError(
-            f"it has format version {version}, and this release reads up to {newest}; "
-            "upgrade iclbounds"
+            f"it has format version {version}, but this release reads only versions up to "
+            f"{newest}; upgrade iclbounds"
         )
     missing = [key for key in keys if key not in document]
     if missing:

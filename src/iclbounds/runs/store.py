@@ -132,7 +132,7 @@ class Store:
             and holds(header["model"], metadata=dict)
             and all(_is_draw(each) for each in header["draws"].values())
         ):
-            raise refusal(self.file, "its first line is damaged", "Delete it to start again")
+            raise refusal(self.file, "its first line is damaged", "Delete this file to start again")
         self.settings, self.model, self.draws = (header[k] for k in ("settings", "model", "draws"))
         for number, line in rest:
             if holds(line, warnings=list):
@@ -145,7 +145,11 @@ class Store:
             ):
                 self.entries |= {k: Entry(line["op"], *v) for k, v in line["answers"].items()}
             else:
-                raise refusal(self.file, f"line {number} is damaged", "Remove it to ask that again")
+                raise refusal(
+                    self.file,
+                    f"line {number} is damaged",
+                    "Remove that line, and its batch will be measured again",
+                )
         self._has_current_header = header["format_version"] == FORMAT_VERSION
         self._new_draws()
 
@@ -169,8 +173,9 @@ class Store:
         fixed = {"sharp", *(FIXED_IF_SHARP if before.get("sharp") else ())}
         if before["kind"] == "study" and change.key in fixed:
             raise SecondLookError(
-                f"{self.file}: {reason}. The method is fixed beforehand, and a sharp study cannot "
-                "grow. Repeat the first run's settings, or start anew with another seed"
+                f"{self.file}: {reason}. The method must be chosen before the results are seen, "
+                "and a study with sharp=True cannot be extended with more prompts. Repeat the "
+                "first run's settings, or start anew with another seed"
             )
         raise refusal(self.file, reason)
 

@@ -175,7 +175,9 @@ class Trial:
     def _refuse_other_tokens(self, hashes: Mapping[str, str]) -> None:
         if any(entry.tokens not in (None, hashes.get(key)) for key, entry in self.stored.items()):
             raise refusal(
-                self.file, "its prompts had other tokens, from another tokenizer or chat template"
+                self.file,
+                "its prompts had other tokens than they have now, so the tokenizer or chat "
+                "template has changed",
             )
 
     def probe(self, held: HeldModel, requests: Sequence[Request]) -> dict[str, Any]:

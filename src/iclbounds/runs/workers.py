@@ -137,7 +137,10 @@ class ModelSource:
             return cls(os.fspath(model), dict(options or {}), template, has_workers)
         backend = backend_of(model)
         if options:
-            raise InputError("model_options is for a name or folder, and model is already loaded")
+            raise InputError(
+                "model_options applies only when model is a name or a folder, but model is "
+                "already loaded; leave out model_options"
+            )
         if executor is not None and has_workers:
             _check_picklable(backend, executor)
         return cls(HeldModel(backend), {}, template_of(model, None), has_workers)
@@ -179,7 +182,7 @@ class ModelSource:
 def _check_picklable(backend: Backend, executor: Executor) -> None:
     if backend.tokens_a_pass is not None:
         raise InputError(
-            "with an executor of other processes, model must be a name or a folder from "
+            "with an executor that runs in other processes, model must be a name or a folder from "
             "save_pretrained, so that each worker loads it once; got a LanguageModel"
         )
     try:
@@ -189,7 +192,7 @@ def _check_picklable(backend: Backend, executor: Executor) -> None:
     except Exception as error:  # an object chooses what it raises when it is pickled
         raise InputError(
             f"the model cannot be sent to other processes ({error}); define its function at the "
-            "top of a module, or use threads"
+            "top level of a module, or use threads"
         ) from None
 
 

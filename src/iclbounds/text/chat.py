@@ -36,15 +36,17 @@ class ChatLayout:
 
     def __init__(self, layout: Layout, tokenizer: Any, *, turns: bool, system: str | None) -> None:
         if not getattr(tokenizer, "chat_template", None):
-            raise InputError("chat needs a tokenizer with a chat template, and this has none")
+            raise InputError(
+                "chat needs a tokenizer with a chat template, and this tokenizer has none"
+            )
         self._layout, self._tokenizer, self._turns = layout, tokenizer, turns
         self._opening = [] if system is None else [{"role": "system", "content": system}]
         source = tokenizer.get_chat_template()
         self._source = _CLOCK_CALL.sub(lambda call: json.dumps(DATE.strftime(call[2])), source)
         if re.search(r"strftime_now\s*\(", self._source):
             raise InputError(
-                "the chat template reads the clock in a way that cannot be fixed, so results "
-                "would change daily; write a date into tokenizer.chat_template"
+                "the chat template reads the clock in a way that cannot be replaced by a constant "
+                "date, so results would change daily; write a date into tokenizer.chat_template"
             )
         self.settings = {} if self._source == source else {"chat_date": DATE.isoformat()}
         self._frames_by_count: dict[int, list[str]] = {}
@@ -52,7 +54,7 @@ class ChatLayout:
         if system is not None and system.strip() not in self.head:
             raise InputError(
                 "the chat template does not show the system message before the first turn; give "
-                "it as the prompt's instruction"
+                "that text as the prompt's instruction instead"
             )
         self._head_pieces = self._split_head(system)
         own_text = "".join(
@@ -105,7 +107,10 @@ class ChatLayout:
             numbers = [str(i) for i in range(count)]
             parts = self._render([f"{_MARK}{number}{_MARK}" for number in numbers]).split(_MARK)
             if parts[1::2] != numbers:
-                raise InputError("chat needs a chat template that shows each turn once, as it is")
+                raise InputError(
+                    "chat needs a chat template that shows each turn once and unchanged, and this "
+                    "template does not"
+                )
             self._frames_by_count[count] = parts[::2]
         return self._frames_by_count[count]
 
@@ -131,8 +136,8 @@ class ChatLayout:
         closing = text[: min(ends)] if ends else last.rstrip() or last or onward.rstrip(" ")
         if not closing and self._layout.stop is None:
             raise InputError(
-                "the chat template writes nothing after a reply, so no end can be scored; "
-                'give stop=, which may be ""'
+                "the chat template writes nothing after a reply, so the end of an answer cannot "
+                'be scored; give stop=, or stop="" to score the answer without an ending'
             )
         return closing, onward[len(closing) :] if onward.startswith(closing) else ""
 
@@ -145,8 +150,8 @@ class ChatLayout:
         if thought := _OPEN_THOUGHT.search(asking, max(shared.rfind("<"), 0)):
             raise InputError(
                 f"the chat template opens {thought[0]} before each reply, so the model reasons "
-                "first and the answer has no probability of its own. Use chat=False, or close "
-                "that block in tokenizer.chat_template"
+                "first and the probability of the answer alone cannot be scored. Use chat=False, "
+                "or close that block in tokenizer.chat_template"
             )
         return True
 
@@ -160,7 +165,8 @@ class ChatLayout:
             if span is None:
                 raise InputError(
                     f"the chat template rewrites or acts on the message {reprlib.repr(content)}, "
-                    "so the model would not read it as given; change it, or use chat=False"
+                    "so the model would not read it as given; change the message, or use "
+                    "chat=False"
                 )
             parts += [cut(message.pieces, *span), [Piece(message.closing_field, frame)]]
             at += span[1] - span[0] + len(frame)

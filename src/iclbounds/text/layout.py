@@ -87,7 +87,9 @@ class Layout:
             if not isinstance(text, str) or not text:
                 raise InputError(f"{name} must be text that is not empty, got {text!r}")
         if stop is not None and not isinstance(stop, str):
-            raise InputError(f'stop must be text, "" for none, or None; got {stop!r}')
+            raise InputError(
+                f'stop must be text, "" for no stop, or None for the default; got {stop!r}'
+            )
         self._template = Template(template, lists_as_python=lists_as_python)
         self._lists_as_python = lists_as_python
         self._parts, self._answer_part = self._template.parts, self._template.answer_part
@@ -214,8 +216,9 @@ def has_answer(prompt: Prompt) -> bool:
 def open_answer(stop: str, reason: str) -> InputError:
     """Return the error for a stop that cannot close the answer."""
     return InputError(
-        f"the stop {stop!r} cannot be scored, since {reason}. So the answer 'New' would also count "
-        "'New York'; choose another separator or stop=, or accept this with stop=\"\""
+        f"the stop {stop!r} cannot be scored, since {reason}. Without a stop, the probability of "
+        "the answer 'New' would also count 'New York'; choose another separator or stop=, or "
+        'accept this with stop=""'
     )
 
 

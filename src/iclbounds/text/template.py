@@ -149,7 +149,7 @@ class Template:
                 if name in names and name in x and f"x[{name}]" not in names:
                     raise InputError(
                         f"the input has a field {name!r}, and {{{name}}} has a meaning of its own "
-                        f"in a template; show that field by {{x[{name}]}}"
+                        f"in a template; refer to that field by {{x[{name}]}}"
                     )
 
     def shown_input(self, x: Any) -> Any:

@@ -80,9 +80,15 @@ def _refuse_unsure_stop(layout: Layout) -> None:
     if _ends_in_several_spaces(stop) and not _ends_in_several_spaces(layout.stop or ""):
         shorter = stop[: len(stop.rstrip()) + 1]
         if shorter in str(layout.settings["step_separator"]):
-            advice = "choose a separator that ends in a mark and one line break, such as '\\n#\\n'"
+            advice = (
+                "choose a separator that ends in a visible character and one line break, such as "
+                "'\\n#\\n'"
+            )
         else:
-            advice = f"set stop= to what surely closes an answer, such as stop={shorter!r}"
+            advice = (
+                "set stop= to text that always marks the end of an answer, such as "
+                f"stop={shorter!r}"
+            )
         raise InputError(
             f"the stop {stop!r} ends in several whitespace characters, which are one token at the "
             f"end of a text and often several inside it. Without a tokenizer, {advice}"

@@ -11,7 +11,9 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
     """Return the tokenizer. With no files, some classes raise and others come out empty."""
     from transformers import AutoTokenizer
 
-    missing = InputError("it has no tokenizer's files; save the tokenizer beside the model")
+    missing = InputError(
+        "it has no tokenizer files; save the tokenizer in the same folder as the model"
+    )
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
     except ValueError:

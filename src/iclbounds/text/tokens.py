@@ -98,8 +98,8 @@ class Encoder:
     ) -> None:
         if not getattr(tokenizer, "is_fast", False):
             raise InputError(
-                "tokenizer must be a Hugging Face fast tokenizer, which gives offsets; "
-                f"got {type(tokenizer).__name__}"
+                "tokenizer must be a Hugging Face fast tokenizer, which gives the character "
+                f"offsets of tokens; got {type(tokenizer).__name__}"
             )
         turns = isinstance(chat, str) and chat == "turns"
         if not turns and not _is_flag(chat):
@@ -109,7 +109,9 @@ class Encoder:
         if system is not None and not (isinstance(system, str) and system.strip()):
             raise InputError(f"system must be text that is not empty, got {reprlib.repr(system)}")
         if system is not None and not chat:
-            raise InputError('system is a message of a chat, so it needs chat=True or "turns"')
+            raise InputError(
+                'system sets a chat\'s system message, so it needs chat=True or "turns"'
+            )
         self.layout, self._context_length = layout, context_length
         self._cache: dict[str, Encoded] = {}
         self._cache_room = 0
@@ -145,7 +147,9 @@ class Encoder:
         if own or not required:
             return own
         if bos is None:
-            raise InputError("bos=True needs a tokenizer with a BOS token, and this has none")
+            raise InputError(
+                "bos=True needs a tokenizer with a BOS token, and this tokenizer has none"
+            )
         return (bos,)
 
     def _write(self, prompt: Prompt) -> Written:
@@ -265,7 +269,9 @@ class Encoder:
         tokenizer = self.vocabulary.tokenizer
         for token, (start, end) in zip(tokens.ids[first:], tokens.spans[first:], strict=True):
             if token == tokenizer.unk_token_id and text[start:end].strip() != tokenizer.unk_token:
-                raise InputError(f"the answer holds {text[start:end]!r}, which has no token")
+                raise InputError(
+                    f"the answer holds {text[start:end]!r}, for which the tokenizer has no token"
+                )
 
 
 def _is_flag(value: Any) -> bool:
@@ -293,8 +299,9 @@ def _split(text: str, tokens: Tokens, join: int) -> int:
             continue
         if text[start:edge].strip():
             raise _SpansJoinError(
-                f"the token {text[start:end]!r} spans the join of prompt and answer, so the "
-                "answer has no probability of its own; put a space or a line break before it"
+                f"the token {text[start:end]!r} spans the boundary between the prompt and the "
+                "answer, so the probability of the answer alone cannot be scored; put a space or "
+                "a line break before the answer"
             )
         return index
     return len(tokens.spans)

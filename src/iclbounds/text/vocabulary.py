@@ -85,7 +85,8 @@ class Vocabulary:
             text.encode()
         except UnicodeEncodeError as error:
             raise InputError(
-                f"the prompt holds {text[error.start]!a}, which is half of a character"
+                f"the prompt holds {text[error.start]!a}, which is half of a character (an "
+                "unpaired Unicode surrogate)"
             ) from None
         tokens = self.plain(text)
         if self._controls.keys().isdisjoint(tokens.ids):
@@ -118,8 +119,8 @@ class Vocabulary:
         controls = [token for token in encoding.ids if token in self._controls and token != unknown]
         if controls != [token for token, _, _ in meant if token != unknown]:
             raise InputError(
-                "the prompt spells a control token that this tokenizer cannot write as plain "
-                "text; remove it from the cell"
+                "the prompt contains the text of a control token (a special token), which this "
+                "tokenizer cannot encode as plain text; remove it from the prompt's data"
             )
         return Tokens(encoding.ids, encoding.offsets)
 

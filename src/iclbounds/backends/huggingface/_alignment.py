@@ -41,7 +41,8 @@ class AlignedPath:
         if len(self.answers) == 2 and anchor.answer[:shortest] == test.answer[:shortest]:
             raise InputError(
                 "one answer's tokens are the start of the other's, so their probabilities "
-                "overlap; use a separator that the tokenizer keeps and no answer holds"
+                "overlap; use a separator that the tokenizer does not drop and that no answer "
+                "contains"
             )
         index = paired_slots(self.ends)
         present = index != _GAP

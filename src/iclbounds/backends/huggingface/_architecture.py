@@ -117,11 +117,16 @@ class Architecture:
     def mask_obstacle(self) -> str | None:
         """Why the model must never be given a mask and positions of ours, if it must not."""
         if "flash" in self.attention or "paged" in self.attention:
-            return f"{self.attention} takes no 4D mask; load it with attn_implementation='sdpa'"
+            return (
+                f"{self.attention} does not accept a 4D attention mask; load the model with "
+                "attn_implementation='sdpa'"
+            )
         if self.virtual_tokens:
-            return "PEFT's virtual tokens replace the mask and the positions"
+            return "PEFT's virtual tokens replace the attention mask and the position ids"
         if self.adapts_by_token:
-            return "its adapter is switched on by tokens anywhere in the row"
+            return "its adapter is switched on by tokens anywhere in the sequence"
         if self._config.model_type in ("bloom", "mpt") or self._setting("alibi"):
-            return "ALiBi measures distance by places in the row, hidden tokens included"
+            return (
+                "ALiBi measures distance by index in the sequence, which counts masked tokens too"
+            )
         return None

@@ -203,7 +203,10 @@ class CheckedPasses:
         """Return why the model cannot hide some of this row's tokens, if it cannot."""
         limit = self.network.architecture.slot_limit
         if limit is not None and len(row) > limit:
-            return f"past {limit} tokens its layers count places in the row, hidden tokens included"
+            return (
+                f"past {limit} tokens its layers depend on a token's index in the sequence, which "
+                "counts masked tokens too"
+            )
         return self.structure.mask_fault
 
     def padded(self, prompt: Encoded, n_pads: int, at: int) -> tuple[float, float]:
@@ -230,6 +233,6 @@ class CheckedPasses:
 def beyond_rounding(gap: float) -> str:
     """Return the cause of a refusal that only a comparison has found."""
     return (
-        f"a masked pass is {gap:.2g} nats from what plain forward passes give, which is more "
-        "than its rounding explains"
+        f"a forward pass with masked tokens differs by {gap:.2g} nats from what plain forward "
+        "passes give, which is more than the model's rounding error explains"
     )

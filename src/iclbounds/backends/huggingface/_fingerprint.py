@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 _CHUNK = 2**24
-_SAMPLES_A_TENSOR = 8
+_SAMPLES_PER_TENSOR = 8
 
 
 def _plain_tensors(value: Any) -> Iterator[torch.Tensor]:
@@ -57,6 +57,6 @@ def stamp(model: Any) -> Hashable:
     # An edit through `.data` is not counted, so some values are read too.
     samples: dict[torch.device, list[torch.Tensor]] = {}
     for weight in weights:
-        spread = weight.data.reshape(-1)[:: weight.numel() // _SAMPLES_A_TENSOR + 1]
+        spread = weight.data.reshape(-1)[:: weight.numel() // _SAMPLES_PER_TENSOR + 1]
         samples.setdefault(weight.device, []).append(spread.float())
     return edits, tuple(torch.cat(each).cpu().numpy().tobytes() for each in samples.values())

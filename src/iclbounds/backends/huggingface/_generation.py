@@ -18,7 +18,7 @@ _Contexts = Sequence[Sequence[int]]
 
 _MOST_BRANCHES, _MOST_SPARE_SLOTS = 32, 2048  # attention costs the square of a row's length
 # For choosing a way: a pass costs as much as so many tokens, and an answer takes so many passes.
-_TOKENS_A_PASS, _USUAL_STEPS = 24, 8
+_TOKENS_PER_PASS, _USUAL_STEPS = 24, 8
 
 
 def greedy_tokens(
@@ -75,7 +75,7 @@ def _in_trees(
     trees = list(prefix_trees(prompts, spare, _MOST_BRANCHES))
     saved_tokens = sum(map(len, contexts)) - sum(len(row) for row, _ in trees)
     saved_passes = len(list(_batches(network, contexts, True))) - len(trees)
-    if saved_tokens + saved_passes * min(max_tokens, _USUAL_STEPS) * _TOKENS_A_PASS <= 0:
+    if saved_tokens + saved_passes * min(max_tokens, _USUAL_STEPS) * _TOKENS_PER_PASS <= 0:
         return None
     most_slots = max(len(row) + len(members) * (max_tokens - 1) for row, members in trees)
     if most_slots > (architecture.slot_limit or most_slots) or not passes.structure.shares_rows:

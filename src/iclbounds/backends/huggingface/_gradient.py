@@ -131,7 +131,7 @@ def _check_slope(
             if agree(found, expected) or agree(found, expected * bend(step)):
                 return
             raise InputError(
-                f"{network.architecture.name}'s gradient has the norm {slope:.3g}, and forward "
-                f"passes give {found / (2 * step):.3g}; some layer, such as a quantised one, "
-                "passes no gradient on"
+                f"{network.architecture.name}'s gradient has the norm {slope:.3g}, but a finite "
+                f"difference of forward passes gives {found / (2 * step):.3g}; some layer, such "
+                "as a quantised one, does not propagate gradients"
             )

@@ -24,7 +24,7 @@ from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError, UntraceableError
 from iclbounds.core.memory import is_out_of_memory
 
-_READS_A_SOFTMAX = 128
+_READS_PER_SOFTMAX = 128
 
 # Keyed by the input embedding, which a model shares with every wrapper around it.
 _LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
@@ -117,8 +117,8 @@ class Network:
             )
         if max(tokens) >= self.n_tokens:
             raise InputError(
-                f"the tokenizer gave token {max(tokens)}, and the model has {self.n_tokens} "
-                "tokens; they do not belong together"
+                f"the tokenizer gave token {max(tokens)}, but the model's vocabulary has only "
+                f"{self.n_tokens} tokens; use the tokenizer that belongs to this model"
             )
 
     def tensor(self, array: Any) -> torch.Tensor:
@@ -313,5 +313,5 @@ def _widened(logits: torch.Tensor) -> torch.Tensor:
 def token_log_probs(logits: torch.Tensor, targets: Ints | torch.Tensor) -> torch.Tensor:
     """Return the log-probability of each row's target token."""
     index = torch.as_tensor(targets, device=logits.device)[:, None]
-    parts = zip(logits.split(_READS_A_SOFTMAX), index.split(_READS_A_SOFTMAX), strict=True)
+    parts = zip(logits.split(_READS_PER_SOFTMAX), index.split(_READS_PER_SOFTMAX), strict=True)
     return torch.cat([_widened(part).log_softmax(dim=-1).gather(-1, i)[:, 0] for part, i in parts])

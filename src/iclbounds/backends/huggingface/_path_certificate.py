@@ -96,9 +96,9 @@ def refuse_too_large(networks: Sequence[Network]) -> None:
         if not is_out_of_memory(error):
             raise
         raise InputError(
-            f"a certificate needs {n_bytes / 1e9:.3g} GB more on {networks[0].device}, for float64 "
-            "copies of the weights, and that is not free. Use a smaller model or a device with "
-            "more memory, or sample the path"
+            f"a certificate needs {n_bytes / 1e9:.3g} GB more on {networks[0].device}, for "
+            "float64 copies of the weights, and that much memory is not available. Use a smaller "
+            "model or a device with more memory, or sample the path without certify=True"
         ) from None
 
 
@@ -146,8 +146,9 @@ def _in_float64(
             if any(each.architecture.frequency_limits for each in networks):
                 raise InputError(
                     "this model cannot be certified, so sample the path instead. The likely cause "
-                    "is its long or dynamic rotary scaling, which rewrites its frequencies by the "
-                    f"length of the prompt. Recording stopped because {error}"
+                    "is its long or dynamic rotary scaling, which changes the rotary frequencies "
+                    "with the length of the prompt. Recording the model's operations stopped "
+                    f"because {error}"
                 ) from error
             raise
     at_samples = graph.values_at_each(samples.t, search.deadline)

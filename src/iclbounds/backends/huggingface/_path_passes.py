@@ -9,7 +9,7 @@ from iclbounds.backends.huggingface._rows import prompt_row
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 
-_ADVICE = "Prompts with as many tokens as each other in every field need no mask"
+_ADVICE = "If each field has the same number of tokens in both prompts, the path needs no mask"
 
 
 def along(passes: CheckedPasses, path: AlignedPath, t: Floats) -> Floats:
@@ -32,7 +32,8 @@ def _fault(passes: CheckedPasses, path: AlignedPath) -> str | None:
         if path.least_span <= limit < path.span:
             return (
                 f"its rotary frequencies jump at {limit} positions, and the prompts with their "
-                f"answers take from {path.least_span} to {path.span}"
+                f"answers take from {path.least_span} to {path.span} positions, so the path would "
+                "cross that jump"
             )
     if structure.blend_fault or not path.fades:
         return structure.blend_fault

@@ -22,14 +22,17 @@ _WEAK_ANCHOR = 0.5
 def loss_record(loss: Any, has_reference: bool, ceiling: float | None) -> dict[str, Any]:
     """Check the choice of loss, and return its name and ceiling."""
     if (loss == "reference") != has_reference:
-        raise InputError('loss="reference" and a reference model go together; got only one')
+        raise InputError('loss="reference" and a reference model go together; give both or neither')
     if callable(loss):
         top = np.inf if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
         name = getattr(loss, "__qualname__", type(loss).__name__)
         return {"loss": f"custom: {name}", "ceiling": top}
     name = checks.one_of("loss, unless it is a function,", loss, CEILINGS)
     if ceiling is not None:
-        raise InputError(f"ceiling is for your own loss, and {name} has {CEILINGS[name]}")
+        raise InputError(
+            f"ceiling is for your own loss function; leave it out, since {name} already has the "
+            f"ceiling {CEILINGS[name]}"
+        )
     return {"loss": name, "ceiling": CEILINGS[name]}
 
 
@@ -88,7 +91,7 @@ def measure_path(
     if (samples.loss[0] if loss == "reference" else 1 - q0[0]) > _WEAK_ANCHOR:
         warnings.warn(
             f"the anchor's own loss is high ({samples.loss[0]:.3g}; its answer has probability "
-            f"{q0[0]:.3g}), so it is no stand-in for a pretraining prompt",
+            f"{q0[0]:.3g}), so the anchor is a poor substitute for a pretraining prompt",
             WeakAnchorWarning,
             stacklevel=3,
         )

@@ -77,7 +77,7 @@ class Structure:
         try:
             return trial()
         except FailedPassError as error:
-            return f"it does not take {of} ({error})"
+            return f"it does not accept {of} ({error})"
 
     def _faded(self, tokens: Ints, t: float = 0.0) -> Row:
         """Return a row whose middle part has the weight t in attention."""
@@ -98,7 +98,10 @@ class Structure:
             return "it reads its tokens in some way other than through their embeddings"
 
         if self._network.architecture.adapts_by_token:
-            return "its adapter is switched on by whole tokens, which a path blends"
+            return (
+                "its adapter is switched on by specific token ids, but a path interpolates "
+                "between token embeddings"
+            )
         return self._fault(trial, "blended embeddings")
 
     @cached_property
@@ -109,7 +112,10 @@ class Structure:
             return architecture.mask_obstacle
         fault = self._fault(self._hide, "a 4D attention mask with position_ids")
         if fault and architecture.is_recurrent:
-            return "its recurrent or convolutional layers read every token, whatever the mask"
+            return (
+                "its recurrent or convolutional layers read every token, regardless of the "
+                "attention mask"
+            )
         return fault
 
     @cached_property
@@ -124,15 +130,18 @@ class Structure:
         if leak > _STILL:
             control = _noise.distance(self._run(row, row), self._run(row, changed)).max()
             if leak > 4 * control:
-                return f"tokens that the mask hides still move its output, by {leak:.2g} nats"
+                return (
+                    f"tokens that the attention mask hides still change its output, by {leak:.2g} "
+                    "nats"
+                )
         without = self._read_last(np.delete(self._tokens, _MIDDLE))
         gaps = _noise.distance(hidden, self._run(without))
         if self._is_noise(without, gaps):
             return None
         cause = "reads positions in its own way" if self.reads_positions else "ignores position_ids"
         return (
-            f"it {cause}, so a masked pass is {gaps.max():.2g} nats from what plain forward "
-            "passes give"
+            f"it {cause}, so a forward pass with masked tokens differs by {gaps.max():.2g} nats "
+            "from what plain forward passes give"
         )
 
     def _moved(self, t: float) -> torch.Tensor:
@@ -154,7 +163,9 @@ class Structure:
         """Why a token cannot be partly hidden."""
         hidden, half, whole = (self._run(self._faded(self._tokens, t)) for t in (0, 0.5, 1))
         if not torch.equal(hidden, whole) and any(map(half.equal, (hidden, whole))):
-            return "it reads a mask as all or nothing, so no token can fade"
+            return (
+                "it treats the attention mask as all or nothing, so a token cannot be partly masked"
+            )
         return None
 
     @cached_property

@@ -16,7 +16,7 @@ from iclbounds.core.errors import InputError
 from iclbounds.core.prompt import Prompt, as_items
 from iclbounds.text.tokens import Encoded
 
-_POINTS_A_CALL = 4096
+_POINTS_PER_CALL = 4096
 
 
 def _wordings(name: str, prompt: Prompt) -> tuple[object, ...]:
@@ -60,8 +60,9 @@ class Cube:
                 first.answer,
             ):
                 raise InputError(
-                    "the tokens of one instruction change those of another demonstration, so they "
-                    "cannot be blended apart; part the demonstrations by a line break"
+                    "the tokens of one instruction change those of another demonstration, so the "
+                    "instructions cannot be blended independently; separate the demonstrations "
+                    "with a line break"
                 )
             self._checks.append((corner, encoded))
         if fault := passes.attempt(self._fault):
@@ -78,7 +79,10 @@ class Cube:
             (other,) * self._dim if isinstance(other, str) else as_items("other", other, "wordings")
         )
         if len(given) != self._dim:
-            raise InputError(f"other must be one wording or {self._dim}, got {len(given)}")
+            raise InputError(
+                f"other must be one wording or {self._dim} wordings (one per demonstration and "
+                f"one for the query), got {len(given)}"
+            )
         return given
 
     def _at(self, corner: ArrayLike) -> Prompt:
@@ -90,12 +94,15 @@ class Cube:
         passes, rows, structure = self._passes, self._rows, self._passes.structure
         for limit in passes.network.architecture.frequency_limits:
             if rows.least_span <= limit < rows.span:
-                return f"its rotary frequencies jump at {limit} positions, which lies among them"
+                return (
+                    f"its rotary frequencies jump at {limit} positions, and the prompts with "
+                    "these wordings have lengths on both sides of that limit"
+                )
         chains = rows.chains([corner.astype(float) for corner, _ in self._checks])
         fault = structure.blend_fault
         if rows.fades and not fault:
             fault = passes.mask_fault(chains[0]) or structure.fade_fault or structure.move_fault
-            fault = fault and f"{fault}. Wordings with equally many tokens need no mask"
+            fault = fault and f"{fault}. Wordings with the same number of tokens need no mask"
         if fault:
             return fault
         for chain, (_, encoded) in zip(chains[2:], self._checks[2:], strict=True):
@@ -127,7 +134,7 @@ class Cube:
             raise InputError(f"u must have shape (..., {self._dim}), got shape {points.shape}")
         distinct, which = np.unique(points.reshape(-1, self._dim), axis=0, return_inverse=True)
         log_probs = np.empty(len(distinct))
-        for start in range(0, len(distinct), _POINTS_A_CALL):
-            part = slice(start, start + _POINTS_A_CALL)
+        for start in range(0, len(distinct), _POINTS_PER_CALL):
+            part = slice(start, start + _POINTS_PER_CALL)
             log_probs[part] = self._passes.attempt(partial(self._log_probs, distinct[part]))
         return checks.plain(np.abs(np.expm1(log_probs))[which].reshape(points.shape[:-1]))

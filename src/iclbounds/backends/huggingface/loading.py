@@ -97,14 +97,17 @@ def _whole_model(name: str, options: dict[str, Any]) -> Any:
     model, report = loaded
     for keys, fault in [
         (report["missing_keys"], "are missing from its files"),
-        ([key for key, *_ in report["mismatched_keys"]], "have other shapes than its config gives"),
+        (
+            [key for key, *_ in report["mismatched_keys"]],
+            "have shapes that differ from those in its config",
+        ),
     ]:
         if keys:
             raise InputError(f"{len(keys)} of the weights {fault}, such as {min(keys)}")
     # A classifier's files load whole where the head is tied, and that head was never trained.
     saved_as = model.config.architectures or []
     if heads := [each for each in saved_as if each.endswith(_OTHER_HEADS)]:
-        raise InputError(f"it was saved as {heads[0]}, which predicts no tokens")
+        raise InputError(f"it was saved as {heads[0]}, which does not predict tokens")
     return model
 
 

@@ -53,8 +53,9 @@ class Echo:
         added, wanted = (_visible_ascii(text) for text in ("".join(texts[len(before) :]), answer))
         if whole and not (is_prefix and added == wanted and len(whole) > len(before)):
             raise self._server.connection.error(
-                f"echoed other tokens than the context and the answer {answer!r} have. Either it "
-                "cut the prompt, or a token spans their join; give tokenizer= to tell",
+                f"echoed tokens that do not match the context and the answer {answer!r}. Either "
+                "it cut the prompt short, or a token spans the boundary between the two; give "
+                "tokenizer= to find out which",
                 RejectedError,
             )
         return whole[len(before) :]

@@ -35,8 +35,9 @@ def _refuse_logits(server: Completions, position: Position) -> None:
     total = math.fsum(map(math.exp, values))
     if max(values) < -math.log(_LARGEST_VOCABULARY) or total > math.exp(noise(0)):
         raise server.connection.error(
-            f"gives its likeliest tokens {', '.join(f'{value:.4g}' for value in values)}, which "
-            "cannot be log-probabilities. Start vLLM with --logprobs-mode raw_logprobs"
+            "gives its likeliest tokens the values "
+            f"{', '.join(f'{value:.4g}' for value in values)}, which cannot be log-probabilities. "
+            "Start vLLM with --logprobs-mode raw_logprobs"
         )
 
 
@@ -74,8 +75,8 @@ def _fault(route: Route, trials: Sequence[_Trial]) -> str | None:
             return str(error)
         if abs(found - expected.log_prob) > noise(expected.log_prob):
             return (
-                f"it gave {found:.3g} for the token {expected.text!r}, which it generates with "
-                f"{expected.log_prob:.3g}"
+                f"it gave the log-probability {found:.3g} when scoring the token "
+                f"{expected.text!r}, but {expected.log_prob:.3g} when generating it"
             )
     return None
 
@@ -97,7 +98,7 @@ def trusted_route(server: Completions, tokenise: Tokenise | None) -> Route:
     for route in routes:
         if (fault := _fault(route, trials)) is None:
             return route
-        faults.append(f"By {route.name}: {fault}")
+        faults.append(f"When scoring by {route.name}: {fault}")
     raise server.connection.error(
         f"cannot be trusted to give the log-probabilities of given tokens. {'. '.join(faults)}. "
         "Serve the model with vLLM or llama-server"

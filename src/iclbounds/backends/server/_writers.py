@@ -91,8 +91,8 @@ class _WithoutTokenizer(abc.ABC):
                 alike = _LIKE_A_CONTROL_TOKEN.findall(piece.text)
                 for spelt in filter(self._is_control_token, alike):
                     raise InputError(
-                        f"the server may read {spelt!r} in a cell as a control token; give "
-                        "tokenizer=, so that it stays text"
+                        f"the server may read {spelt!r} in the prompt's data as a control token; "
+                        "give tokenizer=, so that it is encoded as plain text"
                     )
         return None
 
@@ -188,8 +188,8 @@ class ByTheServer(_WithoutTokenizer):
             count, beyond = self._covering(text[:start], tokens)
             if beyond or count in (edges[-1], len(tokens)):
                 raise InputError(
-                    f"a token spans the join of the prompt and the answer {text[start:]!r}; put a "
-                    "space before the answer, or give tokenizer="
+                    "a token spans the boundary between the prompt and the answer "
+                    f"{text[start:]!r}; put a space before the answer, or give tokenizer="
                 )
             edges.append(count)
         _refuse_unfit(self._server, self._first + tokens)

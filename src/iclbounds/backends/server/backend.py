@@ -92,7 +92,7 @@ class ServerBackend(Backend):
         keeps_spaces = _trust.keeps_spaces(route, writer.tokenise)
         if not keeps_spaces and writer.tokenise is None:
             raise server.connection.error(
-                "drops the spaces from the tokens that it echoes, and does not tell their ids; "
+                "drops the spaces from the tokens that it echoes, and does not return their ids; "
                 "give tokenizer="
             )
         n_at_once = concurrency or server.slots or _USUAL_CONCURRENCY
@@ -207,14 +207,14 @@ class ServerBackend(Backend):
             if is_capped and not answers[-1].has_ended:
                 raise self._server.connection.error(
                     f"cut an answer off before the {max_tokens} tokens that it was asked for. "
-                    "Raise its own limit on new tokens, or lower max_tokens"
+                    "Raise the server's limit on new tokens, or lower max_tokens"
                 )
         return answers
 
     def __reduce__(self) -> NoReturn:
         raise InputError(
-            "a ServedModel may hold a key, so it is never stored or sent to other processes. It "
-            "needs no executor: it makes its requests in parallel"
+            "a ServedModel may hold an API key, so it is never stored or sent to other processes. "
+            "It needs no executor: it makes its requests in parallel"
         )
 
     def encode(self, prompt: Prompt) -> Encoded | None:

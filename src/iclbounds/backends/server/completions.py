@@ -134,8 +134,8 @@ class Completions:
         if not isinstance(prompt, str) and read is not None and read != len(prompt):
             change = "cut" if read < len(prompt) else "lengthened"
             raise self.connection.error(
-                f"{change} a prompt of {len(prompt)} tokens to {read}. Use fewer or shorter "
-                "demonstrations, or give the server a longer context"
+                f"{change} a prompt of {len(prompt)} tokens to {read} tokens. Use fewer or "
+                "shorter demonstrations, or give the server a longer context"
             )
         return choice, written
 

@@ -32,9 +32,12 @@ def _checked_url(url: Any) -> str:
     except (AttributeError, TypeError, ValueError):
         is_web = False
     if not is_web or not url.isprintable():
-        raise InputError("url must be like http://127.0.0.1:8000/v1")
+        raise InputError("url must be an HTTP or HTTPS address, such as http://127.0.0.1:8000/v1")
     if parts.username or parts.password or parts.query or parts.fragment:
-        raise InputError(f"url must hold no key and no query; {_GIVE_KEY}")
+        raise InputError(
+            "url must not contain credentials, a query string or a fragment; to send a key, "
+            f"{_GIVE_KEY}"
+        )
     if not parts.path.rstrip("/").endswith("/v1"):
         raise InputError(f"url must end in /v1, as in {parts.scheme}://{parts.netloc}/v1")
     return url.rstrip("/")
@@ -133,5 +136,5 @@ class Connection:
 def log_prob_of(value: Any) -> float:
     """Return a server's log-probability. JSON has no −inf, so servers send −9999 or less."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not value <= 1e-3:
-        raise ValueError(f"{value!r} is no log-probability")
+        raise ValueError(f"{value!r} is not a log-probability")
     return -math.inf if value <= -9999 else min(float(value), 0.0)

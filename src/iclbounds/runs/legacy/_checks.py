@@ -59,7 +59,10 @@ class ModelCheck:
                     hashes[table].update(f"{list(encoded.context)}{list(encoded.answer)}".encode())
         now = {table: each.hexdigest()[:16] for table, each in hashes.items()}
         if bool(before) != bool(backend.encode(self.probed[0][0])) or first_change(before, now):
-            reason = "its prompts had other tokens, from another tokenizer or chat template"
+            reason = (
+                "its prompts had other tokens than they have now, so the tokenizer or chat "
+                "template has changed"
+            )
             raise refusal(self.file, reason)
 
     def _refuse_other_reading(self, backend: Any) -> None:
@@ -72,10 +75,11 @@ class ModelCheck:
             was, now = (names(list(each[start : start + _TOKENS_SHOWN])) for each in (old, new))
             raise refusal(
                 self.file,
-                "version 0.1.0 started it, and scored other tokens than the text holds, so its "
-                "results cannot be mixed with new ones. A stop is now tokenised as inside a text, "
-                "a cell is never a control token, and a chat is rendered on its real messages. For "
-                f"the query {reprlib.repr(prompt.query)} it read {was} where {now} is right",
+                "version 0.1.0 started it, and scored other tokens than the correct ones for the "
+                "text, so its results cannot be mixed with new ones. A stop is now tokenised as "
+                "it is when more text follows, the task's data is never read as a control token, "
+                "and a chat template is applied to the actual messages. For the query "
+                f"{reprlib.repr(prompt.query)} it read {was} where {now} is right",
                 START_AGAIN,
             )
 

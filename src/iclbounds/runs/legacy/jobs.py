@@ -131,7 +131,11 @@ class OldCheckpoint:
         self._finished: dict[int, list[Row]] = {}
         for number, line in rest:
             if not holds(line, job=int, rows=list) or not all(map(holds, line["rows"])):
-                raise refusal(self.file, f"line {number} is damaged", "Remove it to do it again")
+                raise refusal(
+                    self.file,
+                    f"line {number} is damaged",
+                    "Remove that line, and its job will be run again",
+                )
             # Version 0.1.0 had no lock, so two studies could write to one file.
             if not _agree(self._finished.setdefault(line["job"], line["rows"]), line["rows"]):
                 reason = f"line {number} gives job {line['job']} a second result"
@@ -139,7 +143,7 @@ class OldCheckpoint:
                     self.file, f"{reason}, so two studies wrote to it at once", START_AGAIN
                 )
 
-    def other_settings(self, change: str = "its prompts were other ones") -> Exception:
+    def other_settings(self, change: str = "its prompts were different") -> Exception:
         """Return the refusal of a run that is not this checkpoint's."""
         return refusal(self.file, f"it was started with other settings: {change}")
 
@@ -170,7 +174,9 @@ class OldCheckpoint:
                         scores.append((request.prompts[0], answer))
             except (LookupError, TypeError, ValueError):
                 reason = f"the line of job {index} is damaged"
-                raise refusal(self.file, reason, "Remove it to do that job again") from None
+                raise refusal(
+                    self.file, reason, "Remove that line, and the job will be run again"
+                ) from None
         prompts = [prompt for job in digested for prompt in job.prompts]
         probed = prompts[0], max(prompts, key=lambda prompt: len(_prompt_text(prompt)))
         return ModelCheck(

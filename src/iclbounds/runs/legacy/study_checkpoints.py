@@ -18,7 +18,7 @@ from iclbounds.runs.store import first_change, refusal
 _SIZES = ("n_demos", "n_prompts", "n_other", "n_gradients", "n_paths")
 _WHERE_USED = ("labels", "templates", "shuffle", "fixed_orders", "queries_digest", "each_once")
 _PAIRS, _WORDINGS, _QUERIES, _ORDERINGS, _SHUFFLES = range(5)
-_QUERIES_A_JOB = 10
+_QUERIES_PER_JOB = 10
 _USUAL_SEEDS = range(10_000)
 
 
@@ -87,7 +87,7 @@ class _Replay:
                     prompts.append(prompt)
                     if ordering == 0 and index < plan.n_paths:
                         yield Job("paths", (columns,), (Prompt(prompt.demos, *drawn[0]), prompt))
-            size = _QUERIES_A_JOB * plan.n_orderings
+            size = _QUERIES_PER_JOB * plan.n_orderings
             for start in range(0, len(prompts), size):
                 part = slice(start, start + size)
                 yield Job("orderings", tuple(labels[part]), tuple(prompts[part]))
@@ -143,7 +143,7 @@ def migrate_study(
     """Fill the runner's store from a checkpoint of the same study, or of one of other sizes."""
     old, now = OldCheckpoint(runner, lines), runner.settings
     if not old.settings.keys() >= {*_SIZES, "rng"}:
-        raise old.other_settings("it is of no study of a task")
+        raise old.other_settings("it is not the checkpoint of a study of a task")
     if old.settings["rng"] != now["rng"]:
         runner.store.settings = now | {"rng": old.settings["rng"], "seed": _seed_of(old)}
         runner.store.refuse_other_settings(now, _SIZES)
@@ -167,7 +167,8 @@ def migrate_study(
         raise old.other_settings()
     raise refusal(
         old.file,
-        "an earlier version started it, and took inputs that the model reads alike, such as one "
-        "in two Unicode forms, for two inputs. So a query could be among its own demonstrations",
+        "an earlier version started it, and treated inputs that the model reads as the same, such "
+        "as the same text in two Unicode forms, as different inputs. So a query could be among "
+        "its own demonstrations",
         START_AGAIN,
     )
