@@ -72,7 +72,7 @@ def test_text_is_latex_only_if_asked():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"a": [1, 2], "b": [1]}, "one length"),
+        ({"a": [1, 2], "b": [1]}, "the same length"),
         ([{"a": GROWTH}], "dict of columns"),
         ([{"a": [1, 2]}], "each cell"),
         ([{"a": 1j}], "each cell"),

@@ -84,7 +84,7 @@ def test_a_list_of_bounds_is_the_steps_even_if_each_is_an_array():
         ([0.1, 0.2, 0.3], [1], "step_losses has 3 entries and carry has 1"),
         ([0.1], -1, "carry must be in"),
         ([np.nan], 1, "step_losses must be in"),
-        (0.1, 1, "one loss a step"),
+        (0.1, 1, "one loss per step"),
     ],
 )
 def test_bad_input(losses, carry, message):

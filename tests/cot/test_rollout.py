@@ -64,7 +64,7 @@ def squared(a, b):
 
 @pytest.mark.parametrize("metrics", [{"loss": squared}, {"loss": squared, "distance": squared}])
 def test_a_loss_that_is_no_metric_never_gives_a_bound_below_the_error(metrics):
-    with pytest.raises(ib.InputError, match="is no metric"):
+    with pytest.raises(ib.InputError, match="is not a metric"):
         ib.rollout(lambda z: z + 0.125, lambda z: z, lambda z, a: z + a, 0.0, n_steps=2, **metrics)
 
 

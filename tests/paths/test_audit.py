@@ -150,7 +150,7 @@ def test_a_printed_bound_is_rounded_up():
 
 
 def test_our_best_is_never_printed_above_the_ceiling():
-    steep = ib.PathSamples([0, 0.5, 0.625, 1], [0, 0, 0.875, 0.875])  # s + l·(1 − e) is 3.5
+    steep = ib.PathSamples([0, 0.5, 0.625, 1], [0, 0, 0.875, 0.875])  # s + l·(1 − c) is 3.5
     results = [
         ib.audit(steep, coverage=0.5, ceiling=1),
         ib.audit_anchors([steep], coverage=0.5, ceiling=1),

@@ -171,7 +171,7 @@ def test_a_surprise_exits_with_1_and_bad_input_with_2(capsys):
     ("changes", "message"),
     [
         ({"left": lambda x: math.nan}, "must be one number"),
-        ({"premises": st.integers()}, "dicts of keywords"),
+        ({"premises": st.integers()}, "dicts of keyword arguments"),
         ({"premises": {"x": 1}}, "Hypothesis strategy"),
         ({"premises": {"x": st.nothing()}}, "no example meets"),
     ],

@@ -18,9 +18,9 @@ _TOLERANCE = 5e-16
 _MOST_AXES = 3  # each axis can triple the error of those before it
 _COUNTS = (2, 4, 8, 16)  # powers of two, so that a point's place in its cell is not rounded
 _MOST_NODES = 128
-_POINTS_A_JOB = 2**14
+_POINTS_PER_JOB = 2**14
 # Further costs, in multiply-adds: Python's for a cell, and the sorting of a point.
-_COST_OF_A_CELL, _COST_OF_A_POINT = 4e6, 2e3
+_COST_PER_CELL, _COST_PER_POINT = 4e6, 2e3
 
 
 @functools.cache
@@ -40,12 +40,12 @@ def cheapest_count(shape: tuple[int, ...], n_points: int) -> int | None:
     def cost(count: int) -> float:
         nodes = [_n_nodes(size - 1, count) for size in shape]
         building = sum(math.prod([*nodes[: i + 1], *shape[i:]]) for i in range(len(shape)))
-        n_jobs = count ** len(shape) + n_points / _POINTS_A_JOB
-        points = n_points * (math.prod(nodes) + _COST_OF_A_POINT)
-        return n_jobs * (building + _COST_OF_A_CELL) + points
+        n_jobs = count ** len(shape) + n_points / _POINTS_PER_JOB
+        points = n_points * (math.prod(nodes) + _COST_PER_POINT)
+        return n_jobs * (building + _COST_PER_CELL) + points
 
     plain = n_points * math.prod(shape)
-    if len(shape) > _MOST_AXES or plain < _COST_OF_A_CELL:
+    if len(shape) > _MOST_AXES or plain < _COST_PER_CELL:
         return None
     best = min(_COUNTS, key=cost)
     return best if cost(best) < 0.75 * plain else None
@@ -73,9 +73,9 @@ def on_cells(values: Floats, points: Floats, count: int, workers: int) -> Floats
     maps = {size: _to_chebyshev(size - 1, count) for size in set(values.shape)}
     cells, out = cells_of(points, count), np.empty(len(points))
     jobs = [
-        members[start : start + _POINTS_A_JOB]
+        members[start : start + _POINTS_PER_JOB]
         for members in np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum())
-        for start in range(0, members.size, _POINTS_A_JOB)
+        for start in range(0, members.size, _POINTS_PER_JOB)
     ]
 
     def run(part: slice) -> None:

@@ -16,8 +16,8 @@ from iclbounds.core.tiers import wants_kernels
 # Plain Horner's rule loses about n roundings, and the windowed kernel is as fast from here on.
 LOW_DEGREE_LIMIT = 128
 _LAST_WITHOUT_PANELS = 64
-_POINTS_A_SLICE = 2**16
-_PANELS_A_SLICE = 256
+_POINTS_PER_SLICE = 2**16
+_PANELS_PER_SLICE = 256
 _KERNELS = "iclbounds.approx._line_kernels"
 
 
@@ -66,7 +66,7 @@ class Line:
         def build(part: slice) -> None:
             panels.build(missing[part], lambda x: self._sum(routines, x, np.empty(x.size)))
 
-        for_each_slice(build, missing.size, _PANELS_A_SLICE, workers)
+        for_each_slice(build, missing.size, _PANELS_PER_SLICE, workers)
 
     def __call__(self, points: Floats, workers: int) -> Floats:
         """Return the polynomial at each point, and refuse any outside [0, 1]."""
@@ -87,5 +87,5 @@ class Line:
                 result[near] = self._sum(routines, own[near], np.empty(near.size))
             routines.finish(self._ends, own, result)
 
-        for_each_slice(run, x.size, _POINTS_A_SLICE, workers)
+        for_each_slice(run, x.size, _POINTS_PER_SLICE, workers)
         return out.reshape(points.shape)

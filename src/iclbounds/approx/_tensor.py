@@ -15,7 +15,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.threads import for_each_slice
 
 _GRID_BLOCK_VALUES = 2**22
-_BLOCKS_IN_A_SLICE = 16
+_BLOCKS_PER_SLICE = 16
 _LARGEST_PLAIN_BASIS = 2**16
 _LEAST_FROM_CELLS = 2.0**-12
 
@@ -60,7 +60,7 @@ class Tensor:
         def run(part: slice) -> None:
             out[part] = whole.evaluate(routines.basis, routines.contract, points[part])
 
-        for_each_slice(run, len(points), whole.block * _BLOCKS_IN_A_SLICE, workers)
+        for_each_slice(run, len(points), whole.block * _BLOCKS_PER_SLICE, workers)
         return out
 
     def on_grid(self, axes: Sequence[Floats]) -> Floats:

@@ -83,8 +83,9 @@ def bernstein_error(
 
     Over the whole cube the bound is l·√(k/(4n)) (Lemma 2.2, Eq. 3; Eqs. 157 and 158). At a
     point t of [0, 1] it is l·M_n(t), with M_n(t) = 2·C(n−1, j)·t^(j+1)·(1−t)^(n−j) and
-    j = ⌊nt⌋, which u ↦ l·abs(u − t) attains. At a point x of a cube it is l·√(Σ x(1−x)/n).
-    With a degree n_j for each axis, these sums become Σ 1/(4n_j) and Σ x_j(1−x_j)/n_j.
+    j = ⌊nt⌋, and the function u ↦ l·abs(u − t) attains this bound. At a point x of a cube it is
+    l·√(Σ x(1−x)/n). With a degree n_j for each axis, these sums become Σ 1/(4n_j) and Σ
+    x_j(1−x_j)/n_j.
 
     Parameters
     ----------

@@ -27,7 +27,7 @@ def log_chebyshev(degree: Any, log_x: Any, *, sharp: bool) -> Any:
 
 
 def log_remez(degree: Any, coverage: Any, *, sharp: bool) -> Any:
-    """Return ln T_n(2/e − 1) if `sharp`, else ln (4/e)^n."""
+    """Return ln T_n(2/c − 1) if `sharp`, else ln (4/c)^n."""
     if sharp:
         return log_chebyshev(degree, np.log1p(1 - coverage) - np.log(coverage), sharp=True)
     if isinstance(degree, float) and isinstance(coverage, float):  # Python's floats never warn
@@ -39,13 +39,13 @@ def log_remez(degree: Any, coverage: Any, *, sharp: bool) -> Any:
 def remez_factor(*, coverage: ArrayLike, degree: Upper, sharp: bool = False) -> Bound:
     """Bound a polynomial's maximum on an interval by its maximum on a part of it.
 
-    Lemma 2.1 (Eq. 2) gives the factor (4/e)^n. The sharp one is T_n(2/e − 1), which the
-    Chebyshev polynomial of [0, e] attains.
+    Lemma 2.1 (Eq. 2) gives the factor (4/c)^n. The sharp one is T_n(2/c − 1), which the
+    Chebyshev polynomial of [0, c] attains.
 
     Parameters
     ----------
     coverage : float or array_like
-        e = mes(E)/mes(J), the part's share of the interval, in (0, 1].
+        c = mes(E)/mes(J), the part's share of the interval, in (0, 1].
     degree : int or array_like
         n ≥ 0.
     sharp : bool, default False
@@ -64,12 +64,12 @@ def remez_factor(*, coverage: ArrayLike, degree: Upper, sharp: bool = False) -> 
     """
     checks.flag("sharp", sharp)
     formula = Formula()
-    e = formula.exact("coverage", coverage, checks.SHARE)
+    c = formula.exact("coverage", coverage, checks.SHARE)
     n = formula.upper_count("degree", degree)
     return formula.bound(
-        {"factor": log_remez(n, e, sharp=sharp)},
+        {"factor": log_remez(n, c, sharp=sharp)},
         source="Lemma 2.1, sharp" if sharp else "Lemma 2.1, Eq. 2",
-        latex=r"T_n(2/e - 1)" if sharp else r"(4/e)^n",
+        latex=r"T_n(2/c - 1)" if sharp else r"(4/c)^n",
     )
 
 
@@ -123,7 +123,8 @@ def markov_factor(*, degree: Upper, width: ArrayLike, ball: bool = False) -> Bou
     degree : int or array_like
         m ≥ 0, the total degree.
     width : float or array_like
-        w > 0, the least distance between two parallel planes that hold the body: 2R on a ball.
+        w > 0, the least distance between two parallel planes that enclose the body. It is 2R for a
+        ball.
     ball : bool, default False
 
     Returns

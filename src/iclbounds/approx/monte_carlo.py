@@ -12,7 +12,7 @@ from iclbounds.approx.grids import values_of
 from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 
-_COORDINATES_A_CALL = 2**22
+_COORDINATES_PER_CALL = 2**22
 _MOST_DRAWS = 10**9
 
 
@@ -78,7 +78,7 @@ def bernstein_monte_carlo(
     total = checks.count("draws", draws, 2, _MOST_DRAWS)
     generator = checks.generator(rng)
     k = points.shape[-1]
-    block = max(1, _COORDINATES_A_CALL // k)
+    block = max(1, _COORDINATES_PER_CALL // k)
     mean, error = np.empty(points.shape[:-1]), np.empty(points.shape[:-1])
     for index in np.ndindex(mean.shape):
         sizes = (min(block, total - start) for start in range(0, total, block))

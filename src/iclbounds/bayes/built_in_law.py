@@ -56,8 +56,8 @@ class BuiltInLaw(abc.ABC):
         n_prompts, n_demos : int
         prompt_format : int, optional
             By default each prompt has one instruction from p(i | t), if the model has any. Format
-            0 has none. In formats 1 to 6 (Eqs. 19 to 24) they are uniform over the correct or the
-            incorrect ones of the prompt's task.
+            0 has none. In formats 1 to 6 (Eqs. 19 to 24) the instructions are uniform over the
+            correct or the incorrect ones of the prompt's task.
         true_task : optional
             The task of every prompt. By default each draws its own from the prior.
         natural_instructions : bool, default False
@@ -107,7 +107,8 @@ class BuiltInLaw(abc.ABC):
         Parameters
         ----------
         batch : PromptBatch
-            It may be another model's. A prompt that no task of this model allows is refused.
+            It may have been drawn by another model. A prompt that no task of this model allows is
+            refused.
 
         Returns
         -------

@@ -41,7 +41,7 @@ class HiddenMarkovModel(BuiltInLaw):
     Notes
     -----
     This is the setting of [1]_. The paper's theorems need independent demonstrations, so of the
-    guarantees only `regret_bound` takes this model. Its predictor is not exchangeable: it depends
+    guarantees only `regret_bound` accepts this model. Its predictor is not exchangeable: it depends
     on the order of the demonstrations. pandas objects are read by their labels, as in
     `MarkovModel`.
 

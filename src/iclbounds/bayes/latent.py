@@ -113,7 +113,7 @@ class LatentTaskModel(BuiltInLaw):
         radius : float
             The largest distance from the centre, over all instructions together.
         vary_query : bool, default False
-            Let the query's instruction move too.
+            Let the query's instruction vary too.
         of : {"error", "wrong_mass"}
             The error of Eq. 27, which needs the prompt's answer, or the mass on wrong tasks.
         """
@@ -172,7 +172,7 @@ class LatentTaskModel(BuiltInLaw):
         With instructions drawn independently from Q, the posterior converges to the true task
         exactly when every rival's drift is positive. `instruction_probs` is Q: a dict or a
         Series by instruction, or one probability for each of `instruction_labels`. A drift that
-        only rounding keeps from 0 is returned as 0.
+        differs from 0 only by rounding error is returned as 0.
         """
         family, truth = self._with(true_task)
         return family.drift(truth, family.mixture(instruction_probs))
@@ -198,7 +198,7 @@ class LatentTaskModel(BuiltInLaw):
         radius : float, default 0.0
             Let vector instructions move this far from the prompt's (Eq. 105).
         rate : float, optional
-            Another α below the least KL divergence. It is needed when that is infinite.
+            Another α below the least KL divergence. It is needed when that divergence is infinite.
         count_repeats, sharp : bool, default False
             As in `posterior` and `iclbounds.odds_bound`.
         """
@@ -248,10 +248,11 @@ class LatentTaskModel(BuiltInLaw):
         rng: Any = None,
         workers: int | None = None,
     ) -> Simulation:
-        """Draw prompts as `sample` does, and follow the error of Eq. 27 as each one grows.
+        """Draw prompts as `sample` does, and record the error of Eq. 27 at each prompt length.
 
         A prompt keeps its query, its answer and the query's instruction throughout; only a Markov
-        chain's query moves on. The result does not depend on `workers`, the number of threads.
+        chain's query changes, since it is the chain's latest state. The result does not depend on
+        `workers`, the number of threads.
         """
         checks.flag("count_repeats", count_repeats)
         family, truth = self._with(true_task)

@@ -18,10 +18,11 @@ class PretrainingLaw(Protocol):
     -----
     A law may also have the method ``true_predictions(batch)``. That returns what each prompt's own
     task predicts, in the shape of `predict_batch`, and it may read `batch.tasks`. Without it, an
-    audit has no regret and no errors.
+    audit reports neither the regret nor the errors against the true task.
 
     `sample_batch` may also take `true_task`, `prompt_format` and `instruction_probs`, as that of
-    `TaskModel` does. The audit passes one only if you ask for it, or to measure the sensitivity.
+    `TaskModel` does. The audit passes such an argument only if you ask for it, or to measure the
+    sensitivity.
 
     Examples
     --------

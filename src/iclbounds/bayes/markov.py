@@ -27,8 +27,9 @@ _POSITIONS_PER_DRAW = 2**20
 class MarkovModel(TabularModel):
     """Finitely many Markov chains. A demonstration is one transition, and the query the last state.
 
-    It has no instructions. States and tasks are named by their indices. `demos_needed` and its kin
-    give it a guarantee that allows for the dependence between transitions, for up to 128 states.
+    It has no instructions. States and tasks are named by their indices. `demos_needed` and the
+    related functions give it a guarantee that allows for the dependence between transitions, for up
+    to 128 states.
 
     Parameters
     ----------
@@ -45,7 +46,8 @@ class MarkovModel(TabularModel):
     -----
     This model is not the paper's. With M(a, b) = P*(a, b)^(1−s)·P_t(a, b)^s, the guarantees put
     start·M^N·1 in the place of r_t(s)^N, for s ≤ 1. `kl` and `chernoff_information` are long-run
-    rates. If the true chain can end up in several closed classes, `kl` is that of the slowest.
+    rates. If the true chain can end up in several closed classes, `kl` is the least rate over those
+    classes.
 
     Examples
     --------

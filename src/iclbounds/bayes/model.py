@@ -114,7 +114,7 @@ class TaskModel(TabularModel):
         Parameters
         ----------
         functions : dict
-            Each task's function. One of several arguments gets a tuple input unpacked.
+            Each task's function. A function of several arguments receives a tuple input unpacked.
         inputs : sequence
         noise : float, default 0.0
             The probability of a wrong output, which is then uniform over the others.
@@ -123,7 +123,7 @@ class TaskModel(TabularModel):
         outputs : sequence, optional
             By default, all that the functions return.
         instructions : dict or InstructionDensity, optional
-            Each task's own wordings.
+            The wordings of each task's correct instruction.
         instruction_noise : float, default 0.1
             The probability that a task comes with a wording that is not its own.
 
@@ -155,7 +155,7 @@ class TaskModel(TabularModel):
         """Build the tasks "add", "subtract" and "multiply" of the examples in Section 4.1.
 
         Inputs are pairs of operands from 0 to `max_operand`, which is at most 99. Each task has
-        three wordings, and the noises are those of `from_functions`.
+        three wordings, and `noise` and `instruction_noise` are as in `from_functions`.
 
         Examples
         --------

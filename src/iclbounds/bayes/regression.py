@@ -47,7 +47,7 @@ class RegressionPosterior(Posterior):
     def from_log_likelihoods(
         cls, log_likelihoods: ArrayLike, *, prior: ArrayLike, outputs: ArrayLike | None = None
     ) -> Posterior:
-        """Return a plain `Posterior`, since log-likelihoods alone give no lines."""
+        """Return a plain `Posterior`, since log-likelihoods alone give no regression weights."""
         return Posterior.from_log_likelihoods(log_likelihoods, prior=prior, outputs=outputs)
 
     def _chances(self, answer: Any) -> Floats:
@@ -77,7 +77,7 @@ class RegressionPosterior(Posterior):
 class RegressionModel(LatentTaskModel):
     """Linear regression in context: x ~ N(0, I) and y = w_t·x + σ·ε, for finitely many w_t.
 
-    It takes the six formats (Eqs. 19 to 24) and every guarantee as `TaskModel` does. An input is
+    It supports the six formats (Eqs. 19 to 24) and every guarantee as `TaskModel` does. An input is
     a vector of length d, an output a number, and a task is named by its row of `weights`.
 
     Parameters
@@ -93,8 +93,8 @@ class RegressionModel(LatentTaskModel):
 
     Notes
     -----
-    This model is not the paper's. With c = ‖w_t − w*‖²/σ², a rival's KL divergence is c/2, and
-    its Chernoff information is ln(1 + c/4)/2. The task distribution is that of [1]_.
+    This model is not the paper's. With u = ‖w_t − w*‖²/σ², a rival's KL divergence is u/2, and its
+    Chernoff information is ln(1 + u/4)/2. The task distribution is that of [1]_.
 
     References
     ----------
@@ -157,12 +157,14 @@ class RegressionModel(LatentTaskModel):
             raise InputError(f"each output must be one number, got shape {ys.shape[1:]}")
         from_instructions = from_largest(instruction_evidence(lines, prompt, count_repeats))
         if from_instructions.max() == -np.inf:
-            raise InputError("no task allows the prompt: its instructions rule out every one")
+            raise InputError("no task allows the prompt: its instructions rule out every task")
         with np.errstate(over="ignore", invalid="ignore"):
             misfits = np.array([(((ys - xs @ w) / lines.noise) ** 2).sum() for w in lines.weights])
             means = lines.weights @ lines.points("query", [prompt.query])[0]
         if not (np.isfinite(misfits).all() and np.isfinite(means).all()):
-            raise InputError("the prompt's numbers are so large that their squares pass float64")
+            raise InputError(
+                "the prompt's numbers are so large that their squares overflow float64"
+            )
         log_weights = np.log(lines.prior) + from_instructions + from_largest(-misfits / 2)
         return RegressionPosterior(log_weights, lines.tasks, means, lines.noise)
 
@@ -213,5 +215,5 @@ def _refuse_twins(weights: Floats, noise: float, tasks: Symbols) -> None:
         if (twin := seen.setdefault(row.tobytes(), task)) != task:
             raise InputError(
                 f"the tasks {tasks.labels[twin]!r} and {tasks.labels[task]!r} cannot be told "
-                "apart: they have the same weights, against Assumption 4.1"
+                "apart: they have the same weights, which violates Assumption 4.1"
             )

@@ -40,7 +40,7 @@ class RidgeModel(BuiltInLaw):
     Notes
     -----
     This model is that of [1]_. The paper's theorems need finitely many tasks, so of the guarantees
-    only `regret_bound` takes it. With no noise, an input counts as linearly dependent on the
+    only `regret_bound` accepts it. With no noise, an input counts as linearly dependent on the
     earlier ones if it lies within a relative 1e-10 of their span.
 
     References
@@ -125,7 +125,9 @@ class RidgeModel(BuiltInLaw):
     def _predict(self, batch: PromptBatch) -> Floats:
         out = ridge_predictions(batch.inputs, batch.outputs, self.noise / self.scale)
         if not np.isfinite(out).all():
-            raise InputError("the batch's numbers are so large that the predictions pass float64")
+            raise InputError(
+                "the batch's numbers are so large that the predictions overflow float64"
+            )
         return out
 
     def _truths(self, batch: PromptBatch) -> Floats:

@@ -18,16 +18,17 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
     """Bound a new score by the ⌈(n + 1)(1 − δ)⌉-th smallest of n earlier ones.
 
     If all n + 1 scores are exchangeable, the new one exceeds the bound with probability at most δ.
-    That probability is over all of them: it holds neither for given earlier scores nor for a given
-    new case.
+    That probability is marginal over all n + 1 scores: it is not conditional on the earlier scores
+    or on the new case.
 
     Parameters
     ----------
     scores : array_like
-        From 0 to inf, along the last axis. With fewer than 1/δ − 1, the bound is infinite.
+        The earlier scores, from 0 to inf, along the last axis. With fewer than 1/δ − 1 scores, the
+        bound is infinite.
     delta : float
-        One that only rounding keeps below a multiple of 1/(n + 1), such as ``1 - 0.9``, counts as
-        that multiple, which is then the result's `failure_probability`.
+        A δ that is below a multiple of 1/(n + 1) only by rounding error, such as ``1 - 0.9``,
+        counts as that multiple, which is then the result's `failure_probability`.
 
     Returns
     -------
@@ -49,7 +50,9 @@ def conformal_bound(scores: ArrayLike, *, delta: float) -> Bound:
     """
     values = Formula().exact("scores", scores, checks.Interval(0, math.inf))
     if values.ndim == 0 or values.shape[-1] == 0:
-        raise InputError(f"scores must be a sequence of one or more, got shape {values.shape}")
+        raise InputError(
+            f"scores must be a sequence of one or more numbers, got shape {values.shape}"
+        )
     formula, risk = Formula(), checks.real("delta", delta, checks.OPEN_UNIT)
     formula.broadcasts("scores", values[..., 0])
     size = values.shape[-1] + 1

@@ -15,7 +15,9 @@ from iclbounds.core.labels import by_label, labels_of
 def _samples(name: str, samples: ArrayLike) -> Floats:
     values = Formula().exact(name, samples, checks.UNIT)
     if values.ndim != 1 or not values.size:
-        raise InputError(f"{name} must be a sequence of one or more, got shape {values.shape}")
+        raise InputError(
+            f"{name} must be a sequence of one or more numbers, got shape {values.shape}"
+        )
     return values
 
 
@@ -27,7 +29,7 @@ def mean_interval(samples: ArrayLike, *, delta: float, sharp: bool = False) -> t
     Parameters
     ----------
     samples : sequence of float
-        Unless `sharp`, their number may depend on their values.
+        Unless `sharp` is set, you may choose when to stop sampling from the values seen so far.
     delta : float
         The probability that the interval misses the mean.
     sharp : bool, default False
@@ -39,7 +41,7 @@ def mean_interval(samples: ArrayLike, *, delta: float, sharp: bool = False) -> t
 
     Notes
     -----
-    This is not in the paper. Each end is a bound by betting [1]_ or, if `sharp`, by Gaffke.
+    This is not in the paper. Each end is a betting bound [1]_ or, if `sharp`, Gaffke's bound.
 
     References
     ----------
@@ -64,12 +66,12 @@ def difference_interval(
     """Return an interval for the mean of `first` − `second`, from independent pairs in [0, 1].
 
     It is `mean_interval` of (first − second + 1)/2, scaled back. So it is narrow when the two
-    move together, as two losses on the same prompts do.
+    are positively correlated, as two losses on the same prompts are.
 
     Parameters
     ----------
     first, second : sequence of float
-        Of one length. Two pandas Series are paired by their labels.
+        They must have the same length. Two pandas Series are paired by their labels.
     delta, sharp
         As in `mean_interval`.
 
@@ -79,7 +81,7 @@ def difference_interval(
 
     Notes
     -----
-    This is not in the paper. Each end is a bound by betting [1]_ or, if `sharp`, by Gaffke. The
+    This is not in the paper. Each end is a betting bound [1]_ or, if `sharp`, Gaffke's bound. The
     pairs must be independent of each other; the two halves of a pair need not be.
 
     References
@@ -100,7 +102,10 @@ def difference_interval(
         _samples("second", by_label("second", second, labels_of(first))),
     )
     if a.size != b.size:
-        raise InputError(f"first and second must be pairs, and have {a.size} and {b.size} samples")
+        raise InputError(
+            f"first and second must be pairs of equal length, but they have {a.size} and {b.size} "
+            "samples"
+        )
     low, high = mean_interval((a - b + 1) / 2, delta=delta, sharp=sharp)
     return 2 * low - 1, 2 * high - 1
 

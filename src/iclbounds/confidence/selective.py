@@ -114,7 +114,9 @@ def labelled_needed(cuts: Cuts, risk: float, delta: float) -> int | None:
 def _scores(name: str, values: ArrayLike) -> Floats:
     found = checks.reals(name, values, checks.FINITE)
     if found.ndim != 1 or not found.size:
-        raise InputError(f"{name} must be a sequence of one or more, got shape {found.shape}")
+        raise InputError(
+            f"{name} must be a sequence of one or more values, got shape {found.shape}"
+        )
     return found
 
 
@@ -128,28 +130,32 @@ def selective_threshold(
 ) -> float:
     """Return a threshold t such that P(wrong | score ≥ t) ≤ α, with probability 1 − δ.
 
-    A cut that accepts k labelled answers, e of them wrong, has the p-value P(Bin(k, α) ≤ e). The
-    result is the loosest cut that passes. With `unlabelled`, 50 cuts accept 2%, 4%, ... of those,
-    and are tested in a fixed sequence from five starts that share δ. Without, 20 cuts at evenly
-    spaced ranks of `scores` are each tested at δ/20.
+    A candidate threshold that accepts k labelled answers, m of them wrong, has the p-value P(Bin(k,
+    α) ≤ m). The result is the lowest candidate that passes its test. With `unlabelled`, there are
+    50 candidates, which accept 2%, 4%, ... of the unlabelled scores. They are tested by
+    fixed-sequence testing from five starting points that share δ. Without `unlabelled`, 20
+    candidates at evenly spaced ranks of `scores` are each tested at δ/20.
 
     Parameters
     ----------
     scores : sequence of float
-        Of independently drawn, distinct questions. A higher one is a surer answer.
+        The scores of independently drawn, distinct questions. A higher score means a more confident
+        answer.
     wrong : sequence of bool
     risk : float
         α, the largest share of accepted answers that may be wrong.
     delta : float
         The probability, over the labelled questions, that the true share is larger.
     unlabelled : sequence of float, optional
-        The scores of other questions, drawn in the same way. They let more be accepted.
+        The scores of other questions, drawn in the same way. They let the threshold accept more
+        answers.
 
     Returns
     -------
     float
-        Accept a score that is at least this. inf accepts none. It is a number that the type of
-        `scores` holds exactly, such as float32 or bfloat16, and an int for integer scores.
+        Accept an answer whose score is at least this threshold; inf accepts none. The threshold is
+        a number that the type of `scores` holds exactly, such as float32 or bfloat16, and an int
+        for integer scores.
 
     Notes
     -----
@@ -176,7 +182,8 @@ def selective_threshold(
     checks.refuse_where("wrong", errors, (errors != 0) & (errors != 1), "True or False")
     if errors.size != values.size:
         raise InputError(
-            f"scores and wrong must be pairs, and have {values.size} and {errors.size}"
+            f"scores and wrong must be pairs of equal length, but they have {values.size} and "
+            f"{errors.size} entries"
         )
     limits = (
         checks.real("risk", risk, checks.OPEN_UNIT),

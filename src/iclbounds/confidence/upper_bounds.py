@@ -19,7 +19,9 @@ from iclbounds.core.formula import Formula
 def _read_samples(formula: Formula, samples: ArrayLike) -> Floats:
     values = Formula().exact("samples", samples, checks.UNIT)
     if values.ndim == 0 or values.shape[-1] == 0:
-        raise InputError(f"samples must be a sequence of one or more, got shape {values.shape}")
+        raise InputError(
+            f"samples must be a sequence of one or more numbers, got shape {values.shape}"
+        )
     formula.broadcasts("samples, without its last axis,", values[..., 0])
     return values
 
@@ -91,8 +93,9 @@ def mean_bound(
     binary : bool, default False
         Declare that only 0 and 1 *can* occur, for the exact bound of Clopper and Pearson.
     sharp : bool, default False
-        Use Gaffke's bound: the 1 − δ quantile of Σ D_i·z_i, where z is the samples and a 1, and D
-        is uniform on the simplex. On zeros and ones it is Clopper and Pearson's.
+        Use Gaffke's bound: the 1 − δ quantile of Σ D_i·z_i, where z is the samples with a 1
+        appended, and D is uniform on the simplex. On samples of zeros and ones it equals Clopper
+        and Pearson's bound.
 
     Returns
     -------
@@ -163,8 +166,8 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
     samples : array_like
         In [0, 1], along the last axis.
     quantile, delta : float or array_like
-        q in [0, 1], and δ in (0, 1). A tail that only rounding keeps above δ passes, and is then
-        the result's `failure_probability`.
+        q in [0, 1], and δ in (0, 1). A binomial tail probability that exceeds δ only by rounding
+        error is accepted, and is then the result's `failure_probability`.
 
     Returns
     -------
@@ -172,8 +175,8 @@ def quantile_bound(samples: ArrayLike, *, quantile: ArrayLike, delta: ArrayLike)
 
     Notes
     -----
-    This is not in the paper. It is the one-sided tolerance limit of [1]_, which assumes nothing of
-    the law.
+    This is not in the paper. It is the one-sided tolerance limit of [1]_, which assumes nothing
+    about the distribution.
 
     References
     ----------

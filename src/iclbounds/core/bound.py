@@ -50,12 +50,13 @@ class Bound:
     """An upper bound on a non-negative quantity, or an array of such bounds.
 
     Every formula of the library returns one; `Bound.from_log` makes your own. Bounds add,
-    multiply, divide by a positive number, and index. Caveats then unite, failure probabilities
-    add, and ceilings follow the operation, with a plain number as its own ceiling.
+    multiply, divide by a positive number, and index. The result has the caveats of both operands
+    and the sum of their failure probabilities. Its ceiling is the same operation applied to the
+    ceilings, where a plain number counts as its own ceiling.
 
     They compare with bounds and numbers by value alone, entry by entry, and format as floats of
-    unlimited range. A single bound hashes as its value. `min` returns one bound as it is;
-    `tightest` also accounts for having chosen it.
+    unlimited range. A single bound hashes as its value. `min` returns one of the bounds unchanged,
+    whereas `tightest` also adds the failure probabilities of all the candidates.
 
     Attributes
     ----------
@@ -148,7 +149,7 @@ class Bound:
 
     @property
     def value(self) -> float | checks.Floats:
-        """The bound itself: inf past float64, and never clipped to the ceiling."""
+        """The bound itself, never clipped to the ceiling. It is inf if it overflows float64."""
         return checks.plain(logs.exp(self.log))
 
     @property
@@ -243,7 +244,10 @@ class Bound:
 
     def __truediv__(self, other: Any) -> "Bound":
         if isinstance(other, Bound):
-            raise InputError("an upper bound on the divisor bounds no quotient; divide by a number")
+            raise InputError(
+                "cannot divide by a Bound, because an upper bound on the divisor "
+                "gives no upper bound on the quotient; divide by a number"
+            )
         divisor = checks.reals("the divisor of a Bound", other, checks.POSITIVE)
         one = _operand(other if isinstance(other, Estimate) else divisor)
         with np.errstate(over="ignore"):
@@ -405,7 +409,7 @@ def tightest(*bounds: Bound) -> Bound:
     Parameters
     ----------
     *bounds : Bound
-        None may be `Caveat.INFORMAL`, since a false bound would win by being false.
+        No bound may be `Caveat.INFORMAL`, since such a bound can be below the true value.
 
     Examples
     --------

@@ -159,7 +159,8 @@ class Formula:
                 if len(labels) == len(order) > 1 and places(name, labels, order) is not None:
                     raise InputError(
                         f"{first} and {name} list their labels in different orders, and a Bound "
-                        f"has no labels to tell which it follows; pass {name}.reindex_like({first})"
+                        "has no labels to record which order it uses; pass "
+                        f"{name}.reindex_like({first})"
                     )
 
     @staticmethod

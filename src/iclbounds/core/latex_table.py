@@ -67,7 +67,7 @@ def _cell(cell: Any, header: Any, digits: int, as_text: Callable[[Any], str]) ->
             return f"${_number(cell, header, digits)}${mark}"
     raise InputError(
         f"each cell must be one Bound, Estimate, number or text, and the column {header!r} holds "
-        f"{reprlib.repr(cell)}. For a row for each entry of an array, give a dict of columns"
+        f"{reprlib.repr(cell)}. To get one row per entry of an array, give a dict of columns"
     )
 
 
@@ -108,7 +108,8 @@ def to_latex(bounds: Any, *, digits: int = 3, escape: bool = True) -> str:
         header that ends in "bound", "upper" or "high", and down under "lower bound", "lower" or
         "low". Whole numbers under a million, and a "threshold", are written in full.
     escape : bool, default True
-        Set your headers and text as they are. With False they are LaTeX, such as ``$N$``.
+        Escape LaTeX's special characters in your headers and text. With False they are read as
+        LaTeX, such as ``$N$``.
 
     Returns
     -------

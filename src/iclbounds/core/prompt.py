@@ -121,7 +121,7 @@ class Prompt:
     query
         The input to answer.
     answer : optional
-        Its right answer, for whatever scores one.
+        The query's correct answer, which any function that scores the answer needs.
     instruction : optional
         One instruction, shown once at the start.
     repeat : bool, default False

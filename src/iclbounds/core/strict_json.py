@@ -19,7 +19,7 @@ def strict(value: Any, name: str = "value") -> Any:
 
 def _strict(value: Any, name: str, depth: int) -> Any:
     if depth > _DEEPEST:
-        raise InputError(f"{name.partition('[')[0]} is nested too deeply, or holds itself")
+        raise InputError(f"{name.partition('[')[0]} is nested too deeply, or contains itself")
     if hasattr(value, "to_dict"):
         return _strict(value.to_dict(), name, depth + 1)
     if hasattr(value, "__array__"):

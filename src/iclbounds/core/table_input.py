@@ -49,6 +49,6 @@ def _of_one_length(table: Mapping[Any, Any]) -> dict[Any, list[Any]]:
             lists[name] = list(column)
     lengths = {name: len(cells) for name, cells in lists.items()}
     if len(set(lengths.values())) > 1:
-        raise InputError(f"the columns must have one length, got {reprlib.repr(lengths)}")
+        raise InputError(f"the columns must all have the same length, got {reprlib.repr(lengths)}")
     size = max(lengths.values(), default=1)
     return {name: lists.get(name, [column] * size) for name, column in table.items()}

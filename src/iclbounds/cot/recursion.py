@@ -59,7 +59,7 @@ def _log_shares(formula: Formula, step_losses: Upper, carry: Upper, injection: U
     """Return ln((Π_{j>m} α_j)·β_m·ℓ_m), with the steps along the last axis."""
     losses = formula.upper("step_losses", step_losses, axes=1)
     if not losses.shape:
-        raise InputError("step_losses must be a sequence with one loss a step, got one number")
+        raise InputError("step_losses must be a sequence with one loss per step, got one number")
     steps = losses.shape[-1]
 
     def per_step(name: str, value: Upper) -> Floats:
@@ -87,8 +87,9 @@ def cot_drift(step_losses: Upper, *, carry: Upper, injection: Upper) -> Bound:
         ℓ_0, ..., ℓ_(K−2), the losses of all steps but the last: numbers along an array's last
         axis, or a list with a number, Estimate or Bound for each step.
     carry, injection : float, or one for each step
-        α and β of Eq. 72: how far a step stretches the drift so far, and how far a wrong
-        prediction moves the state. The first α has no effect.
+        α and β of Eq. 72: α is the factor by which a step amplifies the distance between the two
+        rollouts, and β is how far the next state moves per unit of prediction error. The first α
+        has no effect.
 
     Returns
     -------

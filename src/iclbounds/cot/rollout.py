@@ -37,7 +37,7 @@ class Rollout:
     error : float
         R, the distance between the model's last answer and the oracle's.
     carry, injection : Estimate
-        α and β for each of the first K − 1 steps; 0 where the rollout cannot show one.
+        α and β for each of the first K − 1 steps; 0 where the rollout gives no estimate.
     oracle_lipschitz : Estimate
         L* at the last step.
     drift_bound : Bound
@@ -86,8 +86,9 @@ def _copied(state: Any) -> Any:
 def _ratio(effect: float, cause: float) -> float:
     if effect and not cause:
         raise InputError(
-            "two states or answers at distance 0 led to different ones, so Eqs. 72 and 73 have "
-            "no constants; the callables must be deterministic, and the distances must be metrics"
+            "two states or answers at distance 0 led to different states or answers, so Eqs. 72 "
+            "and 73 have no constants; the callables must be deterministic, and the distances must "
+            "be metrics"
         )
     return effect / cause if cause else 0.0
 
@@ -98,7 +99,7 @@ def _covering(bound: Bound, measured: Any, name: str, metric: str) -> Bound:
     if np.any(broken := bound.log < log - _ROUNDING):
         first = np.argmax(broken)
         raise InputError(
-            f"{metric} is no metric: it breaks the triangle inequality, which Eqs. 77 and 80 "
+            f"{metric} is not a metric: it breaks the triangle inequality, which Eqs. 77 and 80 "
             f"need, so {name} of {np.ravel(measured)[first]:.4g} exceeds its bound of "
             f"{np.ravel(bound.value)[first]:.4g}. If it is a square, pass its square root"
         )
@@ -120,8 +121,9 @@ def rollout(
 ) -> Rollout:
     """Roll out z ← f(z, M(z)) for a model and an oracle (Eq. 69), and estimate α, β and L*.
 
-    At each step the oracle's answer is also applied to the model's state. The distance from
-    there to the model's next state gives β, and that to the oracle's next state gives α.
+    At each step the oracle's answer is also applied to the model's state. The distance from the
+    resulting state to the model's next state gives β, and its distance to the oracle's next state
+    gives α.
 
     Parameters
     ----------
@@ -135,7 +137,7 @@ def rollout(
         K ≥ 1, the number of answers.
     distance, loss : callable, optional
         The distances between two states and between two answers; Euclidean by default. Both
-        must be metrics. A squared error is none, and is refused where it breaks a bound.
+        must be metrics. A squared error is not a metric, and is refused where it breaks a bound.
     ceiling : float, default inf
         The largest value that the loss can take.
 

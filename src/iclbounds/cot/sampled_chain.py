@@ -45,7 +45,7 @@ def chain_bound(step_losses: Upper) -> Bound:
     ----------
     step_losses : sequence or array_like
         Numbers along an array's last axis, or a list with a number, Estimate or Bound for each
-        step. One above 1 counts as 1.
+        step. A loss above 1 counts as 1.
 
     Returns
     -------
@@ -97,11 +97,11 @@ class ChainAudit:
     measured : float
         The probability that the sampled chain is wrong somewhere, at the test prompt.
     bounds : dict of Bound
-        Keyed as in `Audit`: `chain_bound` of the steps' bounds.
+        The keys are those of `Audit.bounds`. Each value is `chain_bound` of the steps' bounds.
     sums : dict of Bound
         The same steps in the paper's form, Eq. 80 with α = β = 1.
     direct : Audit or None
-        That of the direct answer, if its path was given.
+        The audit of the direct answer, if its path was given.
     """
 
     audits: tuple[Audit, ...]
@@ -217,8 +217,8 @@ def audit_chain(
     Parameters
     ----------
     paths : sequence of PathSamples
-        One for each step, ending in 1 − q, as from ``lm.path(anchor, test, step=k)`` or from
-        ``certify_path(..., ceiling=1)``.
+        One path per step, whose loss at t = 1 is 1 − q, as from ``lm.path(anchor, test, step=k)``
+        or from ``certify_path(..., ceiling=1)``.
     coverage : float
         As in `audit`.
     direct : PathSamples, optional

@@ -45,7 +45,7 @@ class AnchorAudit:
     measured : float
         The loss at the test prompt.
     bounds : dict of Bound
-        Keyed as in `Audit`, each the least of the anchors' own.
+        The keys are those of `Audit.bounds`. Each value is the least such bound over the anchors.
     pooled : dict of Bound
         The theorem as it is worded: the least slope of any anchor, with the largest pretraining
         loss of all. It is never below `bounds`.
@@ -62,7 +62,7 @@ class AnchorAudit:
 
     @property
     def rows(self) -> Rows:
-        """As in `Audit`: a row for each "anchor", and a last one, with None, for the least."""
+        """As in `Audit`: one row per "anchor", then the least bounds, with None as the anchor."""
         named: list[Any] = [*zip(self.names, self.audits, strict=True), (None, self)]
         coverage = self.audits[0].coverage
         return [
@@ -88,7 +88,7 @@ class AnchorAudit:
         rows.append(["as worded", "", "", *bound_cells(self.pooled)])
         return (
             f"Measured loss at the test prompt: {self.measured:.4g}\n"
-            f"Bounds on that loss from each anchor, at the assumed coverage "
+            "Bounds on that loss from each anchor, at the assumed coverage "
             f"{self.audits[0].coverage:.15g}:\n{format_table(rows)}\n"
             f"The best anchor is {self.names[self.best]!r}. As worded, the theorem takes the least "
             f"slope with the largest\npretraining loss.\n\n{standing_note(self.audits)}"
@@ -122,9 +122,9 @@ def _refuse_other_ends(names: Sequence[str], paths: Sequence[PathSamples]) -> No
     if np.ptp(ends) > max(map(_rounding_at_end, paths)):
         low, high = int(ends.argmin()), int(ends.argmax())
         raise InputError(
-            f"the paths must end at one test prompt, and {names[low]!r} ends in the loss "
-            f"{ends[low]:.4g} where {names[high]!r} ends in {ends[high]:.4g}. If noise "
-            'explains that, give its size as "noise" in the metadata'
+            f"the paths must end at one test prompt, and {names[low]!r} ends with the loss "
+            f"{ends[low]:.4g} where {names[high]!r} ends with {ends[high]:.4g}. If measurement "
+            'noise explains that, give its size as "noise" in the metadata'
         )
 
 
@@ -144,7 +144,7 @@ def audit_anchors(
 ) -> AnchorAudit:
     """Evaluate Theorem 2.3 (Eqs. 42 and 43) for one test prompt, from each of several anchors.
 
-    Each anchor's own bound holds, so the least of them does.
+    Each anchor's own bound holds, so the least of these bounds holds too.
 
     Parameters
     ----------

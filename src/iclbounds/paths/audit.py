@@ -50,11 +50,11 @@ _INCOMPLETE_NOTE = (
     "A certificate does not cover its whole path, so its slope is infinite and proves nothing.\n"
     "Any finite bound from a certificate holds in exact arithmetic, at your assumed coverage."
 )
-_MIXED_NOTE = "Some paths have no certificate. Bounds that use one of those are ESTIMATED."
+_MIXED_NOTE = "Some paths have no certificate. Bounds that use such a path are ESTIMATED."
 
 _TARGET_NOTE = (
-    "The moving target sets the loss's slope: half of it or more would remain if the model\n"
-    "stood still. For how fast the model changes, read its own slope."
+    "The moving target sets the loss's slope: half or more of it would remain if the model's\n"
+    "probabilities were constant. The model's own slope shows how fast they change."
 )
 
 
@@ -71,8 +71,8 @@ class Audit:
     pretrain_loss : Bound or Estimate
         The largest loss on [0, coverage]: certified, or with the samples joined by straight lines.
     bounds : dict of Bound
-        "paper" (Eq. 43), "paper_best" (Eq. 42 at its best degree, which is 1), "sharp" (the
-        sharp route at degree 1) and "lipschitz" (the best).
+        "paper" (Eq. 43), "paper_best" (Eq. 42 at its best degree, which is 1), "sharp" (the paper's
+        argument with the best constants, at degree 1) and "lipschitz" (the best).
     proofs : tuple of Proof
         The proof at degree 1 and, if that is higher, at the degree of Eq. 43, up to 10⁶.
     coverage : float
@@ -95,7 +95,7 @@ class Audit:
 
     @property
     def certified(self) -> bool:
-        """Whether the bounds rest on a certificate, and so are no estimates."""
+        """Whether the bounds rest on a certificate, and so are not estimates."""
         return self.samples.certificate is not None
 
     @property
@@ -107,17 +107,18 @@ class Audit:
     def target_sets_slope(self) -> bool:
         """Whether `lipschitz` mostly reflects the loss's moving target, and not the model.
 
-        It is True if half or more of the slope remains with q₀ and q₁ held still on the steepest
-        interval. Only the losses "total_variation" and "nll", with q₀ and q₁, can show that.
+        It is True if half or more of the slope remains with q₀ and q₁ held constant on the steepest
+        interval. It can be True only for the losses "total_variation" and "nll", and only if q₀ and
+        q₁ were recorded.
         """
         return target_sets_slope(self.samples)
 
     @property
     def rows(self) -> Rows:
-        """One row: the measured loss, the paper's best bound on it, ours, and ours over the loss.
+        """One row: the measured loss, the paper's best bound, ours, and the ratio ours/loss.
 
         Every audit has these rows, with the keys "quantity", "measured", "paper", "best" and
-        "ratio", beside its own parameters: here "coverage". `iclbounds.to_latex` sets them.
+        "ratio", beside its own parameters: here "coverage". `iclbounds.to_latex` typesets them.
         """
         return [loss_row("loss", self.measured, self.bounds, coverage=self.coverage)]
 
@@ -125,7 +126,7 @@ class Audit:
         return self.rows, TABLE_NOTE
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the members as strict JSON, with the samples' metadata in place of them."""
+        """Return the members as strict JSON, with the samples replaced by their metadata."""
         slopes = ("lipschitz", "model_slope", "target_sets_slope")
         names = ("measured", *slopes, "pretrain_loss", "coverage", "converged", "certified")
         members = {name: getattr(self, name) for name in (*names, "bounds")}
@@ -144,10 +145,10 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     Parameters
     ----------
     samples : PathSamples
-        With a certificate, the slope and the pretraining loss come from that. Without one, they
-        are sampled, and every bound is `Caveat.ESTIMATED`.
+        With a certificate, the slope and the pretraining loss come from the certificate. Without
+        one, they are sampled, and every bound is `Caveat.ESTIMATED`.
     coverage : float
-        e in [0, 1]. Your assumption that the path lies in the pretraining set for t ≤ e.
+        c in [0, 1]. Your assumption that the path lies in the pretraining set for t ≤ c.
         Nothing can measure it, so it has no default. At 0 only the Lipschitz bound is finite.
     ceiling : float, optional
         The largest value that the loss can take; by default `samples.ceiling`. It is never guessed
@@ -165,14 +166,14 @@ def audit(samples: PathSamples, *, coverage: float, ceiling: float | None = None
     (0.5, True, False)
     """
     checks.instance("samples", samples, PathSamples)
-    e = checks.real("coverage", Formula().exact("coverage", coverage, checks.UNIT))
+    c = checks.real("coverage", Formula().exact("coverage", coverage, checks.UNIT))
     top = samples.ceiling if ceiling is None else checks.real("ceiling", ceiling, checks.CEILING)
     checks.reals("loss, given its ceiling,", samples.loss, checks.Interval(0, top))
-    slope, pretrain_loss = _slope_and_pretrain_loss(samples, e)
-    bounds = theorem_bounds(lipschitz=slope, coverage=e, pretrain_loss=pretrain_loss, ceiling=top)
+    slope, pretrain_loss = _slope_and_pretrain_loss(samples, c)
+    bounds = theorem_bounds(lipschitz=slope, coverage=c, pretrain_loss=pretrain_loss, ceiling=top)
     degree = int(min(paper_degree(np.float64(samples.slope.value)), MAX_SURROGATE_DEGREE))
-    proofs = tuple(run_proof(samples, e, n) for n in sorted({1, degree}))
-    return Audit(float(samples.loss[-1]), slope, pretrain_loss, bounds, proofs, e, samples)
+    proofs = tuple(run_proof(samples, c, n) for n in sorted({1, degree}))
+    return Audit(float(samples.loss[-1]), slope, pretrain_loss, bounds, proofs, c, samples)
 
 
 def _slope_and_pretrain_loss(
@@ -186,7 +187,7 @@ def _slope_and_pretrain_loss(
                 f"the certificate is false, so certify the path again: {error}"
             ) from None
         return certificate.slope, certificate._largest_size(coverage)
-    # The loss at e itself counts: without it the Lipschitz bound could fall below the truth.
+    # The loss at c itself counts: without it the Lipschitz bound could fall below the truth.
     at_edge = np.interp(coverage, samples.t, samples.loss)
     return samples.slope, Estimate(max(samples.loss[samples.t <= coverage].max(), at_edge))
 
@@ -294,5 +295,5 @@ def describe_audits(audits: Sequence[Audit]) -> str:
         format_table(proofs),
     ]
     if first.samples.slope.value > MAX_SURROGATE_DEGREE**0.5:
-        lines.append("The degree of Eq. 43 is above 10^6, where the surrogate stops.")
+        lines.append("The degree of Eq. 43 is above 10^6, the largest degree of the surrogate.")
     return "\n".join(lines)

@@ -82,7 +82,7 @@ class Certificate:
 
     @property
     def attained_slope(self) -> float:
-        """A slope that the loss is proven to reach. The true one lies between this and `slope`."""
+        """A slope that the loss is proven to reach. The Lipschitz constant is at least this."""
         return self._attained
 
     @property

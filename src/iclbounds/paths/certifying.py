@@ -84,7 +84,9 @@ def warn_of_time(share: float, seconds: float) -> None:
     if share:
         whole = seconds / share
         amount = f"{whole:.2g} seconds" if whole < 100 else f"{whole / 60:,.0f} minutes"
-        outlook = f"It enclosed {share:.2%} of the path, so the whole would take about {amount}"
+        outlook = (
+            f"It enclosed {share:.2%} of the path, so the whole path would take about {amount}"
+        )
     warnings.warn(
         f"the certified slope is infinite, because the time limit passed. {outlook}. Raise "
         "timeout= (--timeout), or use shorter prompts or a smaller model",
@@ -122,6 +124,6 @@ def certify(
         except TimeoutError:
             warn_of_time(cover.share, time.monotonic() - began)
         except _SingularAtError as error:
-            cause = f"the function is singular, or past float64, near t = {error.args[0]:.6g}"
+            cause = f"the function is singular, or overflows float64, near t = {error.args[0]:.6g}"
             warnings.warn(f"the certified slope is infinite: {cause}", stacklevel=5)
     return Certificate(cover.joined(), rtol, cover.attained)

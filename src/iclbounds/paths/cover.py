@@ -180,17 +180,18 @@ def _checked(
         allowed = _LEEWAY * max(room.value, room.slope * piece.radius)
         if not gap <= allowed:
             raise InputError(
-                f"no certificate: at t = {point:.6g} a plain pass in float64 is {gap:.2g} outside "
-                f"the enclosure, and {allowed:.2g} is allowed for rounding. The function loses too "
-                "many digits there, or is not defined"
+                f"no certificate: at t = {point:.6g} an ordinary forward pass in float64 is "
+                f"{gap:.2g} outside the enclosure, and {allowed:.2g} is allowed for rounding. The "
+                "function loses too many digits there, or is not defined"
             )
     return _widened(piece, Noise(*_NOISE_MARGIN * np.max(gaps, axis=0, initial=0)[1:]))
 
 
 def _jump_error(t: float, size: float) -> InputError:
     return InputError(
-        f"no certificate: near t = {t:.6g} the loss may move by {size:.2g} between kinks that are "
-        "too close for float64 to tell apart. sample_path estimates the slope of such a function"
+        f"no certificate: near t = {t:.6g} the loss may change by {size:.2g} between kinks that "
+        "are too close for float64 to tell apart. sample_path estimates the slope of such a "
+        "function"
     )
 
 

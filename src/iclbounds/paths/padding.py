@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 def padding_bound(
     *, scores: ArrayLike, pad_scores: Upper, value_norm: Upper, sharp: bool = False
 ) -> Bound:
-    """Bound the change in an attention output when m padding tokens join (Eq. 54).
+    """Bound the change in an attention output when m padding tokens are added (Eq. 54).
 
     The last form of Eq. 54 is 2·C_V·m·exp(max pad score)/Z_orig. The first, which is attained,
     is 2·C_V·Z_pad/(Z_orig + Z_pad). Both need the original scores to stay as they are, which
@@ -32,7 +32,7 @@ def padding_bound(
         The attention logits of the original tokens and of the pads, along the last axis. A
         masked token scores −inf; a zero embedding scores 0.
     value_norm : float, array_like, Bound or Estimate
-        C_V, a bound on the norm of every value vector, the pads' too.
+        C_V, a bound on the norm of every value vector, including those of the pads.
     sharp : bool, default False
         Use the first form.
 
@@ -102,8 +102,9 @@ def max_padding(
     Returns
     -------
     int, float or ndarray
-        inf if any number is safe, as when ε ≥ 2·C_V. One count is an exact int, with Δ capped at
-        9,000. An array holds floats, exact below 10¹¹ and rounded down above.
+        The result is inf if any number of pads is safe, as when ε ≥ 2·C_V. For scalar arguments it
+        is an exact int, with Δ capped at 9,000. For arrays it holds floats, which are exact below
+        10¹¹ and rounded down above that.
 
     Examples
     --------

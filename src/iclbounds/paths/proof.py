@@ -53,7 +53,8 @@ class Proof:
     error : ProofStep
         The surrogate's largest distance from the loss, beside Lemma 2.2 (Eq. 47).
     growth : ProofStep
-        Its maximum on [0, 1] over its maximum on the covered set, beside Lemma 2.1 (Eq. 48).
+        The ratio of the surrogate's maximum on [0, 1] to its maximum on the covered set, beside
+        Lemma 2.1 (Eq. 48).
     """
 
     degree: int

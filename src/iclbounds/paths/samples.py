@@ -32,7 +32,7 @@ def _at_each(t: Floats, name: str, given: ArrayLike, allowed: checks.Interval) -
     values = checks.reals(name, given, allowed)
     if t.ndim != 1 or values.shape != t.shape:
         raise InputError(
-            f"t and {name} must be flat lists of one length, got {t.size} of t "
+            f"t and {name} must be flat lists of the same length, got {t.size} of t "
             f"(shape {t.shape}) and {values.size} of {name} (shape {values.shape})"
         )
     return values
@@ -56,7 +56,7 @@ class PathSamples:
         The model's probability of the anchor's answer, and of the test prompt's, at each point.
         Give both or neither.
     certificate : Certificate, optional
-        An enclosure of this loss. With one the values may be negative, as a logit's are.
+        An enclosure of this loss. With a certificate, `loss` may be negative, as a logit can be.
 
     Examples
     --------
@@ -87,7 +87,7 @@ class PathSamples:
         if (q0 is None) != (q1 is None):
             raise InputError(
                 f"q0 and q1 go together, and {'q0' if q0 is None else 'q1'} is missing; "
-                "if both prompts have one answer, give its probability as both"
+                "if both prompts have the same answer, give its probability as both"
             )
         self._q: dict[str, Floats] = {
             name: checks.frozen(_at_each(points, name, like(t, q), checks.UNIT)[order])
@@ -105,7 +105,7 @@ class PathSamples:
         try:
             self._metadata: dict[str, Any] = strict(dict(metadata or {}), "metadata")
         except RecursionError:
-            raise InputError("metadata is nested too deeply, or holds itself") from None
+            raise InputError("metadata is nested too deeply, or contains itself") from None
         self._noise = self._number("noise", checks.NON_NEGATIVE) or 0.0
         self._ceiling = self._number("ceiling", checks.CEILING)
         if self._ceiling is not None:
@@ -140,7 +140,7 @@ class PathSamples:
 
     @property
     def q1(self) -> Floats | None:
-        """The same for the test prompt's answer."""
+        """The probability of the test prompt's answer at each point; None if unrecorded."""
         return self._q.get("q1")
 
     @property
@@ -170,14 +170,18 @@ class PathSamples:
     def model_slope(self) -> Estimate | None:
         """The steepest slope of q₀ or q₁ between neighbours; None if they were not recorded.
 
-        Unlike `slope`, it owes nothing to a target that moves from one answer to the other.
+        Unlike `slope`, it is not affected by the loss's target changing from one answer to the
+        other along the path.
         """
         return self._steepest(*self._q.values()) if self._q else None
 
     def _steepest(self, *curves: Floats) -> Estimate:
         steepest = max(interval_slopes(self._t, curve).max() for curve in curves)
         if steepest == np.inf:
-            raise InputError("the slope of these samples is past float64: two t are too close")
+            raise InputError(
+                "the slope of these samples overflows float64, because two values of t are too "
+                "close"
+            )
         return Estimate(steepest)
 
     @property
@@ -185,8 +189,8 @@ class PathSamples:
         """Whether the slope has stopped growing as the points get closer.
 
         It is False at a jump, in noise, with too few points, and where a change between two samples
-        does not fit their neighbours. True is evidence and no proof: a spike can hide between any
-        two points. It is False too if the certificate has found one.
+        does not fit their neighbours. True is evidence but not proof: a spike can hide between any
+        two points. It is False too if the certificate has found such a spike.
         """
         proven = 0.0 if self._certificate is None else self._certificate.attained_slope
         if proven > (1 + TOLERANCE) * float(self.slope):

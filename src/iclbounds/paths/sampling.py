@@ -18,8 +18,8 @@ from iclbounds.paths.slope import interval_slopes, is_level, unexplained
 # Nine even points, and a probe near each end, where a fading token acts fastest.
 _START = np.sort(np.append(np.linspace(0, 1, 9), [1 / 256, 255 / 256]))
 # A round reads all earlier points, so it adds a share of their number, to keep the cost linear.
-_POINTS_A_ROUND, _GROWTH = 2, 1 / 64
-_POINTS_A_CALL = 64
+_POINTS_PER_ROUND, _GROWTH = 2, 1 / 64
+_POINTS_PER_CALL = 64
 _NARROWEST = 2.0**-20
 _MOST_POINTS = 10**7
 
@@ -49,7 +49,7 @@ def sample_curve(
     """Return adaptively chosen points, in rising order, and any function's values there."""
     t, values = _START, measure(_START)
     while t.size < budget:
-        most = max(_POINTS_A_ROUND, int(_GROWTH * t.size))
+        most = max(_POINTS_PER_ROUND, int(_GROWTH * t.size))
         new = _next_points(t, values, noise, min(most, budget - t.size))
         if new.size == 0:
             break
@@ -76,14 +76,14 @@ def sample_path(
     Parameters
     ----------
     loss_at : callable
-        Maps an array of t to the loss at each. Its first call holds both 0 and 1.
+        Maps an array of t to the loss at each. The array of the first call includes both 0 and 1.
     points : int, optional
         A number of evenly spaced points. By default the sampling is adaptive.
     max_points : int, default 33
         The evaluations that adaptive sampling may spend, from 11 to 10⁷.
     ceiling : float, optional
         The largest value that the loss can take, such as 1 for a probability. An audit calls a
-        bound vacuous from there on. By default there is none.
+        bound vacuous if it is at or above this value. By default there is no ceiling.
     metadata : dict, optional
         Kept with the samples. If it has a "noise", no interval is split so far that this noise
         would make up a fifth of the slope.
@@ -123,7 +123,7 @@ def sample_path(
             return loss.copy()
 
         def measure_in_parts(t: Floats) -> Floats:
-            parts = np.array_split(t, -(-t.size // _POINTS_A_CALL))
+            parts = np.array_split(t, -(-t.size // _POINTS_PER_CALL))
             return np.concatenate([measure(part) for part in parts])
 
         if points is not None:

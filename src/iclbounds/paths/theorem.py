@@ -31,14 +31,14 @@ def paper_degree(lipschitz: Any) -> Any:
     return np.maximum(1, np.where(rounded_down, np.floor(square) + 1, np.ceil(square)))
 
 
-def _eq42(slope: Floats, e: Floats, s: Floats, n: Floats) -> tuple[Floats, Floats, Floats]:
+def _eq42(slope: Floats, c: Floats, s: Floats, n: Floats) -> tuple[Floats, Floats, Floats]:
     """Return ln Aⁿ, and each term of Eq. 42 over Aⁿ."""
-    growth = n * np.log(4 / e)
+    growth = n * np.log(4 / c)
     return growth, s, (0.5 + 0.5 * np.exp(-np.minimum(growth, 50))) * slope / np.sqrt(n)
 
 
-def _along_a_line(slope: Floats, e: Floats, s: Floats) -> tuple[float, Floats, Floats]:
-    return 0.0, s, slope * (1 - e)
+def _along_a_line(slope: Floats, c: Floats, s: Floats) -> tuple[float, Floats, Floats]:
+    return 0.0, s, slope * (1 - c)
 
 
 def generalization_bound(
@@ -52,12 +52,12 @@ def generalization_bound(
 ) -> Bound:
     """Bound the loss at the test prompt by Theorem 2.3.
 
-    With A = 4/e, the three forms are:
+    With A = 4/c, the three forms are:
 
     - Eq. 42, at a given degree: Aⁿ·s + (1 + Aⁿ)·l/(2√n). In this form degree 1 is the best.
     - Eq. 43, with no degree: Aⁿ·s + (1 + Aⁿ)/2 at n = max(1, ⌈l²⌉). It is at least 2.5.
-    - The sharp route: T_n(2/e − 1)·(s + l·max of M_n on [0, e]), for the covered set [0, e].
-      Here a higher degree can win, once e > 0.89.
+    - The sharp form: T_n(2/c − 1)·(s + l·max of M_n on [0, c]), for the covered set [0, c].
+      Here a higher degree can give a smaller bound, once c > 0.89.
 
     `lipschitz_bound` is below all three.
 
@@ -66,11 +66,11 @@ def generalization_bound(
     lipschitz : float, array_like, Bound or Estimate
         l ≥ 0, the Lipschitz constant of the loss in t, from anchor (0) to test prompt (1).
     coverage : float or array_like
-        e in (0, 1], the share of the path that lies in the pretraining set.
+        c in (0, 1], the share of the path that lies in the pretraining set.
     pretrain_loss : float, array_like, Bound or Estimate
         s ≥ 0, the largest loss on the pretraining set.
     degree : int or array_like, optional
-        n ≥ 1. The sharp route takes 1 if none is given.
+        n ≥ 1. The sharp form uses 1 if no degree is given.
     sharp : bool, default False
     ceiling : float, default 1.0
         The largest value that the loss can take; inf if there is none.
@@ -92,26 +92,26 @@ def generalization_bound(
     checks.flag("sharp", sharp)
     formula = Formula()
     slope = formula.upper("lipschitz", lipschitz)
-    e = formula.exact("coverage", coverage, checks.SHARE)
+    c = formula.exact("coverage", coverage, checks.SHARE)
     s = formula.upper("pretrain_loss", pretrain_loss)
     n = np.float64(1) if degree is None else formula.count("degree", degree, 1)
 
     if sharp:
         source = "Theorem C.5, sharp route"
-        latex = r"T_n(2/e - 1)\left(s + l \max_{t \leq e} M_n(t)\right)"
-        growth = log_remez(n, e, sharp=True)
-        approximation = logs.log_product(growth, slope.log, log_largest_error(n, e))
+        latex = r"T_n(2/c - 1)\left(s + l \max_{t \leq c} M_n(t)\right)"
+        growth = log_remez(n, c, sharp=True)
+        approximation = logs.log_product(growth, slope.log, log_largest_error(n, c))
     elif degree is None:
         source = "Theorem C.5, Eq. 43"
-        latex = r"(4/e)^n s + \frac{1 + (4/e)^n}{2},\ n = \max(1, \lceil l^2 \rceil)"
-        growth = log_remez(paper_degree(slope.value), e, sharp=False)
+        latex = r"(4/c)^n s + \frac{1 + (4/c)^n}{2},\ n = \max(1, \lceil l^2 \rceil)"
+        growth = log_remez(paper_degree(slope.value), c, sharp=False)
         approximation = np.logaddexp(0, growth) - logs.LOG_2
     else:
         source = "Theorem C.5, Eq. 42"
-        latex = r"(4/e)^n s + \left(1 + (4/e)^n\right)\frac{l}{2\sqrt{n}}"
-        if fast := two_terms(("pretraining", "approximation"), _eq42, slope.given, e, s.given, n):
+        latex = r"(4/c)^n s + \left(1 + (4/c)^n\right)\frac{l}{2\sqrt{n}}"
+        if fast := two_terms(("pretraining", "approximation"), _eq42, slope.given, c, s.given, n):
             return formula.bound(fast, source=source, latex=latex, ceiling=ceiling, log=fast.log)
-        growth = log_remez(n, e, sharp=False)
+        growth = log_remez(n, c, sharp=False)
         approximation = logs.log_product(np.logaddexp(0, growth), slope.log, log_uniform_error(n))
     terms = {"pretraining": logs.log_product(growth, s.log), "approximation": approximation}
     return formula.bound(terms, source=source, latex=latex, ceiling=ceiling)
@@ -120,14 +120,14 @@ def generalization_bound(
 def lipschitz_bound(
     *, lipschitz: Upper, coverage: ArrayLike, pretrain_loss: Upper, ceiling: ArrayLike = 1.0
 ) -> Bound:
-    """Bound the loss at the test prompt by s + l·(1 − e), the best that these inputs allow.
+    """Bound the loss at the test prompt by s + l·(1 − c), the best that these inputs allow.
 
-    It needs only the premises of Theorem C.5, and the loss s + l·dist(t, [0, e]) attains it.
+    It needs only the premises of Theorem C.5, and the loss s + l·dist(t, [0, c]) attains it.
 
     Parameters
     ----------
     lipschitz, coverage, pretrain_loss, ceiling
-        l, e, s and the trivial bound, as in `generalization_bound`. Here e may be 0: only the
+        l, c, s and the trivial bound, as in `generalization_bound`. Here c may be 0: only the
         anchor is then known, and the bound is s + l.
 
     Returns
@@ -152,12 +152,12 @@ def lipschitz_bound(
     """
     formula = Formula()
     slope = formula.upper("lipschitz", lipschitz)
-    e = formula.exact("coverage", coverage, checks.UNIT)
+    c = formula.exact("coverage", coverage, checks.UNIT)
     s = formula.upper("pretrain_loss", pretrain_loss)
-    described: dict[str, Any] = {"source": "Lipschitz bound", "latex": r"s + l\,(1 - e)"}
-    if fast := two_terms(("pretraining", "distance"), _along_a_line, slope.given, e, s.given):
+    described: dict[str, Any] = {"source": "Lipschitz bound", "latex": r"s + l\,(1 - c)"}
+    if fast := two_terms(("pretraining", "distance"), _along_a_line, slope.given, c, s.given):
         return formula.bound(fast, **described, ceiling=ceiling, log=fast.log)
-    terms = {"pretraining": s.log, "distance": logs.log_product(slope.log, logs.log(1 - e))}
+    terms = {"pretraining": s.log, "distance": logs.log_product(slope.log, logs.log(1 - c))}
     return formula.bound(terms, **described, ceiling=ceiling)
 
 
@@ -173,7 +173,7 @@ def informal_bound(
 
     It is false as a bound, because it drops the additive term of Eq. 42: the loss
     max(0, t − ½) has s = 0 on [0, ½] and reaches ½. The result carries `Caveat.INFORMAL`.
-    Lemma E.4 assumes Eq. 4, and holds wherever that does.
+    Lemma E.4 assumes Eq. 4, and holds wherever Eq. 4 holds.
 
     Parameters
     ----------
@@ -198,10 +198,10 @@ def informal_bound(
     slope = formula.upper("lipschitz", lipschitz)
     kappa = formula.upper("shift", shift, checks.AT_LEAST_ONE)
     s = formula.upper("pretrain_loss", pretrain_loss)
-    c = formula.upper("constant", constant)
+    factor = formula.upper("constant", constant)
     growth = logs.times(slope.value, logs.times(slope.value, kappa.log))
     return formula.bound(
-        {"pretraining": logs.log_product(c.log, growth, s.log)},
+        {"pretraining": logs.log_product(factor.log, growth, s.log)},
         source="Theorem 2.3, Eq. 4",
         latex=r"C\,\kappa^{L^2} s",
         ceiling=ceiling,

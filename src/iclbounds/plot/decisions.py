@@ -33,8 +33,8 @@ _VERDICT_COLOURS = {"better": BLUE, "cannot tell": PALE, "worse": ORANGE}
 def plot_comparison(comparison: Any, *, ax: UsersAxes = None) -> Figure:
     """Draw each study's loss, and each pair's difference with its interval.
 
-    Five or more studies have too many pairs for that. They are listed by their loss at the
-    largest N, beside a matrix of each pair's verdict there.
+    With five or more studies there are too many pairs to draw. The studies are then listed by their
+    loss at the largest N, beside a matrix of each pair's verdict at that N.
 
     Parameters
     ----------
@@ -163,6 +163,6 @@ def plot_trust(trust: Any, *, ax: UsersAxes = None) -> Figure:
         axes.set_title(f"{rule} accepts {count:,} of {len(rows):,}", fontsize=10)
     else:
         axes.set_title("accepts nothing")
-    axes.set(xlim=(0, 1.02), xlabel="share accepted", ylabel="wrong among the accepted")
+    axes.set(xlim=(0, 1.02), xlabel="share accepted", ylabel="error rate of accepted answers")
     axes.set_ylim(bottom=-0.005)
     return panels.with_legend(3)

@@ -79,14 +79,14 @@ def plot_network(audit: NetworkAudit, *, ax: UsersAxes = None) -> Figure:
             }
         for key, bound in bounds.items():
             style = "--" if Caveat.ESTIMATED in bound.caveats else "-"
-            label = BOUND_NAMES[key] + ", no theorem" * (key == "direct")
+            label = BOUND_NAMES[key] + ", not a theorem" * (key == "direct")
             colour = _COLOURS.get(key, PURPLE)
             axes.plot(sizes, drawable(bound.value), style, color=colour, label=label)
         title = name.replace("_", " ") + (f" ({unit})" if name in ("excess_loss", "regret") else "")
         axes.set(title=title, xlabel="demonstrations")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
         if np.isinf(means).any():
-            note = f"infinite at {np.isinf(means).sum()} of {means.size} N"
+            note = f"infinite at {np.isinf(means).sum()} of {means.size} values of N"
             axes.text(0.5, 0.9, note, transform=axes.transAxes, ha="center", color=GREY)
         if name == "sensitivity" and (means > 0).all():
             axes.set_yscale("log")

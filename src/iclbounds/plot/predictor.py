@@ -50,7 +50,7 @@ def plot_formats(
         Draw the tighter bound of ``finite_sample_bound(sharp=True)``, which takes longer. At
         large N the default one can lie above Eq. 117, which is only asymptotic.
     ax : sequence of Axes, optional
-        Six, in the order of the formats 1, 3, 5, 2, 4, 6, as a grid of two rows has them.
+        Six Axes, in the order of the formats 1, 3, 5, 2, 4, 6, as a grid of two rows has them.
 
     Returns
     -------

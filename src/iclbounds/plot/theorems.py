@@ -149,7 +149,9 @@ def plot_cube(result: CubeAudit, *, ax: UsersAxes = None) -> Figure:
         )
     worst = float(result.measured)
     left.plot(result.worst.sum(), worst, "X", color=RED, markersize=9, label="the worst")
-    left.axhline(float(result.inner_loss), color=GREY, linestyle=":", label="inner region's worst")
+    left.axhline(
+        float(result.inner_loss), color=GREY, linestyle=":", label="inner region's largest loss"
+    )
     left.locator_params(axis="x", integer=True)
     left.set(xlim=(-0.3, dim + 0.3), xlabel="instructions in the other wording", ylabel="loss")
     bounds = {label: result.bounds[key] for key, label in result._labels().items()}
@@ -165,7 +167,8 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
     result : PredictorComparison
         From `studies.compare_to_predictor`.
     ax : sequence of Axes, optional
-        Three for each pair of formats, and for format 0; one each if no pair is whole.
+        Three Axes for each pair of formats, and for format 0. If no pair has both of its formats,
+        one Axes for each.
 
     Returns
     -------
@@ -209,7 +212,11 @@ def plot_predictor(result: Any, *, ax: UsersAxes = None) -> Figure:
             bounds = result.sensitivity_bounds[formats]
             row[2].plot(n, result.sensitivity[formats].mean, "o-", color=GREEN, label="sensitivity")
             row[2].plot(
-                n, bounds["direct"].value, "v:", color=GREEN, label="confidence limit, no theorem"
+                n,
+                bounds["direct"].value,
+                "v:",
+                color=GREEN,
+                label="confidence limit, not a theorem",
             )
             if "tight" in bounds:
                 row[2].plot(n, bounds["tight"].value, "v--", color=PURPLE, label="Eq. 31, tight")

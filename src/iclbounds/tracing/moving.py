@@ -26,7 +26,7 @@ _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 def exit_error(way: str) -> UntraceableError:
     """Return the refusal of a function that takes numbers out of torch's operations."""
     return UntraceableError(
-        f"the function cannot be recorded: {way}. A certificate follows only torch operations in "
+        f"the function cannot be recorded: {way}. A certificate supports only torch operations in "
         "the calling thread, so a value that depends on the embeddings must not pass through a "
         "Python number or list, NumPy, the copy module, pickle, DLPack, apply_, another thread or "
         "a custom kernel. To join such values, use torch.stack, and to copy one, use clone()"
@@ -84,7 +84,7 @@ class Moving(torch.Tensor):
         if watch.thread != threading.get_ident():
             watch.refuse(exit_error(f"it calls {name} in another thread, or in a later call"))
         if name in _POINTERS:
-            watch.refuse(exit_error(f"it reaches for a tensor's memory, in {name}"))
+            watch.refuse(exit_error(f"it accesses a tensor's memory, in {name}"))
         try:
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*arguments, **(keywords or {}))

@@ -57,7 +57,10 @@ def _pure(operation: Any) -> Any:
     for form in (getattr(forms, name) for name in forms.overloads()) if forms else ():
         if not form._schema.is_mutable and _signature(form) == _signature(operation):
             return _SAME_VALUES.get(form, form)
-    raise UntraceableError(f"the operation {operation} writes into a tensor, and has no rule")
+    raise UntraceableError(
+        f"the operation {operation} writes into a tensor in place, and there is no rule for "
+        "certifying it; use its out-of-place form, or estimate the slope with sample_path"
+    )
 
 
 def _tensors(values: Any) -> list[torch.Tensor]:

@@ -249,9 +249,9 @@ def branch_error(operation: Any) -> UntraceableError:
     name = name_of(operation)
     shown = "item(), float(), bool(), tolist() or numpy()" if "scalar" in name else operation
     return UntraceableError(
-        f"the function branches on its data, in {shown}, as a router, a rounding or an `if` does. "
-        "The loss may jump there, so no slope can be certified. Write a continuous choice with "
-        "relu, clamp or maximum, or estimate the slope with sample_path"
+        f"the function branches on its data, in {shown}, as a mixture-of-experts router, a "
+        "rounding or an `if` does. The loss may jump there, so no slope can be certified. Write a "
+        "continuous choice with relu, clamp or maximum, or estimate the slope with sample_path"
     )
 
 
@@ -275,7 +275,8 @@ def refuse_unknown(operation: Any, arguments: Sequence[Any], keywords: dict[str,
         options = f" with {', '.join(keywords)}" if keywords else ""
         raise UntraceableError(
             f"there is no rule for the operation {operation}{options}, so no slope can be "
-            "certified. sample_path estimates the slope of any function"
+            "certified. Use supported operations only, or use sample_path, which estimates the "
+            "slope of any function"
         )
 
 
@@ -325,7 +326,10 @@ def _applied(discs: Discs, step: Step, arguments: Any, keywords: Any) -> Any:
     if name in MATRIX_PRODUCTS:
         return _matrix_product(step, *arguments, **keywords)
     if step.place:
-        raise UntraceableError(f"there is no rule for result {step.place} of {step.operation}")
+        raise UntraceableError(
+            f"there is no rule for result {step.place} of {step.operation}, so no slope can be "
+            "certified; estimate the slope with sample_path"
+        )
     arguments = mapped(lambda x: x.double() if isinstance(x, torch.Tensor) else x, arguments)
     choose = kinks.Chooser(discs.stretch, step)
     if name in kinks.ALONG:

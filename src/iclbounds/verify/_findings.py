@@ -8,7 +8,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from iclbounds.core.errors import InputError
-from iclbounds.verify._trial import Trial, run_trial
+from iclbounds.verify._trial import EvaluatedExample, run_trial
 from iclbounds.verify.claim import (
     HELD,
     REFUTED,
@@ -33,8 +33,8 @@ class Findings:
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
         self.count = self.shrinks = 0
-        self.best: Trial | None = None
-        self._undecided: Trial | None = None
+        self.best: EvaluatedExample | None = None
+        self._undecided: EvaluatedExample | None = None
         self._is_all_blank = True
 
     @property
@@ -42,7 +42,7 @@ class Findings:
         """Whether a counterexample is known."""
         return self.best is not None and self.best.violates
 
-    def offer(self, example: dict[str, Any]) -> Trial:
+    def offer(self, example: dict[str, Any]) -> EvaluatedExample:
         """Evaluate one example before any counterexample is known."""
         trial = run_trial(self.claim, example)
         self.count += 1
@@ -53,7 +53,7 @@ class Findings:
             self.best = trial
         return trial
 
-    def outcome(self) -> tuple[str, Trial]:
+    def outcome(self) -> tuple[str, EvaluatedExample]:
         """Return the verdict, and the example that shows it."""
         assert self.best is not None  # Hypothesis raises Unsatisfiable otherwise
         if self.best.violates:
@@ -93,7 +93,9 @@ class Findings:
         @hypothesis.given(_counted(cases, self.count_draw))
         def each(example: dict[str, Any]) -> None:
             if not isinstance(example, Mapping):
-                raise InputError(f"the premises of {self.claim.name!r} must draw dicts of keywords")
+                raise InputError(
+                    f"the premises of {self.claim.name!r} must draw dicts of keyword arguments"
+                )
             if not (is_shrinking := self.is_refuted):
                 test(example)
             if self._still_fails(example) if is_shrinking else self.is_refuted:

@@ -48,8 +48,8 @@ def _limited(log: Any) -> float:
     return float(max(1 - _FAR, min(log, _FAR)))
 
 
-class Trial(NamedTuple):
-    """An example, and both sides there."""
+class EvaluatedExample(NamedTuple):
+    """An example, with the value of each side of the claim on it."""
 
     example: dict[str, Any]
     left: Side
@@ -117,19 +117,19 @@ def screen(claim: Claim, example: dict[str, Any]) -> list[Any] | None:
     return screened({"left": claim.left, "right": claim.right}, example)
 
 
-def run_trial(claim: Claim, example: dict[str, Any]) -> Trial:
+def run_trial(claim: Claim, example: dict[str, Any]) -> EvaluatedExample:
     """Evaluate both sides."""
     left, right = (f"the {side} side of {claim.name!r}" for side in ("left", "right"))
     if isinstance(claim, ProbabilityClaim):  # its counts are exact already
         least = mp.mpf(_least_probability(claim.left(**example)))
         allowed = as_number(right, claim.right(**example))
-        return Trial(example, Side(least, is_precise=False), Side(allowed))
-    trial = Trial(
+        return EvaluatedExample(example, Side(least, is_precise=False), Side(allowed))
+    trial = EvaluatedExample(
         example, evaluate(left, claim.left, example), evaluate(right, claim.right, example)
     )
     if not trial.violates:
         return trial
-    return Trial(
+    return EvaluatedExample(
         example,
         with_every_doubt(left, claim.left, example, trial.left),
         with_every_doubt(right, claim.right, example, trial.right),

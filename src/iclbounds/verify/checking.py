@@ -118,14 +118,15 @@ def check(
     *claims : Claim or str
         Your own claims, or names or sources from the catalogue, as for `claims`.
     examples : int, optional
-        For each claim; by default its own `Claim.examples`. One that needs a simulation for each
-        example gets a tenth as many.
+        The number of examples per claim; by default the claim's own `Claim.examples`. A claim that
+        needs a simulation for each example gets a tenth as many.
     seed : int, default 0
     witnesses : bool, default True
         Also evaluate each claim's known examples.
     workers : int or None, default 1
-        Processes for the catalogue's claims; None is one for each core. The report does not depend
-        on it. With more than one, a script needs the guard ``if __name__ == "__main__"``.
+        The number of processes for the catalogue's claims; None means one per core. The report does
+        not depend on this number. With more than one process, a script must have the main guard
+        ``if __name__ == "__main__"``.
     progress : bool, default False
 
     Returns

@@ -23,10 +23,10 @@ _LOGGER = logging.getLogger("iclbounds.verify")
 class Claim:
     """An inequality, left ≤ right, that is said to hold whenever its premises do.
 
-    Both sides take an example's entries as keywords. They get floats, and then mpmath numbers of
-    50 digits or more, so write them with plain arithmetic and mpmath. A side that works in
-    float64 alone is not rechecked, and leaves the claim undecided where it overflows, underflows
-    or cancels.
+    Both sides take an example's entries as keywords. They are called first with floats, and then
+    with mpmath numbers of 50 digits or more, so write them with plain arithmetic and mpmath. A side
+    that works in float64 alone is not rechecked, and leaves the claim undecided where it overflows,
+    underflows or cancels.
 
     Parameters
     ----------
@@ -115,24 +115,25 @@ class Result:
     name, source, statement, expected : str
         Those of the claim.
     verdict : {"held", "refuted", "undecided"}
-        Undecided means no counterexample, and some example on which rounding decides.
+        "undecided" means that no counterexample was found, but on some example rounding error is
+        too large to tell which side is larger.
     method : {"search", "binomial test", "sympy"}
     examples : int
         How many were evaluated, without those tried while shrinking.
     ratio : float or None
-        Left over right at `witness`.
+        The left side divided by the right side, at `witness`.
     left, right : float, str or None
-        The two sides there; as text, if outside the range of float64. It is "overflow" for a side
-        that passed the range of floats or of NumPy's integers.
+        The two sides at `witness`; as text, if outside the range of float64. A side is "overflow"
+        if it exceeded the range of floats or of NumPy's integers.
     witness : dict or None
         The shrunk counterexample, an undecided example, or else the one with the largest ratio.
     rechecked : bool
         Whether the left side comes from exact arithmetic, or from 100 digits or more.
     standing : {"true", "false", "true with a condition"} or None
-        That of the paper's statement, which a claim may test with or without its condition.
+        The status of the paper's statement, which a claim may test with or without its condition.
         None for a sharp form, a repair, and any claim that is not the paper's.
     condition : str or None
-        What a statement that is true with a condition needs.
+        The condition that the paper's statement needs, if it is true only with one.
     """
 
     name: str

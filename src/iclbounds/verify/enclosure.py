@@ -43,7 +43,7 @@ class Enclosure:
     lower, upper : str
         Rounded outwards. They are text, since they may lie outside float64.
     source, caveats, failure_probability
-        Those of the Bound. An enclosure clears no caveat.
+        Those of the Bound. Computing an enclosure does not remove any caveat.
     """
 
     lower: str
@@ -155,7 +155,10 @@ def enclose(
     given = call_arguments(function, args, kwargs)
     bound = function(*args, **kwargs)
     if bound.shape:
-        raise InputError(f"an enclosure is for one case, and these arguments give {bound.shape}")
+        raise InputError(
+            "an enclosure is for one case, and these arguments give an array of shape "
+            f"{bound.shape}; pass one value for each argument"
+        )
     values: dict[Any, Any] = {}
 
     def as_symbols(value: Any) -> Any:

@@ -54,9 +54,9 @@ _LAST_FLOAT_DEGREE = 16
 
 
 def numbers(low: float, high: float) -> SearchStrategy[float]:
-    """Draw from [low, high]: both ends, numbers just inside them, and every decade between.
+    """Draw from [low, high]: both ends, numbers just inside them, and every order of magnitude.
 
-    Next to 0 the decades go down to 1e-300. Other draws are spread evenly, or are multiples of
+    Near 0 the magnitudes go down to 1e-300. Other draws are spread evenly, or are multiples of
     1/16.
 
     Examples

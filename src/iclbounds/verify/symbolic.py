@@ -12,11 +12,11 @@ from iclbounds.core import checks
 from iclbounds.core.errors import InputError
 from iclbounds.core.labels import labels_of, reordered_like
 
-#: The paper's letter for each argument.
+#: The letter for each argument.
 _LETTERS = {
     "carry": "alpha",
     "center_odds": "A_0",
-    "coverage": "e",
+    "coverage": "c",
     "degree": "n",
     "dim": "d",
     "excess_loss": "varepsilon",
@@ -88,16 +88,16 @@ def _bernstein_error(a: Any) -> Any:
 
 
 def _generalization_bound(a: Any) -> Any:
-    e, s, slope = a.coverage, a.pretrain_loss, a.lipschitz
+    c, s, slope = a.coverage, a.pretrain_loss, a.lipschitz
     if a.sharp:
-        n, end = sp.S.One if a.degree is None else a.degree, sp.Min(e, sp.S.Half)
+        n, end = sp.S.One if a.degree is None else a.degree, sp.Min(c, sp.S.Half)
         peak = sp.floor(end * (n + 1)) / (n + 1)
         largest = sp.Max(_mean_deviation(n, end), _mean_deviation(n, peak), evaluate=False)
-        return _growth(n, 2 / e - 1, True) * (s + slope * largest)
+        return _growth(n, 2 / c - 1, True) * (s + slope * largest)
     if a.degree is None:
-        growth = (4 / e) ** sp.Max(1, sp.ceiling(slope**2))
+        growth = (4 / c) ** sp.Max(1, sp.ceiling(slope**2))
         return growth * s + (1 + growth) / 2
-    growth = (4 / e) ** a.degree
+    growth = (4 / c) ** a.degree
     return growth * s + (1 + growth) * slope / (2 * sp.sqrt(a.degree))
 
 
@@ -236,7 +236,8 @@ def expression(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> sp
         A bound or factor of the library, such as `iclbounds.remez_factor`.
     *args, **kwargs
         Its arguments, as numbers or sympy expressions. Each required one that is left out
-        becomes a symbol with the paper's letter; a sequence becomes two.
+        becomes a symbol, with the letter that this manual uses. A sequence that is left out becomes
+        two symbols.
 
     Returns
     -------
@@ -248,7 +249,7 @@ def expression(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> sp
     >>> import sympy, iclbounds as ib
     >>> from iclbounds.verify import expression
     >>> expression(ib.lipschitz_bound)
-    l*(1 - e) + s
+    l*(1 - c) + s
     >>> expression(ib.remez_factor, coverage=sympy.Rational(1, 2))
     8**n
     """

@@ -30,7 +30,7 @@ HORIZON = 2.0**40
 _LARGEST_S, _LARGEST_LOG_WEIGHT = 1e6, 300.0
 _COMPLEX_STEP = 1e-120  # Im f(s + ih)/h is f′(s), with no difference to cancel
 _ROUNDING = 1e-13  # a slower fall for each transition is lost in the rounding of M
-_VALUES_A_BLOCK = 2**18
+_VALUES_PER_BLOCK = 2**18
 _BURN_IN_S = np.union1d(np.geomspace(1e-6, 0.05, 24), np.linspace(0.05, 1, 39))
 
 
@@ -138,7 +138,7 @@ class ChainRival(Rival):
         shape = np.broadcast_shapes(np.shape(s), np.shape(n_demos))
         exponents, sizes = (np.broadcast_to(each, shape).ravel() for each in (s, n_demos))
         found = np.empty(exponents.size, complex)
-        block = max(1, _VALUES_A_BLOCK // self.probs.size)
+        block = max(1, _VALUES_PER_BLOCK // self.probs.size)
         for part in (slice(first, first + block) for first in range(0, found.size, block)):
             stepped = exponents[part] + 1j * _COMPLEX_STEP
             ends = np.array([self._ends(each) for each in stepped]) if self.highest > 1 else 1.0

@@ -156,7 +156,8 @@ def demos_needed(
     With probability 1 − δ, the posterior mass on wrong tasks (Eq. 114) is at most `tolerance` at
     this N and at every later one. It comes from Ville's inequality: with τ = tol/(1 − tol), the
     chance of failure is at most Σ_t (A_t/τ)^s·r_t(s)^N for any 0 < s ≤ 1, with A_t as in Eq. 91 and
-    r_t as in `burn_in`, or a like sum with an s for each rival. Inverting Eq. 117 gives too few.
+    r_t as in `burn_in`, or a similar sum with an s for each rival. Solving Eq. 117 for N gives too
+    few demonstrations.
 
     The error of Eq. 27 is at most the wrong mass, and far less if the tasks answer alike. Let g_t
     be the most by which a rival misjudges an answer's probability at the query. For the error, τ
@@ -165,7 +166,8 @@ def demos_needed(
 
     The demonstrations are drawn independently from the true task, or are the transitions of a
     `MarkovModel`. There start·M^N·1 stands for r_t(s)^N, with M = P*^(1−s)·P_t^s entry by entry.
-    A rival chain that keeps its odds for ever is allowed, if the bound shows them small enough.
+    A rival chain whose posterior odds never fall to 0 is allowed, if the bound shows that they stay
+    small enough.
 
     Parameters
     ----------
@@ -187,10 +189,12 @@ def demos_needed(
         By default the result holds for any one query that the true task can ask, fixed before
         the demonstrations are drawn.
     all_queries : bool, default False
-        Hold for all those queries at once, so that one may be chosen after the demonstrations.
+        Make the result hold for all those queries at once, so that the query may be chosen after
+        the demonstrations.
     sharp : bool, default False
-        Work out each rival's chance of passing its share of τ, in place of bounding it. The
-        result is never larger, and close to `demos_necessary`. The mean error has one form only.
+        Compute the probability that each rival's odds exceed its share of τ, instead of bounding
+        it. The result is never larger, and close to `demos_necessary`. The mean error has one form
+        only.
 
     Returns
     -------
@@ -204,12 +208,13 @@ def demos_needed(
     Notes
     -----
     Neither method is the paper's. The default rests on Ville's inequality [1]_. For the sharp
-    one, a rival's log-odds is a random walk, whose steps are rounded up onto a grid. Its law at N
-    comes from a Fourier transform, and that of its later maximum from Spitzer's identity [2]_.
-    The rivals are then added by a bound that holds however they depend on each other.
-    Where the grid would pass 2¹⁸ cells it is coarser, and the gain smaller. A chain's walk is
-    followed step by step, while transitions × rivals × N is below about 5·10⁵. Its odds at N
-    also come from a Fourier transform, while states³ × rivals is below about 3·10⁵.
+    one, a rival's log-odds is a random walk, whose steps are rounded up onto a grid. The walk's
+    distribution at N comes from a Fourier transform, and the distribution of its later maximum from
+    Spitzer's identity [2]_. The rivals' odds are then summed by a bound that holds however they
+    depend on each other. Where the grid would exceed 2¹⁸ cells, a coarser one is used, and `sharp`
+    gains less. For a Markov chain, the walk's distribution is computed step by step, while
+    transitions × rivals × N is below about 5·10⁵. Its odds at N also come from a Fourier transform,
+    while states³ × rivals is below about 3·10⁵.
 
     References
     ----------
@@ -276,7 +281,7 @@ def demos_necessary(
     Parameters
     ----------
     model, true_task, tolerance, delta, instruction, instruction_probs, query
-        As in `demos_needed`. With no `query`, the result is that of the hardest one.
+        As in `demos_needed`. With no `query`, the result is that of the hardest query.
     of : {"wrong_mass", "error"}, default "wrong_mass"
         As in `demos_needed`.
 
@@ -287,9 +292,9 @@ def demos_necessary(
     Notes
     -----
     This is not in the paper. It takes the hardest rival alone, and the chance that its odds ever
-    pass tol/(1 − tol), with the steps of their log rounded down onto a grid. The law of the walk's
-    later maximum comes from Spitzer's identity [1]_. For a chain past both sizes that
-    `demos_needed` states, the result is 0.
+    exceed tol/(1 − tol), with the steps of their log rounded down onto a grid. The law of the
+    walk's later maximum comes from Spitzer's identity [1]_. For a Markov chain that exceeds both
+    size limits in the notes of `demos_needed`, the result is 0.
 
     References
     ----------

@@ -111,7 +111,7 @@ class Rivals:
             f"no number of demonstrations {'suffices' if is_certain else 'is known to suffice'}: "
             f"the rival task {self._family.tasks.labels[worst]!r} "
             f"{'wins' if drift[worst] < 0 else 'never falls behind by more than rounding'}, "
-            f"with a drift of {drift[worst]:.3g} a demonstration"
+            f"with a drift of {drift[worst]:.3g} per demonstration"
         )
 
     def covered(self, table: Floats) -> Floats:

@@ -32,12 +32,13 @@ class PromptBatch:
     tasks : ndarray or None
         The index of each prompt's task. For a `RidgeModel`, its weights, of shape (P, d).
     instructions : ndarray or None
-        Indices, of shape (P,), or (P, N + 1) in formats 3 to 6. Vectors add a last axis.
+        Indices, of shape (P,), or (P, N + 1) in formats 3 to 6. Vector instructions add a last
+        axis.
     prompt_format : PromptFormat or None
         None stands for the pretraining law.
     labels : dict
         What the indices stand for, under "input", "output" and "instruction". A model with other
-        labels reads the batch by these.
+        labels reads the batch by these labels.
 
     Examples
     --------

@@ -72,7 +72,7 @@ def _pair_logs(family: Family, batch: PromptBatch, part: Part) -> tuple[Floats |
     with np.errstate(over="ignore", invalid="ignore"):
         misfits = ((y[..., None] - x @ family.weights.T) / family.noise) ** 2 / 2
     if not misfits.max() < 1e290:
-        raise InputError("the batch's numbers are so large that their squares pass float64")
+        raise InputError("the batch's numbers are so large that their squares overflow float64")
     return 0.0, misfits.min(axis=2, keepdims=True) - misfits
 
 
@@ -95,9 +95,9 @@ def log_odds(family: Family, batch: PromptBatch, width: int = 1) -> Iterator[tup
         if largest.min() == -np.inf:
             row, column, _ = np.argwhere(largest == -np.inf)[0]
             raise InputError(
-                f"no task of this model allows prompt {rows.start + row} of the batch: every one "
-                f"is ruled out by position {columns.start + column}. A model that predicts "
-                "another's batch needs some noise"
+                f"no task of this model allows prompt {rows.start + row} of the batch: every task "
+                f"is ruled out by position {columns.start + column}. A model that predicts another "
+                "model's batch needs some noise"
             )
         sums -= largest
         carried = sums[:, -1] + of_outputs[:, -1]

@@ -93,7 +93,7 @@ class Posterior:
         if not np.isfinite(totals.max()):
             ruled_out = np.isneginf(table)
             if not ruled_out.any(axis=1).all():
-                raise InputError("the sums of log_likelihoods are past float64")
+                raise InputError("the sums of log_likelihoods overflow float64")
             raise _impossible(f"observation {ruled_out.argmax(axis=1).max()}")
         answers = None
         if outputs is not None:
@@ -161,7 +161,7 @@ def _log_ratios(table: Floats, leader: int) -> Floats:
     for row in np.flatnonzero(np.isfinite(sizes) & (sizes / _CANCELS > np.maximum(1, abs(sums)))):
         sums[row] = math.fsum(np.column_stack([table[row], -table[leader]]).ravel())
     if np.isnan(sums).any() or np.isposinf(sums).any():
-        raise InputError("the sums of log_likelihoods are past float64")
+        raise InputError("the sums of log_likelihoods overflow float64")
     return sums
 
 
@@ -171,7 +171,7 @@ def from_largest(values: Floats) -> Floats:
 
 
 def _impossible(item: str) -> InputError:
-    return InputError(f"no task allows the prompt: {item} rules out the last that were left")
+    return InputError(f"no task allows the prompt: {item} rules out the last remaining tasks")
 
 
 def shown_instructions(prompt: Prompt, count_repeats: bool) -> tuple[Sequence[Any], int]:
@@ -219,7 +219,7 @@ def posterior_of(tables: Tables, prompt: Prompt, count_repeats: bool) -> Posteri
             allowed &= column > -np.inf
             if not allowed.any():
                 raise _impossible(item)
-        raise InputError("the log-likelihoods of the prompt's instructions are past float64")
+        raise InputError("the log-likelihoods of the prompt's instructions overflow float64")
     return Posterior(log_weights, tables.tasks, (tables.outputs[:, query], tables.output_symbols))
 
 

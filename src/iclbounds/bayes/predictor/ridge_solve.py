@@ -167,7 +167,8 @@ def _in_decimals(inputs: Floats, outputs: Floats, root_penalty: float) -> Floats
     if length * dim * min(length, dim) > _MOST_DECIMAL_PRODUCTS:
         raise InputError(
             "a prompt's inputs are so nearly linearly dependent that float64 cannot give its "
-            "predictions at this noise, and it is too large for higher precision; use more noise"
+            "predictions at this noise, and the prompt is too large to solve in higher precision; "
+            "use more noise"
         )
     log_ratio = math.log10(np.abs(inputs).max()) - math.log10(root_penalty)
     log_condition = math.ceil(max(0, 2 * log_ratio) + math.log10(inputs.size))

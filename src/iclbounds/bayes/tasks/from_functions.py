@@ -33,7 +33,9 @@ def _noisy(chosen: Any, noise: float, name: str) -> Floats:
     """Spread 1 − noise evenly over the chosen symbols of each row, and noise over the others."""
     size, picked = chosen.shape[-1], chosen.sum(axis=-1, keepdims=True)
     if noise and (picked == size).any():
-        raise InputError(f"{name}={noise} needs another symbol to move to, and there is none")
+        raise InputError(
+            f"{name}={noise} needs another symbol to use as the wrong one, and there is none"
+        )
     return np.where(chosen, (1 - noise) / picked, noise / np.maximum(size - picked, 1))
 
 

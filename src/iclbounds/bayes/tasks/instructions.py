@@ -42,8 +42,8 @@ class InstructionTable:
 class InstructionDensity:
     """Instructions as vectors, with p(i | t) ∝ exp(−G·√(‖i − c_t‖² + h²)).
 
-    The score ∇ ln p never exceeds G in norm, as Assumption 4.2 asks; a Gaussian's would. Pass it
-    as the `instructions` of a `TaskModel`.
+    The score ∇ ln p never exceeds G in norm, as Assumption 4.2 requires, whereas a Gaussian's score
+    is unbounded. Pass the density as the `instructions` of a `TaskModel`.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class InstructionDensity:
     score_norm : float, default 1.0
         G > 0.
     smoothing : float, default 0.0
-        h ≥ 0. At 0 the density has a tip at its centre, where the score is taken as 0.
+        h ≥ 0. At 0 the density is not differentiable at its centre, where the score is taken as 0.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from iclbounds.core.checks import Floats
 NEVER = -1e100  # the log of an empty sum, kept finite so that 0 times it is 0
 _NODES = 8
 _TAIL = 90.0  # a density is cut off where less than exp(−_TAIL) of its mass is left
-_VALUES_A_BLOCK = 2**18
+_VALUES_PER_BLOCK = 2**18
 
 
 class Cells(NamedTuple):
@@ -60,7 +60,7 @@ class FiniteRatio:
             return NEVER + 0 * s, 0 * s
         if self.values.size == 1:  # as for a prompt with no drawn instructions
             return self.log_probs[0] + s * self.values[0], self.values[0] + 0 * s
-        if np.size(s) > 1 and s.size * self.values.size > _VALUES_A_BLOCK:
+        if np.size(s) > 1 and s.size * self.values.size > _VALUES_PER_BLOCK:
             halves = zip(*map(self.cumulant, np.array_split(s, 2)), strict=True)
             return np.concatenate(next(halves)), np.concatenate(next(halves))
         exponents = (np.multiply.outer(self.values, s).T + self.log_probs).T

@@ -18,7 +18,7 @@ from iclbounds.core.blocks import blocks
 from iclbounds.core.checks import Floats, Ints
 from iclbounds.core.errors import InputError
 
-_VALUES_A_BLOCK = 2**20
+_VALUES_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Tables(Family):
     def _blocks(self) -> Iterator[slice]:
         """Split the inputs, so that nothing as large as the table of outputs is made beside it."""
         n_tasks, n_inputs, n_outputs = self.outputs.shape
-        size = max(1, _VALUES_A_BLOCK // (n_tasks * n_outputs))
+        size = max(1, _VALUES_PER_BLOCK // (n_tasks * n_outputs))
         return (slice(start, start + size) for start in range(0, n_inputs, size))
 
     def log_joint(self, pairs: Ints, tasks: int | slice = slice(None)) -> Floats:
@@ -59,7 +59,7 @@ class Tables(Family):
                 raise InputError(
                     f"the tasks {self.tasks.labels[twin]!r} and {self.tasks.labels[task]!r} cannot "
                     "be told apart: they give every (input, output) pair the same probability, "
-                    "against Assumption 4.1"
+                    "which violates Assumption 4.1"
                 )
 
     def kl(self, truth: int) -> Floats:

@@ -74,7 +74,10 @@ def constants_of(
     """Return the constants for one prompt, or for the worst query and single instruction."""
     if prompt is None:
         if isinstance(family.instructions, InstructionDensity):
-            raise InputError("a model with vector instructions needs a prompt, to centre them on")
+            raise InputError(
+                "a model with vector instructions needs a prompt, whose instructions give the "
+                "centre"
+            )
         if count_repeats and family.instructions is not None:
             raise InputError(
                 "count_repeats=True needs a prompt: A_max then grows with the number of times "

@@ -109,7 +109,7 @@ def odds_bound(
     prior, query_likelihood, instruction_likelihood : array_like
         π(t), p(query | t) and p(i₀ | t), with the tasks along the last axis.
     true_task : int
-        Its place on that axis. Tables with pandas labels follow the order of `prior`.
+        Its index on that axis. Tables with pandas labels follow the order of `prior`.
     score_norm : float, array_like, Bound or Estimate
         G, a bound on ‖∇ ln p(i | t)‖ over a convex set of instructions.
     radius : float, array_like, Bound or Estimate
@@ -149,7 +149,7 @@ def odds_bound(
     lengths = {name: table.shape[-1] if table.ndim else 0 for name, table in given.items()}
     if len(set(lengths.values())) > 1 or lengths["prior"] < max(2, truth + 1):
         raise InputError(
-            f"each table needs one entry a task, for two tasks or more and true_task={truth}; "
+            f"each table needs one entry per task, for two tasks or more and true_task={truth}; "
             f"got the lengths {lengths}"
         )
     log_ratios = []

@@ -37,20 +37,20 @@ class CubeAudit:
     Attributes
     ----------
     measured : float or Estimate
-        The largest loss at a corner, that is, on a real prompt. It is an Estimate if the corners
-        were searched, and not all tried.
+        The largest loss at a corner, that is, on a real prompt. It is an Estimate if it comes from
+        a local search, and not from trying every corner.
     worst : ndarray
         That corner, with 1 where the instruction is the other wording.
     bounds : dict of Bound
-        On the loss anywhere in the cube: "paper" and "sharp" at `degree`, "paper_best" (the
+        Bounds on the loss anywhere in the cube: "paper" and "sharp" at `degree`, "paper_best" (the
         paper's at its best degree, which is 1) and "lipschitz" (the best).
     lipschitz, inner_loss : Estimate
         l, and s, the largest loss seen on the inner region.
     surrogate : Bernstein or None
         None if its grid has too many points.
     error, growth : ProofStep or None
-        The surrogate's largest error on 64 fresh points, beside Lemma 2.2. Its maximum over its
-        maximum on the inner region, beside Eq. 165.
+        `error` is the surrogate's largest error on 64 fresh points, beside Lemma 2.2. `growth` is
+        the ratio of its maximum on the cube to its maximum on the inner region, beside Eq. 165.
     degree : int
     inner : float
     """
@@ -87,7 +87,7 @@ class CubeAudit:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the members as strict JSON, with the surrogate's values in place of it."""
+        """Return the members as strict JSON, with the surrogate replaced by its values."""
         values = None if self.surrogate is None else self.surrogate.values
         is_searched = isinstance(self.measured, Estimate)
         return strict({**vars(self), "surrogate": values, "worst_is_estimated": is_searched})
@@ -239,9 +239,10 @@ def audit_cube(
         r in [0, 1]. The inner region stands for instructions that are nearly correct. At 0 only
         the direct bound is finite.
     max_points : int, default 65536
-        The largest grid; `f` is measured on two of them. Past it there is no surrogate. If there
-        are more than `max_points` corners too, a local search estimates the worst one. It measures
-        at most `max_points` points in all, or the 2k + 3 that the slopes need if that is more.
+        The most points in a grid; `f` is measured on two grids. If a grid would need more points,
+        no surrogate is built. If there are more than `max_points` corners too, a local search
+        estimates the worst one. It measures at most `max_points` points in all, or the 2k + 3 that
+        the slopes need if that is more.
     ceiling : float, optional
         The largest value that the loss can take. It is 1 for the loss of `instruction_cube`, and
         other functions have none unless you give it.

@@ -56,8 +56,9 @@ def regret_bound(
     For one true task it is −ln π(t*). A network's regret is this plus its excess losses, which
     `audit_network` measures.
 
-    A `RidgeModel` has (m/2)·ln(1 + N·tr Σ·τ²/(m·σ²)), where m is the smaller of N and the rank of
-    Σ. A fixed w adds ‖w‖²/(2τ²). With no noise, the regret in nats and this bound are infinite.
+    For a `RidgeModel` the bound is (m/2)·ln(1 + N·tr Σ·τ²/(m·σ²)), where m is the smaller of N and
+    the rank of Σ. A fixed w adds ‖w‖²/(2τ²). With no noise, the regret in nats and this bound are
+    infinite.
 
     Prompts follow the pretraining law, with an instruction from p(i | t) if the model has any. A
     chosen format, such as an incorrect instruction, can cost more.
@@ -102,7 +103,7 @@ def regret_bound(
     terms: dict[str, Any]
     if isinstance(model, RidgeModel):
         if n is None:
-            raise InputError("a RidgeModel's regret grows without end, so it needs n_demos")
+            raise InputError("a RidgeModel's regret grows without bound, so it needs n_demos")
         terms = {"demonstrations": _ridge_information(model, n)}
         latex = r"\frac{m}{2}\ln\left(1 + \frac{N\,\mathrm{tr}\,\Sigma\,\tau^2}{m\sigma^2}\right)"
         if true_task is not None:
@@ -132,7 +133,8 @@ def mean_error_bound(
     """Bound the mean wrong mass (Eq. 114), and so the mean error (Eq. 27), at N and later.
 
     The bound is Σ_t min_s s^s·(1 − s)^(1−s)·A_t^s·r_t(s)^N over s in [0, 1], and at most 1. A_t
-    and r_t are those of `demos_needed`. The mean is over the demonstrations, so it never fails.
+    and r_t are those of `demos_needed`. The mean is over the demonstrations, so the bound has no
+    failure probability.
 
     Parameters
     ----------
@@ -182,7 +184,7 @@ def pinsker_bound(excess_loss: Upper) -> Bound:
     ----------
     excess_loss : float, array_like, Bound or Estimate
         ε = E KL(q* ‖ q), in nats. Under the pretraining law, and only there, it is the network's
-        log loss less the predictor's.
+        log loss minus the predictor's.
 
     Returns
     -------
@@ -208,14 +210,16 @@ def tight_sensitivity_bound(predictor_sensitivity: Upper, *, model_error: Upper 
     """Bound a network's sensitivity to the instruction: Corollary 4.5 in its tight form.
 
     E abs(q_i − q_i′) ≤ E abs(q*_i − q*_i′) + E abs(q_i − q*_i) + E abs(q_i′ − q*_i′) = S + 2ε.
-    Eq. 31 has the bound 2w in the place of S, which can be simulated as finely as you like.
+    Eq. 31 has the bound 2w in the place of S. S itself can be estimated by simulation, to any
+    precision.
 
     Parameters
     ----------
     predictor_sensitivity : float, array_like, Bound or Estimate
         S, the Bayesian predictor's own mean sensitivity.
     model_error : float, array_like, Bound or Estimate, default 0.0
-        ε, the average of the network's mean distances from it under the two instructions.
+        ε, the average of the network's mean distances from that predictor under the two
+        instructions.
 
     Returns
     -------

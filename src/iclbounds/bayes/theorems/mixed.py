@@ -35,9 +35,9 @@ def instruction_ball_bound(
     n_demos, n_tasks, rate
         N, |T| and α, as in `posterior_bound`.
     center_odds : float, array_like, Bound or Estimate
-        A₀, the largest odds of a rival at the centre. It holds the ratio of *all* the centre's
-        instructions, so it grows exponentially in N if they are incorrect. `TaskModel.constants`
-        gives it as `max_odds`.
+        A₀, the largest odds of a rival at the centre. It includes the likelihood ratio of *all* the
+        centre's instructions, so it grows exponentially in N if they are incorrect.
+        `TaskModel.constants` gives it as `max_odds`.
     score_norm : float, array_like, Bound or Estimate
         G, for one instruction.
     radius : float, array_like, Bound or Estimate
@@ -131,9 +131,10 @@ def mixed_instruction_bound(
     """Carry a bound on the error from an inner ball of instructions to an outer one (Eq. 142).
 
     The bound is (2R/r)^(nk)·(inner + ε_n) + ε_n, with k = N·d and ε_n = 2GR·√d·N/√n (Eq. 143).
-    Degree 1 is best in that form, though not always in the sharp one, and
-    `mixed_instruction_lipschitz_bound` is always smaller, and `mixed_instruction_odds_bound` often
-    far smaller. That it diverges proves no failure; `TaskModel.drift` decides that.
+    Degree 1 is best in that form, though not always in the sharp one.
+    `mixed_instruction_lipschitz_bound` is always smaller, and `mixed_instruction_odds_bound` is
+    often far smaller. A diverging bound does not prove that the predictor fails; `TaskModel.drift`
+    decides whether it converges.
 
     Parameters
     ----------
@@ -264,7 +265,7 @@ def mixed_instruction_odds_bound(
     ----------
     wrong_mass : float, array_like, Bound or Estimate
         w, a bound on the posterior mass on wrong tasks over the inner ball. A bound on the
-        *error* will not do. From 1 on, the result is 1.
+        *error* is not enough. If w is 1 or more, the result is 1.
     n_demos, score_norm, outer_radius, vary_query
         As in `mixed_instruction_bound`.
     inner_radius : float or array_like
@@ -278,7 +279,7 @@ def mixed_instruction_odds_bound(
     -----
     This is not in the paper [1]_. By its Eq. 149 each rival's log-odds is 2G√N-Lipschitz in the
     instructions, and then so is the log of their sum, which is logit w. Two tasks with opposite
-    scores attain it. `TaskModel.ball_supremum` estimates the truth.
+    scores attain it. `TaskModel.ball_supremum` estimates the true supremum.
 
     References
     ----------

@@ -79,5 +79,7 @@ def claims(query: str | None = None) -> tuple[Claim | SymbolicClaim, ...]:
     if not found or not query.strip():
         known = [text for claim in _everything() for text in (claim.name, claim.source)]
         nearest = difflib.get_close_matches(query, dict.fromkeys(known), 3, 0)
-        raise InputError(f"no claim is named {query!r} or has that source; nearest are {nearest}")
+        raise InputError(
+            f"no claim is named {query!r} or has that source; the nearest are {nearest}"
+        )
     return tuple(found)

@@ -37,7 +37,7 @@ def _remez(name: str, source: str, factor: str, *, sharp: bool) -> Claim:
     return Claim(
         name,
         source=source,
-        statement=f"max |p| on [0, 1] ≤ {factor} times max |p| on a part of measure e",
+        statement=f"max |p| on [0, 1] ≤ {factor} times max |p| on a part of measure c",
         premises={"p": _POLYNOMIALS, "covered": interval_unions()},
         left=lambda p, covered: _on_hull(p, covered, [(0, 1)]),
         right=lambda p, covered: (
@@ -96,8 +96,8 @@ _AXIS = st.tuples(numbers(0, 1), numbers(0, 1)) | numbers(0, 1).map(lambda x: (x
 _ON_A_BOX = {"p": _POLYNOMIALS, "a": _LENGTH, "b": _LENGTH}
 
 CLAIMS = [
-    _remez("remez", "Lemma 2.1, Eq. 2", "(4/e)^n", sharp=False),
-    _remez("remez-sharp", "Lemma 2.1, sharp", "T_n(2/e − 1)", sharp=True),
+    _remez("remez", "Lemma 2.1, Eq. 2", "(4/c)^n", sharp=False),
+    _remez("remez-sharp", "Lemma 2.1, sharp", "T_n(2/c − 1)", sharp=True),
     Claim(
         "bernstein",
         source="Lemma 2.2, Eq. 3",

@@ -47,7 +47,7 @@ CLAIMS = [
         rarely(
             f"verdict-{side}",
             "Confidence sequence",
-            f"a look after every sample ever calls the mean {side} a tolerance that it equals",
+            f"checking after every sample ever declares the mean {side} a tolerance that it equals",
             {"p": numbers(1e-6, 1 - 1e-6), "n": whole_numbers(1, 60)},
             functools.partial(_false_verdict, side=side),
         )

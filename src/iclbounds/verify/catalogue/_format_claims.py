@@ -95,7 +95,7 @@ def _both(model: TaskModel, prompt: Prompt) -> list[_Bayes]:
 
 
 def _swap_effect(model: TaskModel, prompt: Prompt, errors: Any = (0, 0), **_: Any) -> Any:
-    """Return how far the swap moves a predictor that is off by `errors` at most.
+    """Return how far swapping the instruction moves a predictor that is off by `errors` at most.
 
     It keeps half of the exact prediction or more, and so stays positive (Assumption F.5).
     """
@@ -194,8 +194,8 @@ CLAIMS = [
     Claim(
         "learned-predictor",
         source="Corollary 4.5, Eq. 31",
-        statement="the swap moves a learned predictor by at most 2w + 2·E|error|, where the mean "
-        "gives the second instruction the weight `rarity`",
+        statement="swapping the instruction moves a learned predictor by at most 2w + 2·E|error|, "
+        "where the mean gives the second instruction the weight `rarity`",
         premises=_cases(1, errors=_ERRORS | _RARE_ERROR, rarity=numbers(1e-100, 0.5)),
         left=_swap_effect,
         right=lambda model, prompt, errors, rarity: _sensitivity(
@@ -207,7 +207,8 @@ CLAIMS = [
     Claim(
         "learned-predictor-repaired",
         source="Corollary 4.5, repaired and sharp",
-        statement="the swap moves a predictor by at most max(w, w′) + 2·(its larger error)",
+        statement="swapping the instruction moves a predictor by at most max(w, w′) + 2·(its "
+        "larger error)",
         premises=_cases(1, errors=_ERRORS),
         left=_swap_effect,
         right=lambda model, prompt, errors: _sensitivity(
@@ -218,8 +219,8 @@ CLAIMS = [
     Claim(
         "learned-predictor-tight",
         source="Corollary 4.5, tight",
-        statement="the swap moves a predictor by at most what it moves the exact one, plus both "
-        "of its errors",
+        statement="swapping the instruction moves a predictor by at most as much as it moves the "
+        "exact one, plus its errors under both instructions",
         premises=_cases(1, errors=_ERRORS),
         left=_swap_effect,
         right=_tight_sensitivity,

@@ -208,7 +208,7 @@ CLAIMS = [
     rarely(
         "demos-needed-markov",
         "Theorem 4.3, for a Markov chain",
-        "the wrong mass passes the tolerance at or after demos_needed transitions",
+        "the wrong mass exceeds the tolerance at or after demos_needed transitions",
         {"keep": numbers(0.7, 0.99), "rival_keeps": numbers(0.01, 0.5)},
         _chain_fails,
     ),

@@ -33,9 +33,9 @@ def _constants(f: LipschitzFunction, covered: Any) -> dict[str, Any]:
     }
 
 
-def informal(f: LipschitzFunction, e: Any, shift: Any = math.e) -> Bound:
-    """Return C·κ^(L²)·s for the covered set [0, e]."""
-    s = f.maximum([(0, e)])
+def informal(f: LipschitzFunction, c: Any, shift: Any = math.e) -> Bound:
+    """Return C·κ^(L²)·s for the covered set [0, c]."""
+    s = f.maximum([(0, c)])
     return informal_bound(
         lipschitz=f.lipschitz, shift=shift, pretrain_loss=s, constant=LARGE_CONSTANT
     )
@@ -49,7 +49,7 @@ def _false(name: str, source: str, form: str, right: Callable[..., Bound]) -> Cl
     return Claim(
         name,
         source=source,
-        statement=f"f(1) ≤ {form} with s = max f on [0, e], even for C = 10⁶",
+        statement=f"f(1) ≤ {form} with s = max f on [0, c], even for C = 10⁶",
         premises=PATH,
         left=_at_the_end,
         right=right,
@@ -78,7 +78,7 @@ CLAIMS = [
     Claim(
         "path-bound-sharp",
         source="Theorem C.5, sharp route",
-        statement="f(1) ≤ T_n(2/e − 1)·(s + l·max of M_n on [0, e])",
+        statement="f(1) ≤ T_n(2/c − 1)·(s + l·max of M_n on [0, c])",
         premises={**PATH, **_DEGREE},
         left=_at_the_end,
         right=lambda f, e, n: generalization_bound(**_constants(f, [(0, e)]), degree=n, sharp=True),
@@ -86,13 +86,13 @@ CLAIMS = [
     Claim(
         "lipschitz",
         source="Lipschitz bound",
-        statement="f(1) ≤ s + l·(1 − e); tried where f is not constant",
+        statement="f(1) ≤ s + l·(1 − c); tried where f is not constant",
         premises={**PATH, "f": lipschitz_functions().filter(lambda f: f.lipschitz)},
         left=_at_the_end,
         right=lambda f, e: lipschitz_bound(**_constants(f, [(0, e)])),
         witnesses=[{"f": RAMP, "e": 0.5}],
     ),
-    _false("informal", "Theorem 2.3, Eq. 4", "C·(4/e)^(L²)·s", lambda f, e: informal(f, e, 4 / e)),
+    _false("informal", "Theorem 2.3, Eq. 4", "C·(4/c)^(L²)·s", lambda f, e: informal(f, e, 4 / e)),
     Claim(
         "proof-sketch",
         source="Proof sketch, Eq. 10",

@@ -230,7 +230,7 @@ CLAIMS = [
     rarely(
         "drift-criterion",
         "Drift criterion for format 6",
-        "the task that the drift's sign picks is behind after many demonstrations",
+        "the task that the drift's sign predicts to win is behind after many demonstrations",
         {**_COINS, "clarity": numbers(0.5 + 1e-9, 1 - 1e-9), "wrong": numbers(0, 1)},
         _against_the_drift,
     ),
