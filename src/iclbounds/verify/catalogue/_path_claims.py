@@ -33,9 +33,9 @@ def _constants(f: LipschitzFunction, covered: Any) -> dict[str, Any]:
     }
 
 
-def informal(f: LipschitzFunction, c: Any, shift: Any = math.e) -> Bound:
-    """Return C·κ^(L²)·s for the covered set [0, c]."""
-    s = f.maximum([(0, c)])
+def informal(f: LipschitzFunction, e: Any, shift: Any = math.e) -> Bound:
+    """Return C·κ^(L²)·s for the covered set [0, c]. The premise `e` is the coverage c."""
+    s = f.maximum([(0, e)])
     return informal_bound(
         lipschitz=f.lipschitz, shift=shift, pretrain_loss=s, constant=LARGE_CONSTANT
     )
