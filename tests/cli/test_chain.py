@@ -57,7 +57,7 @@ def test_the_final_answer_is_picked_out_and_set_beside_the_direct_one(model, tmp
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("--final-answer=(", "no regular expression"),
+        ("--final-answer=(", "not a valid regular expression"),
         ("--final-answer=####", "row 1"),
         ("--n-demos=12", "leave none"),
         ("--n-problems=9", "at most 8"),

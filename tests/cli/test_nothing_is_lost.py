@@ -115,7 +115,7 @@ def test_a_stored_table_cannot_name_a_file_elsewhere(tmp_path):
     document = STUDIES["labels"](Hashing()).to_dict()
     document["tables"]["../task"] = [{"a": 1}]
     Path("s.json").write_text(json.dumps(document))
-    with pytest.raises(ib.InputError, match="no file can have"):
+    with pytest.raises(ib.InputError, match="not a valid file name"):
         studies.write_tables(studies.read_study("s.json"), tmp_path / "t")
 
 

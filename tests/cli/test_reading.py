@@ -60,7 +60,7 @@ def test_the_first_row_shows_a_header_that_was_read_as_data(given, capsys, flags
 def test_header_0_is_not_taken_for_none(capsys):
     with pytest.raises(SystemExit):
         run("study", "task.csv", "--header=0")
-    assert "a line from 1, or none" in capsys.readouterr().err
+    assert "a line number, counting from 1" in capsys.readouterr().err
 
 
 def test_a_first_row_is_shown_as_short_text(given, capsys):

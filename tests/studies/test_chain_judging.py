@@ -98,7 +98,7 @@ def test_a_pattern_ends_at_its_step_under_any_separator():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"final_answer": "("}, "no regular expression"),
+        ({"final_answer": "("}, "not a valid regular expression"),
         ({"final_answer": 3}, "a pattern or a function"),
         ({"final_answer": lambda text: text.split("#")[1]}, "raised IndexError"),
         ({"same": "yes"}, "function of two answers"),
@@ -136,7 +136,7 @@ def test_what_runs_on_is_counted_and_decides_no_verdict(tmp_path):
     assert (chain.unfinished.sum(), chain.answer_bound.value) == (40, 1)
     assert result.verdicts == {"long": "cannot tell"}
     write_report(result, tmp_path / "r.html")
-    assert "40 chains had not ended" in (tmp_path / "r.html").read_text()
+    assert "40 chains reached max_tokens" in (tmp_path / "r.html").read_text()
     assert "unfinished" in str(result)
     roomy = compare_chains(wordy(1000), {"long": CHAINS}, direct=DIRECT, max_tokens=4000)
     assert not roomy.chains["long"].answer_errors.any()

@@ -66,7 +66,7 @@ def test_a_comparison_gives_each_verdict():
     }
     result = compare_chains(Scripted(), chains, direct=problems(1, ((0,), 60)))
     assert result.verdicts == {"good": "better", "same": "cannot tell", "bad": "worse"}
-    assert "0 (cannot tell it apart)" in str(result)
+    assert "0 (not clearly the weakest)" in str(result)
     assert json.loads(json.dumps(result.to_dict()))["chains"]["bad"]["weakest_step"] == 1
 
 

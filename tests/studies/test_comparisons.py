@@ -103,7 +103,7 @@ def by_last_demonstration(lines, _answer):
 def test_a_set_and_its_reverse_differ_only_in_fixed_orders():
     model, sets = scripted(by_last_demonstration), {"a": REVIEWS[:2], "b": REVIEWS[1::-1]}
     as_sets = studies.run_study(model, REVIEWS, candidates=sets, **SIZES)
-    assert "are one set" in str(as_sets)
+    assert "contain the same demonstrations" in str(as_sets)
     (row, _) = as_sets.tables["candidates"]
     assert 0.1 < row["order_low"] < 0.5 / 2 < row["order_high"]
     fixed = studies.run_study(model, REVIEWS, candidates=sets, fixed_orders=True, **SIZES)
@@ -131,7 +131,7 @@ def test_verdicts_and_intervals_hold_together():
         wrong_verdicts += verdicts != {"cannot tell"}
         misses += not all(row["low"] < 1 / 3 < row["high"] for row in study.tables["order_effect"])
     assert max(wrong_verdicts, misses) <= 0.2 * 40
-    assert "Shuffling 8 demonstrations moves" in str(study)
+    assert "Shuffling 8 demonstrations changes" in str(study)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_an_exact_filter_for_a_hidden_markov_model_has_an_order_gap():
         Filter(), two_tasks(), true_task=0, n_demos=[2], n_prompts=1000
     )
     assert 0.5 * true_gap < result.order_gap[0][0] < true_gap
-    assert "no exchangeable predictor is nearer" in str(result)
+    assert "The last column is the order gap" in str(result)
 
 
 def test_the_papers_bounds_get_their_best_constants():

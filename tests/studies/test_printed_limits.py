@@ -21,7 +21,7 @@ def test_the_tolerance_is_printed_in_full():
 
 
 def test_a_tiny_probability_is_not_printed_as_zero():
-    assert f"gets {math.exp(-50):.2g} on average" in flat_study(-50.0).answers[0]
+    assert f"at N = 1 is {math.exp(-50):.2g}." in flat_study(-50.0).answers[0]
 
 
 def test_a_share_after_at_most_is_rounded_up():
@@ -29,7 +29,7 @@ def test_a_share_after_at_most_is_rounded_up():
         generate = None
 
     chain = studies.chain_guarantee(Silent(), [problem(0, [1]), problem(1), problem(2)])
-    assert "wrong on 33.3% of 3 problems, and its final answer on at most 33.4%" in str(chain)
+    assert "on 33.3% of 3 problems, and its final answer was wrong on at most 33.4%" in str(chain)
 
 
 def test_no_two_of_many_curves_look_alike():

@@ -185,7 +185,7 @@ def test_a_chains_errors_are_exact_or_overstated_and_say_which(scorer, rates, wr
     assert result.step_rates == pytest.approx(rates)
     assert result.bound.value == pytest.approx(limit)
     assert ("one half or less is counted as wrong" in str(result)) == (wrong > 10)
-    assert f"final answer on at most {wrong}%" in str(result)
+    assert f"final answer was wrong on at most {wrong}%" in str(result)
     with pytest.raises(ib.InputError, match="has no method generate"):
         studies.compare_chains(scorer, {"a": CHAINS}, direct=CHAINS)
 

@@ -84,7 +84,7 @@ def test_only_the_main_curve_grows_and_it_equals_a_fresh_one(capsys):
     ] * 3
     fresh = studies.run_study(model, **given, n_prompts=count)
     assert study.loss[1].samples.tolist() == fresh.loss[1].samples.tolist()
-    assert "N = 2 is in" in capsys.readouterr().err
+    assert "N = 2 is between" in capsys.readouterr().err
 
 
 def test_rounds_stop_at_the_limit():

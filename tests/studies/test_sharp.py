@@ -36,7 +36,7 @@ def test_the_prompts_that_bring_a_bound_near_the_mean():
 
 
 def test_the_warning_counts_prompts_by_the_studys_own_method():
-    with pytest.warns(UserWarning, match=r"of 29 even"):  # ln 0.05/ln 0.9 is 28.4
+    with pytest.warns(UserWarning, match=r"of 29$"):  # ln 0.05/ln 0.9 is 28.4
         studies.run_study(Scripted(), TASK, n_demos=[1], n_prompts=4, sharp=True)
 
 

@@ -70,7 +70,7 @@ def test_the_curves_their_bounds_and_the_least_n():
         assert sum(bound.failure_probability for bound in curve.bounds) == pytest.approx(0.05)
     assert [curve.under_from(0.1) for curve in study.sensitivity.values()] == [4, None, None]
     assert study.sensitivity[1, 2].fit.rate.value == pytest.approx(np.log(2), rel=1e-3)
-    (effect,) = (answer for answer in study.answers if "(formats 1 and 2)" in answer)
+    (effect,) = (answer for answer in study.answers if "once (formats 1 and 2)" in answer)
     assert "is under 0.1 at N = 4" in effect
     assert "more prompts than 10" in str(study)
     looser = dataclasses.replace(study, tolerance=0.5)
@@ -120,7 +120,9 @@ def test_the_query_is_never_shown_in_another_unicode_form():
 def test_a_list_as_an_output_is_refused_and_a_tuple_is_steps():
     study = studies.run_study(Scripted(), [("sum", ("1+1", "2"))], n_prompts=1)
     assert study.tables["samples"][0]["answer"] == "('1+1', '2')"
-    with pytest.raises(ib.InputError, match=r"task\[40\] is a list.* accepted answers or steps"):
+    with pytest.raises(
+        ib.InputError, match=r"task\[40\] is a list.* accepted answers or the steps"
+    ):
         studies.run_study(Scripted(), iter([*TASK, ("country", ["US", "America"])]), n_prompts=1)
 
 
@@ -147,8 +149,9 @@ def test_candidates_are_compared_on_held_out_queries_and_may_be_too_close_to_tel
     assert list(comparisons.difference) == pytest.approx([0.3, 0.3, 0])
     slopes = [row["estimated_slope"] for row in study.tables["candidates"]]
     assert slopes == pytest.approx([0.145, 0.145, 0.445])
-    assert "“a” has the lowest held-out loss, 0.145, but these data cannot tell it from “b”." in (
-        str(study)
+    assert (
+        "“a” has the lowest held-out loss, 0.145, but it is not significantly better than “b”."
+        in (str(study))
     )
 
 

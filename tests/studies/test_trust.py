@@ -131,6 +131,6 @@ def test_answers_that_were_cut_off_are_not_blamed_on_the_model():
 
     labelled = [ib.Prompt([], i, "a" * 40) for i in range(100)]
     cut, whole = (studies.when_to_trust(Wordy(), labelled, max_tokens=room) for room in (32, 64))
-    assert "most answers did not end" in cut.answers[0]
+    assert "Most answers did not end" in cut.answers[0]
     assert "100 of 100 answers did not end within max_tokens=32" in cut.answers[1]
     assert whole.threshold < math.inf and "did not end" not in str(whole)

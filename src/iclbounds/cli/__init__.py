@@ -29,7 +29,8 @@ __all__ = ["main"]
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="iclbounds", description="Bounds on in-context learning, beside measured losses."
+        prog="iclbounds",
+        description="Bounds on in-context learning, compared with measured losses.",
     )
     parser.add_argument("--version", action="version", version=f"iclbounds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -48,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
         )
         module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON alone")
+        command.add_argument("--json", action="store_true", help="print only the result, as JSON")
         command.set_defaults(run=module.run)
     return parser
 

@@ -10,7 +10,7 @@ from iclbounds.paths.audit import describe_audits, standing_note
 from iclbounds.paths.samples import PathSamples
 
 NAME = "audit"
-SUMMARY = "set the loss on a saved path beside every bound of Theorem 2.3"
+SUMMARY = "compare the loss on a saved path with every bound of Theorem 2.3"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="from `iclbounds sample`, or a t,loss table; several are anchors for one test prompt",
+        help="a file from `iclbounds sample`, or a table of t and loss; several files are "
+        "treated as different anchors for one test prompt",
     )
-    _common.add_coverage_option(parser, "a table of several")
+    _common.add_coverage_option(parser, "a table of several coverages")
     parser.add_argument("--ceiling", type=float, help="the largest value that the loss can take")
     parser.add_argument("--t-column", metavar="NAME", help="the column of t, if not t or x")
     parser.add_argument(
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _audit_anchors(paths: dict[str, PathSamples], arguments: argparse.Namespace) -> int:
     coverages = _common.COVERAGES if arguments.coverage is None else [arguments.coverage]
-    results = [audit_anchors(paths, coverage=e, ceiling=arguments.ceiling) for e in coverages]
+    results = [audit_anchors(paths, coverage=c, ceiling=arguments.ceiling) for c in coverages]
     if arguments.json:
         _common.print_json({"audits": results} if arguments.coverage is None else results[0])
     else:

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "tasks",
         nargs="*",
         metavar="TASK_FILE",
-        help="the true task, then its rivals on the same inputs; with none, the paper's arithmetic",
+        help="the true task, then the alternative tasks on the same inputs (default: the paper's "
+        "arithmetic tasks)",
     )
     _common.add_column_options(parser, several=False)
     _common.add_table_options(parser)
@@ -30,16 +31,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="TASK=TEXT",
-        help="a wording of the task whose file is named TASK; give one or more for each task",
+        help="an instruction for the task whose file is named TASK; give one or more per task",
     )
-    add("--noise", type=float, default=0.2, metavar="P", help="of wrong outputs (default: 0.2)")
-    add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
-    add("--formats", type=int, nargs="+", metavar="F", help="0 to 6 (default: all of the six)")
-    add("--n-prompts", type=int, default=200, metavar="N", help="for each format (default: 200)")
-    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    add(
+        "--noise",
+        type=float,
+        default=0.2,
+        metavar="P",
+        help="the probability of a wrong output (default: 0.2)",
+    )
+    add(
+        "--n-demos",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="numbers of demonstrations (default: 0 1 2 4 8 16)",
+    )
+    add(
+        "--formats",
+        type=int,
+        nargs="+",
+        metavar="F",
+        help="prompt formats, from 0 to 6 (default: 1 to 6)",
+    )
+    add("--n-prompts", type=int, default=200, metavar="N", help="prompts per format (default: 200)")
+    add(
+        "--delta",
+        type=float,
+        default=0.05,
+        metavar="P",
+        help="the probability that the bounds fail (default: 0.05)",
+    )
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="default: 0")
-    add("--checkpoint", metavar="FILE", help="keeps finished work")
+    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    add("--checkpoint", metavar="FILE", help="store finished work here, so that a run can resume")
     _common.add_plot_option(parser)
     _common.add_overwrite_option(parser)
     _model_options.add_options(parser, servers=True)
@@ -59,12 +84,13 @@ def _wordings(items: Sequence[str], tasks: Mapping[str, Any]) -> dict[str, list[
         name, _, text = item.partition("=")
         if name not in tasks or not text.strip():
             raise InputError(
-                f"--instruction must read TASK=TEXT, with one of {list(tasks)}; got {item!r}"
+                f"--instruction must read TASK=TEXT, where TASK is one of {list(tasks)}; got "
+                f"{item!r}"
             )
         found[name].append(text)
     if found and (missing := [name for name in tasks if name not in found]):
         raise InputError(
-            f"each task needs an --instruction if one has, and {missing[0]!r} has none"
+            f"if any task has an --instruction, every task needs one, but {missing[0]!r} has none"
         )
     return dict(found) or None
 
@@ -73,7 +99,10 @@ def _task_model(arguments: argparse.Namespace) -> TaskModel:
     """Return the model whose first task is the true one."""
     if not arguments.tasks:
         if arguments.instruction:
-            raise InputError("--instruction needs task files; the arithmetic has its own wordings")
+            raise InputError(
+                "--instruction needs task files; the built-in arithmetic tasks have their own "
+                "instructions"
+            )
         return TaskModel.arithmetic(noise=arguments.noise)
     if len(arguments.input_column or []) > 1:
         raise InputError(

@@ -13,7 +13,10 @@ from iclbounds.files.atomic import as_path, check_writable
 from iclbounds.files.tasks import read_chains
 
 NAME = "chain"
-SUMMARY = "bound a model's error on the chains of thought in a file, beside the direct answer"
+SUMMARY = (
+    "bound a model's error on the chains of thought in a file, and compare it with answering "
+    "directly"
+)
 
 _Input = str | dict[str, object]
 _Problem = tuple[_Input, tuple[str, ...], str]
@@ -28,29 +31,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--steps-column",
         action="append",
         metavar="NAME",
-        help="or a number; may be repeated (default: steps, answer, ...)",
+        help="the name or number of the column of steps; may be repeated (default: steps, "
+        "answer, ...)",
     )
     _common.add_table_options(parser)
     add(
         "--step-separator",
         default=r"\n",
         metavar="TEXT",
-        help="between steps, in the file and in prompts (default: '%(default)s')",
+        help="the text between steps, in the file and in prompts (default: '%(default)s')",
     )
     add(
         "--final-answer",
         metavar="REGEX",
         help="picks the answer out of any solution, as in '#### (.+)' (default: the last step)",
     )
-    add("--max-tokens", type=int, metavar="N", help="room for a chain (default: 512 or more)")
-    add("--n-demos", type=int, default=4, metavar="N", help="rows shown as solved (default: 4)")
-    add("--n-problems", type=int, metavar="N", help="drawn at random (default: all other rows)")
-    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    add(
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="the most tokens that a generated chain may have (default: 512 or more)",
+    )
+    add(
+        "--n-demos",
+        type=int,
+        default=4,
+        metavar="N",
+        help="rows to use as demonstrations (default: 4)",
+    )
+    add(
+        "--n-problems",
+        type=int,
+        metavar="N",
+        help="problems to ask, drawn at random (default: all other rows)",
+    )
+    add(
+        "--delta",
+        type=float,
+        default=0.05,
+        metavar="P",
+        help="the probability that the bounds fail (default: 0.05)",
+    )
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="default: 0")
-    add("-o", "--output", default="chain.html", metavar="FILE", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    add(
+        "-o",
+        "--output",
+        default="chain.html",
+        metavar="FILE",
+        help="the report (default: %(default)s)",
+    )
     _common.add_overwrite_option(parser)
-    add("--checkpoint", metavar="FILE", help="default: NAME.checkpoint.jsonl, removed at the end")
+    add(
+        "--checkpoint",
+        metavar="FILE",
+        help="store finished work here (default: NAME.checkpoint.jsonl, removed at the end)",
+    )
     _model_options.add_options(parser, servers=True, template=r"Q: {x}\nA: {y}", separator=r"\n\n")
 
 
@@ -88,7 +124,9 @@ def _split(problems: list[_Problem], arguments: argparse.Namespace) -> tuple[lis
     shown = {identity(x) for x, _, _ in rows[:n_demos]}
     rest = [row for row in rows[n_demos:] if identity(row[0]) not in shown]
     if not rest:
-        raise InputError(f"{n_demos} demonstrations leave none of the {len(rows)} rows to ask")
+        raise InputError(
+            f"{n_demos} demonstrations leave none of the {len(rows)} rows to ask; lower --n-demos"
+        )
     if arguments.n_problems is not None:
         rest = rest[: checks.count("--n-problems", arguments.n_problems, 1, len(rest))]
     return rows[:n_demos], rest

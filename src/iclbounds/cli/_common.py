@@ -61,16 +61,32 @@ def _header(text: str) -> int:
     if text.lower() in ("none", "false"):
         return False
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"give a line from 1, or none; got {text!r}")
+        raise argparse.ArgumentTypeError(
+            f"give a line number, counting from 1, or 'none'; got {text!r}"
+        )
     return int(text)
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     """Add the options on where a table is in its file, and how its text was written."""
     add = parser.add_argument
-    add("--header", type=_header, metavar="LINE", help="from 1, or none (default: by its names)")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the one with the columns)")
-    add("--encoding", metavar="NAME", help="such as cp1252 (default: Unicode)")
+    add(
+        "--header",
+        type=_header,
+        metavar="LINE",
+        help="the header's line number, counting from 1, or 'none' (default: found by its column "
+        "names)",
+    )
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="the sheet of a workbook (default: the sheet that has the columns)",
+    )
+    add(
+        "--encoding",
+        metavar="NAME",
+        help="the file's text encoding, such as cp1252 (default: Unicode)",
+    )
     add(
         "--quoted",
         action=argparse.BooleanOptionalAction,
@@ -89,7 +105,8 @@ def add_input_option(parser: argparse.ArgumentParser, *, several: bool = True) -
         "--input-column",
         action="append",
         metavar="NAME",
-        help=f"or a number from 0{'; may be repeated' * several} (default: input, question, ...)",
+        help=f"the input column's name, or a number from 0{'; may be repeated' * several} "
+        "(default: input, question, ...)",
     )
 
 
@@ -97,7 +114,9 @@ def add_column_options(parser: argparse.ArgumentParser, *, several: bool = True)
     """Add the options that name a task's columns."""
     add_input_option(parser, several=several)
     parser.add_argument(
-        "--output-column", metavar="NAME", help="or a number (default: output, answer, label, ...)"
+        "--output-column",
+        metavar="NAME",
+        help="the output column's name or number (default: output, answer, label, ...)",
     )
 
 
@@ -191,7 +210,7 @@ def audits_at(
 ) -> dict[str, Audit]:
     """Return the audit at the user's coverage or, so as to pick none for them, at several."""
     coverages = COVERAGES if coverage is None else (coverage,)
-    return {f"coverage {e:.15g}": audit(samples, coverage=e, ceiling=ceiling) for e in coverages}
+    return {f"coverage {c:.15g}": audit(samples, coverage=c, ceiling=ceiling) for c in coverages}
 
 
 def describe_source(samples: PathSamples) -> str:

@@ -14,10 +14,21 @@ SUMMARY = "say which of two or more stored studies, on the same prompts, has the
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="the NAME.study.json of `iclbounds study`")
-    add("--delta", type=float, default=0.05, metavar="P", help="default: 0.05")
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="the NAME.study.json files that `iclbounds study` wrote",
+    )
+    add(
+        "--delta",
+        type=float,
+        default=0.05,
+        metavar="P",
+        help="the probability that any interval misses (default: 0.05)",
+    )
     _common.add_plot_option(parser)
-    add("--latex", metavar="FILE", help="save the table for a paper")
+    add("--latex", metavar="FILE", help="save the table as LaTeX")
     add("-o", "--output", metavar="FILE", help="save a report (.html)")
     _common.add_overwrite_option(parser)
 
@@ -43,7 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
     opened = {}
     for name, file in zip(names, arguments.files, strict=True):
         if not isinstance(study := studies.read_study(file), studies.Study):
-            raise InputError(f"{file} holds a {type(study).__name__}, and no study of a task")
+            raise InputError(
+                f"{file} holds a {type(study).__name__}, not a study of a task; give files from "
+                "`iclbounds study`"
+            )
         opened[name] = study
     result = studies.compare_studies(opened, delta=arguments.delta)
     files = _common.plot_file("plot_comparison", result, arguments.plot)

@@ -11,7 +11,7 @@ from iclbounds.cli._demo_theorems import describe_theorems, theorems_as_json
 from iclbounds.paths.audit import ESTIMATE_NOTE, Audit, audit, describe_audits
 
 NAME = "demo"
-SUMMARY = "set each theorem beside a real model; needs no torch and no network"
+SUMMARY = "compare each theorem with a real model; needs no torch and no network"
 
 # scripts/record_demo.sh records these.
 _PATHS = {
@@ -45,8 +45,8 @@ def _describe(title: str, result: Audit) -> str:
 
 def _describe_steps(audits: dict[str, Audit], coverage: float) -> str:
     opening = (
-        f"Theorem 2.3 on recorded paths\n{_common.describe_source(audits['eq11'].samples)}"
-        f"Coverage cannot be measured. {coverage:g} is assumed here; try --coverage."
+        f"Theorem 2.3 on recorded paths\n{_common.describe_source(audits['eq11'].samples)}The "
+        f"coverage cannot be measured. It is assumed to be {coverage:g}; set it with --coverage."
     )
     paths = [_describe(title, audits[name]) for name, title in _PATHS.items()]
     return "\n\n".join([opening, *paths, ESTIMATE_NOTE, describe_formats()])

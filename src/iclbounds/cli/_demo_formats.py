@@ -54,6 +54,7 @@ def describe_wrong_instruction() -> str:
     least = demos_necessary(model, **_ASKED, instruction="minus")
     enough = demos_needed(model, **_ASKED, instruction="minus", sharp=True)
     return (
-        f'Told "minus", then shown sums of which {_LABEL_NOISE:.0%} are wrong, an ideal learner '
-        f"needs\nat least {least} to be 99% sure of addition in 95% of runs, and {enough} suffice."
+        f'Given the instruction "minus" and sums with {_LABEL_NOISE:.0%} label noise, an ideal '
+        f"learner\nneeds at least {least} sums to be 99% sure of addition in 95% of runs; "
+        f"{enough} suffice."
     )

@@ -24,7 +24,7 @@ _LIMIT = "^"
 _CORRECT, _INCORRECT = 1, 2  # the formats
 
 
-class Row(NamedTuple):
+class TheoremRow(NamedTuple):
     """A measured value, the paper's bound on it in its best form, and our best."""
 
     measured: float
@@ -32,25 +32,27 @@ class Row(NamedTuple):
     best: Bound
 
 
-def theorem_rows(audits: Audits) -> dict[str, Row]:
+def theorem_rows(audits: Audits) -> dict[str, TheoremRow]:
     """Return a row for each theorem. Those of the predictor are at the largest N."""
     path, chain, predictor, cube = audits
     errors = np.sort(predictor.predictor_error[_INCORRECT].samples[:, -1])
     sensitivity = predictor.sensitivity_bounds[_CORRECT, _INCORRECT]
     return {
-        "2.3": Row(path.measured, path.bounds["paper_best"], path.bounds["lipschitz"]),
-        "3.1": Row(chain.measured, chain.sums["paper_best"], chain.bounds["lipschitz"]),
-        "4.3": Row(
+        "2.3": TheoremRow(path.measured, path.bounds["paper_best"], path.bounds["lipschitz"]),
+        "3.1": TheoremRow(chain.measured, chain.sums["paper_best"], chain.bounds["lipschitz"]),
+        "4.3": TheoremRow(
             errors[quantile_rank(errors.size, predictor.delta) - 1],
             predictor.eq117[_INCORRECT][-1],
             predictor.predictor_bound[_INCORRECT][-1],
         ),
-        "4.5": Row(
+        "4.5": TheoremRow(
             predictor.sensitivity[_CORRECT, _INCORRECT].mean[-1],
             sensitivity["paper"][-1],
             sensitivity["direct"][-1],
         ),
-        "4.7": Row(float(cube.measured), cube.bounds["paper_best"], cube.bounds["lipschitz"]),
+        "4.7": TheoremRow(
+            float(cube.measured), cube.bounds["paper_best"], cube.bounds["lipschitz"]
+        ),
     }
 
 
@@ -84,11 +86,11 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     table = "\n".join(lines)
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
-        f"From samples of {first} in the first row, and then of {others}.\n"
-        "All but the regret are from 0 to 1, so a bound of 1 or more says nothing.\n"
+        f"The first row is measured on {first}, and the next four on {others}.\n"
+        "All values but the regret lie in [0, 1], so a bound of 1 or more is vacuous.\n"
         f"Thms 2.3 and 3.1 assume a coverage of {COVERAGE}; without it they prove nothing.\n"
         f"{table}\n"
-        f"  * estimate   + only for long prompts   {_LIMIT} confidence limit, and no theorem\n"
-        "  The paper's is its best form. Cor 4.5 and our 4.3 hold with "
+        f"  * estimate   + only for long prompts   {_LIMIT} confidence limit, not a theorem\n"
+        "The paper's bound is in its best form. Cor 4.5 and our 4.3 have "
         f"{confidence(audits.predictor.delta)} confidence."
     )

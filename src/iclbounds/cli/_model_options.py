@@ -34,33 +34,61 @@ def add_options(
     )
     if servers:
         add("--url", help="an OpenAI-compatible server, ending in /v1; --model is its name there")
-        add("--api-key-env", metavar="NAME", help="the variable that holds this server's key")
-        add("--tokenizer", metavar="NAME", help="the served model's (default: the server's own)")
+        add(
+            "--api-key-env",
+            metavar="NAME",
+            help="the environment variable that holds the server's API key",
+        )
+        add(
+            "--tokenizer",
+            metavar="NAME",
+            help="the served model's tokenizer (default: the server's own)",
+        )
         add(
             "--concurrency",
             type=int,
             metavar="N",
-            help="requests at a time (default: 8, or its slots)",
+            help="concurrent requests (default: 8, or the server's number of slots)",
         )
-        add("--timeout", type=float, metavar="SECONDS", help="for one request (default: 120)")
-    add("--revision", help="its branch, tag or commit")
+        add(
+            "--timeout", type=float, metavar="SECONDS", help="time limit per request (default: 120)"
+        )
+    add("--revision", help="the model's branch, tag or commit")
     add("--device", help="default: CUDA or MPS if present, else the CPU")
     add("--device-map", metavar="MAP", help="'auto' spreads a large model over several devices")
     add("--dtype", help="default: float32")
-    add("--template", default=template, help="one demonstration (default: '%(default)s')")
-    add("--separator", default=separator, help="between demonstrations (default: '%(default)s')")
-    add("--stop", help="what closes a scored answer; '' for nothing (default: the separator)")
-    add("--bos", action=argparse.BooleanOptionalAction, help="default: as the tokenizer does")
+    add(
+        "--template",
+        default=template,
+        help="the template for one demonstration (default: '%(default)s')",
+    )
+    add(
+        "--separator",
+        default=separator,
+        help="the text between demonstrations (default: '%(default)s')",
+    )
+    add("--stop", help="the text that ends a scored answer; '' for none (default: the separator)")
+    add(
+        "--bos",
+        action=argparse.BooleanOptionalAction,
+        help="whether to start with the beginning-of-sequence token (default: as the tokenizer "
+        "does)",
+    )
     add("--chat", action="store_true", help="use the model's chat template")
     add(
         "--chat-turns",
         dest="chat",
         action="store_const",
         const="turns",
-        help="the same, with a turn for each demonstration",
+        help="use the chat template, with one turn per demonstration",
     )
     add("--system", metavar="TEXT", help="the chat's system message")
-    add("--batch-tokens", type=int, metavar="N", help="in one pass (default: as suits the device)")
+    add(
+        "--batch-tokens",
+        type=int,
+        metavar="N",
+        help="tokens per forward pass (default: chosen for the device)",
+    )
 
 
 def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:

@@ -31,15 +31,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "and its answer; or one JSON file",
         )
     add("-o", "--output", required=True, metavar="FILE", help="where to save the samples (.json)")
-    add("--points", type=int, metavar="N", help="evenly spaced points (default: adaptive)")
-    add("--max-points", type=int, default=33, metavar="N", help="if adaptive (default: 33)")
-    add("--loss", choices=("total_variation", "nll", "reference"), help="default: total_variation")
-    add("--reference", metavar="NAME", help="the loss is the distance to this model")
-    add("--scheme", choices=("aligned", "zero_padding"), default="aligned", help="default: aligned")
+    add("--points", type=int, metavar="N", help="use N evenly spaced points (default: adaptive)")
+    add(
+        "--max-points",
+        type=int,
+        default=33,
+        metavar="N",
+        help="the most points that adaptive sampling may use (default: 33)",
+    )
+    add(
+        "--loss",
+        choices=("total_variation", "nll", "reference"),
+        help="the loss to measure (default: total_variation)",
+    )
+    add("--reference", metavar="NAME", help="use the distance to this model as the loss")
+    add(
+        "--scheme",
+        choices=("aligned", "zero_padding"),
+        default="aligned",
+        help="how the path interpolates between the prompts (default: aligned)",
+    )
     add("--certify", action="store_true", help="also prove a bound on the slope; takes minutes")
-    add("--rtol", type=float, metavar="R", help="of the certified slope (default: 0.01)")
-    add("--timeout", type=float, metavar="SECONDS", help="of the certificate (default: 600)")
-    _common.add_coverage_option(parser, "a table of several")
+    add(
+        "--rtol",
+        type=float,
+        metavar="R",
+        help="relative tolerance of the certified slope (default: 0.01)",
+    )
+    add(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="time limit of the certificate (default: 600)",
+    )
+    _common.add_coverage_option(parser, "a table of several coverages")
     _common.add_plot_option(parser)
     _common.add_overwrite_option(parser)
     _model_options.add_options(parser, servers=False)
@@ -63,12 +88,15 @@ def run(arguments: argparse.Namespace) -> int:
     anchor, test = _prompt("--anchor", arguments.anchor), _prompt("--test", arguments.test)
     loss = arguments.loss or ("reference" if arguments.reference else "total_variation")
     if (loss == "reference") != bool(arguments.reference):
-        raise InputError("--reference NAME and --loss reference go together")
+        raise InputError(
+            "--reference NAME and --loss reference go together: the reference loss needs a "
+            "reference model, and no other loss uses one"
+        )
     planned_points(arguments.points, arguments.max_points)
     search = {name: getattr(arguments, name) for name in ("rtol", "timeout")}
     search = {name: value for name, value in search.items() if value is not None}
     if search and not arguments.certify:
-        raise InputError(f"--{min(search)} goes with --certify")
+        raise InputError(f"--{min(search)} can be used only with --certify")
     if arguments.coverage is not None:
         checks.real("coverage", arguments.coverage, checks.SHARE)
     for items in (arguments.anchor, arguments.test):

@@ -20,12 +20,19 @@ SUMMARY = "measure a model on your task, and report how many demonstrations it n
 
 #: The numeric arguments of `run_study`, which keeps their defaults.
 _NUMBERS = {
-    "n_prompts": (int, "for no instruction, formats 1 and 2, and each candidate (default: 200)"),
-    "max_prompts": (int, "go on until the loss at each N is under the tolerance, or over it"),
+    "n_prompts": (
+        int,
+        "prompts with no instruction, in formats 1 and 2, and per candidate (default: 200)",
+    ),
+    "max_prompts": (
+        int,
+        "add prompts, up to this many, until the loss at each number of demonstrations is shown "
+        "to be under or over the tolerance",
+    ),
     "n_other": (int, "prompts for each of formats 3 to 6 (default: 10)"),
-    "n_gradients": (int, "prompts for each format's gradients (default: 10, if the model can)"),
+    "n_gradients": (int, "prompts per format for gradients (default: 10, if the model gives them)"),
     "n_orderings": (int, "orderings of a candidate for each query (default: 2)"),
-    "n_paths": (int, "paths for each candidate's slope (default: 5, if the model can)"),
+    "n_paths": (int, "paths per candidate for its slope (default: 5, if the model gives them)"),
     "delta": (float, "the probability that a curve's bounds fail (default: 0.05)"),
     "tolerance": (float, "the loss or sensitivity that counts as small (default: 0.1)"),
 }
@@ -53,12 +60,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a set of demonstrations to compare; may be repeated",
     )
     add("--queries", metavar="FILE", help="draw the queries from here, and not from TASK_FILE")
-    add("--each-once", action="store_true", help="ask each query once, in place of --n-prompts")
+    add(
+        "--each-once",
+        action="store_true",
+        help="ask each query once, instead of drawing --n-prompts queries",
+    )
     add("--fixed-orders", action="store_true", help="show each candidate in its file's order")
-    add("--labels", nargs="*", metavar="LABEL", help="for classification (default: the outputs)")
-    add("--templates", nargs="+", metavar="TEXT", help="two or more to compare")
-    add("--shuffle", action="store_true", help="measure how far the order moves the answer")
-    add("--n-demos", type=int, nargs="+", metavar="N", help="default: 0 1 2 4 8 16")
+    add(
+        "--labels",
+        nargs="*",
+        metavar="LABEL",
+        help="also measure classification among these labels (with none listed: the task's "
+        "outputs)",
+    )
+    add("--templates", nargs="+", metavar="TEXT", help="two or more prompt templates to compare")
+    add(
+        "--shuffle",
+        action="store_true",
+        help="measure how much the order of the demonstrations changes the answer's probability",
+    )
+    add(
+        "--n-demos",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="numbers of demonstrations (default: 0 1 2 4 8 16)",
+    )
     for name, (kind_of_number, text) in _NUMBERS.items():
         add(
             f"--{name.replace('_', '-')}",
@@ -67,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
     add(
         "-o",
         "--output",
@@ -76,11 +103,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the report (default: %(default)s); the results go beside it, as NAME.study.json",
     )
     _common.add_overwrite_option(parser)
-    add("--csv", metavar="FOLDER", help="also save every table there")
+    add("--csv", metavar="FOLDER", help="also save every table as CSV in this folder")
     add(
         "--checkpoint",
         metavar="FILE",
-        help="keeps finished work for a resume, or a larger study (default: NAME.checkpoint.jsonl)",
+        help="store finished work here, so that the study can resume or be extended (default: "
+        "NAME.checkpoint.jsonl)",
     )
     add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed cluster")
     _model_options.add_options(parser, servers=True)

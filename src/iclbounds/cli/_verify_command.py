@@ -5,16 +5,29 @@ import argparse
 from iclbounds.cli import _common
 
 NAME = "verify"
-SUMMARY = "test the paper's statements, and refute the false ones; exits with 1 on a surprise"
+SUMMARY = (
+    "test the paper's statements, and refute the false ones; exits with status 1 on an "
+    "unexpected verdict"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
-    add("claims", nargs="*", metavar="CLAIM", help="a name, or a source such as 'Lemma 2.1'")
-    add("--examples", type=int, metavar="N", help="for each claim (default: its own, up to 3000)")
-    add("--seed", type=int, default=0, metavar="S", help="default: 0")
-    add("--workers", type=int, metavar="N", help="processes (default: one for each core)")
+    add(
+        "claims",
+        nargs="*",
+        metavar="CLAIM",
+        help="a claim's name, or its source such as 'Lemma 2.1'",
+    )
+    add(
+        "--examples",
+        type=int,
+        metavar="N",
+        help="examples per claim (default: the claim's own number, up to 3000)",
+    )
+    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    add("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
     add("--no-witnesses", action="store_true", help="leave the known examples out")
 
 

@@ -65,7 +65,7 @@ class StudyComparison(Result):
 
     @functools.cached_property
     def intervals(self) -> dict[_Pair, Floats]:
-        """For ("a", "b"), of shape (sizes, 2): a's mean loss less b's. All hold together."""
+        """For ("a", "b"): simultaneous intervals for a's mean loss minus b's, one row per N."""
         found = {
             pair: np.array([[row["low"], row["high"]] for row in rows], dtype=float)
             for pair, rows in self._differences().items()
@@ -97,26 +97,33 @@ class StudyComparison(Result):
     def _scope(self) -> str:
         count = counted(len(next(iter(self.losses.values()))), "shared prompt")
         return (
-            f"The {self.settings['loss']} on {count} from {self.settings['rows']}. All verdicts "
-            f"hold together with {confidence(self.delta)} confidence."
+            f"The {self.settings['loss']} is measured on {count} from {self.settings['rows']}. "
+            f"All verdicts hold simultaneously with {confidence(self.delta)} confidence."
         )
 
     def _sentences(self) -> Iterator[str]:
-        words = {"better": "is better", "worse": "is worse", "cannot tell": "cannot be told apart"}
+        words = {
+            "better": "is better",
+            "worse": "is worse",
+            "cannot tell": "is not significantly different",
+        }
         for a, b in self._pairs:
-            yield f"Against “{b}”, “{a}” {at_sizes(self.n_demos, self.verdicts[a, b], words)}."
+            clauses = at_sizes(self.n_demos, self.verdicts[a, b], words)
+            yield f"Compared with “{b}”, “{a}” {clauses}."
         yield self._scope()
 
     def _sections(self) -> Iterator[Finding]:
         yield Finding(
             table="differences",
             heading="Which is better?",
-            note="The first one's loss minus the second's, prompt by prompt, from low to high.",
+            note="The first study's loss minus the second's, on the same prompts, with a lower "
+            "and an upper bound on the mean difference.",
             draw=figure("plot_comparison", self),
         )
 
     def _cells(self) -> list[list[str]]:
-        rows = [["first", "second", "N", "first's loss", "second's loss", "low", "high", "verdict"]]
+        bounds = "lower bound", "upper bound"
+        rows = [["first", "second", "N", "first's loss", "second's loss", *bounds, "verdict"]]
         for row in itertools.chain(*self._differences().values()):
             means = [f"{row[name]:.3g}" for name in ("first_loss", "second_loss")]
             ends = rounded_down(row["low"]), rounded_up(row["high"])
@@ -149,31 +156,34 @@ def _refuse_other_settings(names: _Pair, first: Study, second: Study) -> None:
             shown = {"rng": "seed"}.get(key, key)
             values = " and ".join(repr(each.settings.get(shown)) for each in (first, second))
             raise InputError(
-                f"{names[0]!r} and {names[1]!r} are on other prompts: they have different "
-                f"{_DECIDING[key]} ({shown} is {values})"
+                f"{names[0]!r} and {names[1]!r} cannot be compared, since they were run on "
+                f"different prompts: they have different {_DECIDING[key]} ({shown} is {values})"
             )
     # Where the demonstrations were not stored, only equal settings show that they are the same.
     if not all("demos" in each.measurements["samples"][0] for each in (first, second)):
         most = [each.settings["n_demos"][-1] for each in (first, second)]
         if most[0] != most[1]:
             raise InputError(
-                f"{names[0]!r} and {names[1]!r} may be on other prompts: one holds no "
-                f"demonstrations, and their largest N are {most[0]} and {most[1]}"
+                f"{names[0]!r} and {names[1]!r} cannot be compared, since their prompts may "
+                "differ: one study did not store its demonstrations, and their largest N are "
+                f"{most[0]} and {most[1]}"
             )
 
 
 def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> StudyComparison:
     """Say at each N which of some studies, on the same prompts, has the lower mean loss.
 
-    The main loss curves are paired over the leading prompts and the N that all share; if all have
-    the same `labels`, the losses among those are. Each difference gets an
-    `iclbounds.difference_interval`, which holds however the numbers of prompts were chosen, at δ
-    over the number of pairs and of sizes.
+    The main loss curves are paired over the first prompts and the values of N that all studies
+    share. If all studies have the same `labels`, the losses among those labels are compared
+    instead. Each difference gets an `iclbounds.difference_interval`, which holds however the
+    numbers of prompts were chosen, at δ divided by the number of pairs times the number of values
+    of N.
 
     Parameters
     ----------
     studies : dict of Study
-        Two or more by name, with one task, seed and correct instruction. Templates may differ.
+        Two or more studies by name, with the same task, seed and correct instruction. Templates may
+        differ.
     delta : float, default 0.05
         The probability that any interval misses.
 
@@ -195,7 +205,7 @@ def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> Stu
     named = {str(name): study for name, study in studies.items()}
     if len(named) < max(2, len(studies)):
         raise InputError(
-            f"studies must hold two or more, with different names; got {list(studies)}"
+            f"studies must hold two or more studies, with different names; got {list(studies)}"
         )
     for name, study in named.items():
         checks.instance(f"studies[{name!r}]", study, Study)
@@ -217,8 +227,9 @@ def compare_studies(studies: Mapping[str, Study], *, delta: float = 0.05) -> Stu
         }
         if change := first_change(rows[name][place], asked):
             raise InputError(
-                f"{name!r} and {other!r} are on other prompts: in prompt {place[0]} at "
-                f"N = {place[1]}, the {change.key} was {change.before!r} and {change.now!r}"
+                f"{name!r} and {other!r} cannot be compared, since they were run on different "
+                f"prompts: in prompt {place[0]} at N = {place[1]}, the {change.key} was "
+                f"{change.before!r} and {change.now!r}"
             )
     losses = [
         {"study": key, "prompt": index, "n_demos": n, "loss": loss}

@@ -28,8 +28,9 @@ from iclbounds.studies.decay import FEWEST_POINTS, DecayFit, fit_decay
 class Curve:
     """A loss or a sensitivity against the number of demonstrations, with bounds on its mean.
 
-    A study's curves are of this class, and scores from anywhere get the same guarantees through
-    it: `iclbounds.mean_bound` at δ/k for each of the k numbers. `plot.plot_curves` draws it.
+    A study's curves are of this class. You can also build one from your own scores, and get the
+    same guarantees: `iclbounds.mean_bound` at δ/k for each of the k values of N. `plot.plot_curves`
+    draws it.
 
     Parameters
     ----------
@@ -39,7 +40,7 @@ class Curve:
         In [0, 1], with a row for each prompt and a column for each N. Rows must be independent.
         Unless `sharp`, you may add rows until the verdicts are settled.
     delta : float
-        The probability that any of its upper bounds fails, and that any of its lower ones does.
+        The probability that any of its upper bounds fails, and likewise for its lower bounds.
     sharp : bool, default False
         Use Gaffke's bound, as `iclbounds.mean_bound` does.
 
@@ -77,8 +78,8 @@ class Curve:
         values = checks.reals("samples", columns, checks.UNIT)
         if values.ndim != 2 or not len(values) or values.shape[1] != sizes.size:
             raise InputError(
-                f"samples must have a row for each prompt, and {sizes.size} columns as n_demos "
-                f"has; got shape {values.shape}"
+                f"samples must have a row for each prompt, and {sizes.size} columns (one for each "
+                f"value of n_demos); got shape {values.shape}"
             )
         order = np.argsort(sizes)
         object.__setattr__(self, "n_demos", tuple(int(size) for size in sizes[order]))
@@ -98,7 +99,7 @@ class Curve:
 
     @functools.cached_property
     def lower_bounds(self) -> Floats:
-        """The same from below, with a δ of their own."""
+        """A lower bound at each N; all hold together with probability 1 − δ, for a separate δ."""
         share = self.delta / len(self.n_demos)
         return 1 - np.asarray(mean_bound(1 - self.samples.T, delta=share, sharp=self.sharp).value)
 
@@ -114,7 +115,7 @@ class Curve:
         ]
 
     def prompts_to_settle(self, tolerance: float) -> int | None:
-        """Estimate the prompts with which every verdict is told, as `prompts_within` does."""
+        """Estimate how many prompts give a verdict at every N, by `prompts_within`'s method."""
         counts = [len(self.samples)]
         for column, verdict in zip(self.samples.T, self.verdicts(tolerance), strict=True):
             if verdict == "cannot tell":
@@ -131,14 +132,14 @@ class Curve:
     def best_possible(self) -> Floats:
         """The least that any valid bound could be, had every prompt given the mean.
 
-        That is 1 − (1 − mean)·(δ/k)^(1/n) for n prompts. It shows what more prompts alone can win.
+        That is 1 − (1 − mean)·(δ/k)^(1/n) for n prompts. Only more prompts can lower this limit.
         """
         return bound_if_all_equal(self.mean, len(self.samples), self.delta / len(self.n_demos))
 
     def prompts_within(self, factor: float) -> int | None:
-        """Estimate the prompts with which the bound at the largest N is `factor` times its mean.
+        """Estimate how many prompts bring the bound at the largest N to `factor` times the mean.
 
-        It assumes that further prompts spread as these did. None stands for more than 10⁶.
+        It assumes that further prompts vary as these did. None stands for more than 10⁶.
         """
         limit = self.mean[-1] * checks.real("factor", factor, checks.Interval(1, np.inf, "()"))
         return self._prompts_for(self.samples[:, -1], limit)
@@ -171,7 +172,7 @@ class Curve:
         return fit_decay(self.n_demos, self.samples, delta=self.delta)
 
     def under_from(self, tolerance: float) -> int | None:
-        """Return the least measured N from which all bounds are under `tolerance`, or None."""
+        """Return the least N at and after which all bounds are under `tolerance`, or None."""
         over = np.flatnonzero(
             self.bounds.value >= checks.real("tolerance", tolerance, checks.SHARE)
         )
@@ -186,9 +187,9 @@ class Curve:
             for n, mean, low, high in columns
         ]
         return (
-            f"{counted(len(self.samples), 'prompt')}; the bounds of each side hold together with "
-            f"{confidence(self.delta)} confidence\n"
-            + format_table([["N", "mean", "at least", "at most"], *rows])
+            f"{counted(len(self.samples), 'prompt')}; with {confidence(self.delta)} confidence "
+            "all upper bounds hold, and likewise all lower bounds\n"
+            + format_table([["N", "mean", "lower bound", "upper bound"], *rows])
         )
 
 

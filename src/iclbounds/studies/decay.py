@@ -31,11 +31,11 @@ class DecayFit:
     Attributes
     ----------
     scale, rate, floor : Estimate
-        β, α and ε. The rate is 0 if the curve does not fall, and at most 8 over the first gap
-        in N, since the data cannot tell faster ones apart.
+        β, α and ε. The rate is 0 if the curve does not fall, and at most 8 divided by the first gap
+        in N, since the data cannot distinguish faster rates.
     intervals : dict of (float, float)
-        For each of those names, an interval that aims at confidence 1 − δ. An end that the data
-        do not settle is 0 or inf, and all are if no exponential fits.
+        For each of those names, an interval that aims at confidence 1 − δ. An endpoint that the
+        data do not determine is 0 or inf. If no exponential fits, every interval is (0, inf).
     held_out_error : dict
         For "exponential" and "power law", the root mean square error at an N left out of the fit.
     verdict : {"exponential", "power law", "cannot tell"}
@@ -117,20 +117,22 @@ def _judge(n: Floats, samples: Floats, delta: float) -> tuple[str, Intervals]:
 def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) -> DecayFit:
     """Fit β·exp(−αN) + ε, the form of Eq. 31, to the mean of `samples` by least squares.
 
-    It is judged against β·N^(−α) + ε by F-tests on each law's distance from the means, in units
-    of their covariance over prompts. The intervals hold every exponential that such a test
-    allows. N = 0 is in neither fit: the power law has no value there, and a model that cannot
-    yet answer is insensitive too.
+    The fit is compared with β·N^(−α) + ε by F-tests on each law's distance from the means, in units
+    of their covariance over prompts. The intervals contain the parameters of every exponential that
+    such a test does not reject. N = 0 is in neither fit: the power law has no value there, and a
+    model that cannot yet answer is insensitive too.
 
     Parameters
     ----------
     n_demos : array_like of int
         Distinct, with at least four above 0.
     samples : array_like
-        0 or more, with a row for each of two or more independent prompts and a column for each N.
+        Non-negative values, with a row for each of two or more independent prompts and a column for
+        each N.
     delta : float, default 0.05
-        The most that a verdict should be wrong, or an interval miss. The tests assume means
-        that are roughly normal, so this is checked by simulation and is no guarantee.
+        The target for the probability that a verdict is wrong, or that an interval misses. The
+        tests assume roughly normal means, so this rate is checked by simulation and is not
+        guaranteed.
 
     Returns
     -------
@@ -158,13 +160,15 @@ def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) ->
     sizes = checks.counts("n_demos", n_demos)
     risk = checks.real("delta", delta, checks.OPEN_UNIT)
     if sizes.ndim != 1 or len(set(sizes)) < sizes.size or (sizes > 0).sum() < FEWEST_POINTS:
-        raise InputError(f"n_demos must be distinct, with four or more above 0; got {n_demos!r}")
+        raise InputError(
+            f"n_demos must be distinct, with four or more values above 0; got {n_demos!r}"
+        )
     columns = columns_by_count("samples", samples, sizes)
     values = checks.reals("samples", columns, checks.NON_NEGATIVE)
     if values.ndim != 2 or len(values) < 2 or values.shape[1] != sizes.size:
         raise InputError(
-            f"samples must have two or more rows, and {sizes.size} columns as n_demos has; "
-            f"got shape {values.shape}"
+            f"samples must have two or more rows, and {sizes.size} columns (one for each value of "
+            f"n_demos); got shape {values.shape}"
         )
     used = [i for i in np.argsort(sizes) if sizes[i] > 0]
     n, values = sizes[used], values[:, used]

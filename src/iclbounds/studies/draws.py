@@ -29,8 +29,9 @@ def reordered(prompt: Prompt, order: Sequence[int]) -> Prompt:
 class Draws:
     """A study's prompts, which `run_study` hands to each `Measurement`.
 
-    Prompt i depends only on the seed, the task and i. All formats share its pairs, as the two
-    sides of Eq. 30 do, and its demonstrations at a smaller N are the first of those at a larger.
+    Prompt i depends only on the seed, the task and i. It has the same input-output pairs in all
+    formats, as the two sides of Eq. 30 require. Its demonstrations at a smaller N are the first N
+    of its demonstrations at a larger N.
 
     Attributes
     ----------
@@ -66,10 +67,11 @@ class Draws:
         self._prompt = functools.cache(self._draw_prompt)
 
     def prompts(self, format: int | None = None, count: int | None = None) -> list[Prompt]:
-        """Return the prompts of a format, each with the most demonstrations.
+        """Return the prompts of a format, each with the largest number of demonstrations.
 
-        By default the format is 1 or, with no correct instruction, 0; and the count is that of
-        the format's loss. `Prompt.first` gives a prompt at a smaller N.
+        The default format is 1, or 0 if the study has no correct instruction. The default count is
+        the number of prompts on which that format's loss is measured. `Prompt.first` gives a prompt
+        at a smaller N.
         """
         format = self._plan.main_format if format is None else format
         if format not in self.formats:

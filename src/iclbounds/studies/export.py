@@ -27,9 +27,10 @@ _SIGNED_NUMBER = re.compile(r"[-+](?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-
 def write_tables(study: Result, folder: FileName) -> None:
     """Save each of `Result.tables` as NAME.csv in a folder, which is made if need be.
 
-    Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @ and is no number.
-    An earlier study's tables in the folder are replaced or removed, if they are still as they
-    were written. No other file is touched: if one has a table's name, nothing is written.
+    Text is quoted, and gets a leading apostrophe if it starts with =, +, - or @ and is not a
+    number. An earlier study's tables in the folder are replaced or removed, provided that they have
+    not been edited. No other file is touched: if another file has a table's name, nothing is
+    written.
 
     Parameters
     ----------
@@ -84,7 +85,9 @@ def holds_tables_of(result: Result, files: Iterable[Path]) -> bool:
 
 def _file_of(folder: Path, table: str) -> Path:
     if not re.fullmatch(r"[\w -]+", table):  # a stored study may hold any name
-        raise InputError(f"the table {table!r} has a name that no file can have")
+        raise InputError(
+            f"the table {table!r} cannot be saved, since its name is not a valid file name"
+        )
     return as_path(folder / f"{table}.csv")
 
 
@@ -116,8 +119,8 @@ def _refuse_others(files: Iterable[Path], ours: set[Path]) -> None:
     for file in files:
         if file.exists() and file.stat().st_size and file not in ours:
             raise InputError(
-                f"{file} is not a table as this release wrote it, and would be lost; move it, or "
-                "choose another folder"
+                f"{file} is not a table as this release wrote it, but has a table's name and so "
+                "would be lost. Move the file, or choose another folder"
             )
 
 

@@ -22,8 +22,9 @@ class Answers(Protocol):
 class Measurement:
     """Something to measure in a study, which you pass as ``run_study(..., also=[...])``.
 
-    It has three hooks, and need not inherit from this class. It gets batches, workers, the
-    checkpoint, the stored study, the CSV files and the report as the built-in ones do.
+    It needs the methods `requests`, `rows` and `findings`, and need not inherit from this class.
+    Like a built-in measurement, it is batched, run on workers and checkpointed, and its rows appear
+    in the stored study, the CSV files and the report.
 
     Attributes
     ----------

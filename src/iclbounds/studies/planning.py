@@ -44,6 +44,7 @@ def out_of_reach(
             flag = f"--{name.replace('_', '-')}"
             yield (
                 f"with {counted(count, 'prompt')}, {subject} can be under "
-                f"{rounded_down(least, 2)}, and the tolerance is {in_full(tolerance)}. That takes "
-                f"{name} ({flag}) of {prompts_needed(tolerance, *limits)} even if the mean is 0"
+                f"{rounded_down(least, 2)}, but the tolerance is {in_full(tolerance)}. Even if "
+                f"the mean is 0, a bound under the tolerance needs {name} ({flag}) of "
+                f"{prompts_needed(tolerance, *limits)}"
             )

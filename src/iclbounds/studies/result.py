@@ -62,8 +62,8 @@ class Result(ABC):
     """What a study, a chain function, a comparison or `when_to_trust` gives.
 
     `write_study`, `read_study`, `write_tables` and `write_report` take each of them.
-    ``dataclasses.replace(result, delta=0.01)`` analyses the same measurements again, or refuses if
-    they do not allow that.
+    ``dataclasses.replace(result, delta=0.01)`` analyses the same measurements again, or raises an
+    error if the measurements cannot be analysed with the new setting.
 
     Attributes
     ----------
@@ -77,11 +77,12 @@ class Result(ABC):
     example : str or None
         One prompt as the model read it.
     warnings : tuple of str
-        What was warned of while it ran.
+        The warnings that were issued during the run.
     tables : dict
         Every summary and measurement as a list of rows, for ``pandas.DataFrame``.
     answers : list of str
-        The findings in plain sentences, and last what the bounds are over.
+        The findings in plain sentences, of which the last says what distribution the bounds refer
+        to.
 
     Examples
     --------

@@ -85,24 +85,25 @@ def run_study(
     correct, incorrect : str or sequence of str, optional
         Wordings of the instruction, drawn uniformly. Formats 5 and 6 need several.
     n_demos : sequence of int, optional
-        By default 0, 1, 2, 4, 8 and 16, as far as the task has rows.
+        By default, those of 0, 1, 2, 4, 8 and 16 for which the task has enough rows.
     n_prompts : int, optional
-        For no instruction, for formats 1 and 2, and for each candidate. By default 200.
+        The number of prompts with no instruction, in each of formats 1 and 2, and for each
+        candidate. By default 200.
     max_prompts : int, optional
-        Give the main loss curve more prompts, a tenth at a time, until each N is under the
-        tolerance or over it, or it has this many. That curve is the one under a correct
-        instruction or, if none is given, under none.
+        Add prompts to the main loss curve, 10% at a time, until the loss at each N is shown to be
+        under or over the tolerance, or the curve has this many prompts. The main curve is the loss
+        under a correct instruction or, if none is given, with no instruction.
     queries : sequence of (input, output) pairs, optional
         Draw the queries from these rows, and only the demonstrations from `task`.
     each_once : bool, default False
-        Ask each query once, in place of `n_prompts` drawn ones. Candidates get each that is in no
-        set, and formats 3 to 6 get `n_other` of them.
+        Ask each query once, instead of drawing `n_prompts` queries at random. Candidates are scored
+        on every query that is in no candidate set, and formats 3 to 6 on `n_other` of the queries.
     n_other : int, optional
         Prompts for each of formats 3 to 6. By default 10, and 0 leaves them out.
     n_gradients : int, optional
         Prompts for each format's gradients. By default 10, or none if the model gives none.
     candidates : dict, optional
-        Sets of demonstrations by name, to compare on queries that are in none of them.
+        Sets of demonstrations by name, to be compared on queries that are in none of the sets.
     n_orderings : int, default 2
         Random orderings of a candidate for each query.
     n_paths : int, optional
@@ -113,13 +114,13 @@ def run_study(
         For classification: also measure the error and the loss among these labels. True takes
         the task's own outputs. Templates and candidates are then judged by that loss.
     templates : sequence of str, optional
-        Two or more, to compare on the same prompts.
+        Two or more templates, to compare on the same prompts.
     shuffle : bool, default False
         Also measure how far a shuffle of the demonstrations moves the answer's probability.
     also : sequence of Measurement, optional
         Measurements of your own.
     task_name, queries_name : str, optional
-        Name the files in the findings and the report.
+        The names by which the findings and the report refer to the task and the queries.
     delta : float, default 0.05
         The probability that any bound of one curve fails, and that any candidate is misjudged.
     tolerance : float, default 0.1
@@ -132,9 +133,9 @@ def run_study(
     model_options : dict, optional
         The keywords of `LanguageModel.load`, for a name or folder.
     checkpoint : str or path, optional
-        Keeps finished work, for one study at a time. A run with the same model and settings
-        resumes from it, at any `delta` and `tolerance`. With more prompts or other
-        `n_demos`, it asks only for what is new. Other changes are refused.
+        A file that stores finished work. Only one study can use it at a time. A run with the same
+        model and settings resumes from it, at any `delta` and `tolerance`. With more prompts or
+        other `n_demos`, it asks only for what is new. Other changes are refused.
     executor : concurrent.futures.Executor, optional
         Runs the batches. Each worker process loads a LanguageModel once, by its name or folder, and
         is refused if its weights differ from the others'. Any other scorer is pickled.
@@ -195,9 +196,11 @@ def run_study(
         max_prompts=most,
     )
     if shuffle and plan.n_demos[-1] < 2:
-        raise InputError("shuffle needs 2 or more demonstrations among n_demos")
+        raise InputError(
+            "shuffle needs 2 or more demonstrations; add a value of at least 2 to n_demos"
+        )
     if fixed_orders and not plan.candidates:
-        raise InputError("fixed_orders is for candidates, and none are given")
+        raise InputError("fixed_orders is for candidates, but no candidates are given")
     task_checks.refuse_no_query(plan)
     task_checks.refuse_oversize(plan)
     if both := set(plan.correct) & set(plan.incorrect):
@@ -267,7 +270,10 @@ def _checked_measurements(also: Any) -> tuple[Measurement, ...]:
                 f"each of also must be an object with requests, rows and findings, got {each!r}"
             )
         if (table := table_of(each)) in taken:
-            raise InputError(f"the table {table!r} is taken; give that measurement another `table`")
+            raise InputError(
+                f"the table {table!r} is taken; give that measurement another name in its `table` "
+                "attribute"
+            )
         taken.add(table)
     return own
 
@@ -289,7 +295,7 @@ def _measure(
             {table: list(each.requests(draws)) for table, each in named.items()},
             optional,
             advice={
-                table: f". With {name}=0, or --{name.replace('_', '-')} 0, they are left out"
+                table: f". With {name}=0, or --{name.replace('_', '-')} 0, the {table} are left out"
                 for table, name in _OPTIONS.items()
             },
             blame=partial(blame, {"the task": plan.task, "the queries": plan.asked, **sets}),

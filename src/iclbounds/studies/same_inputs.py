@@ -52,7 +52,9 @@ class _AsRead:
         try:
             return [f"{i} {identity(read(x))}" for i, read in enumerate(self._readings)]
         except InputError as error:
-            raise InputError(f"the input {reprlib.repr(x)} cannot be shown: {error}") from None
+            raise InputError(
+                f"the input {reprlib.repr(x)} cannot be shown in a prompt: {error}"
+            ) from None
 
     def _root(self, key: str) -> str:
         parents = self._parents

@@ -35,7 +35,9 @@ class Sampler:
         name = "/".join(map(str, key))
         drawn = self._kept.setdefault(name, [])
         if drawn and max(drawn) >= n_options:
-            raise InputError(f"the checkpoint's draw {name} is damaged; delete it to start again")
+            raise InputError(
+                f"the checkpoint's draw {name} is damaged; delete the checkpoint to start again"
+            )
         return drawn
 
     def independent(

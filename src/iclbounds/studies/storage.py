@@ -26,7 +26,7 @@ _SIGNS_OF_DAMAGE = (
 
 
 def write_study(study: Result, file: FileName) -> None:
-    """Save any result as versioned JSON, whole or not at all.
+    """Save any result as versioned JSON. The file is written completely or not at all.
 
     Parameters
     ----------
@@ -59,8 +59,8 @@ def read_study(file: FileName) -> Result:
     Returns
     -------
     Result
-        Of the class that was stored, and with the bounds, verdicts and sentences that were,
-        whichever release wrote them.
+        It has the class, bounds, verdicts and sentences that were stored, whichever release wrote
+        the file.
 
     Examples
     --------

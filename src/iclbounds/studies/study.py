@@ -23,8 +23,8 @@ from iclbounds.studies.rows import grouped
 class Study(Result):
     """The `Result` of `run_study`. Print it for the answers.
 
-    For other limits, use ``dataclasses.replace(study, tolerance=0.05)``. That works
-    out the bounds and verdicts anew, also for a study that was opened with its stored ones.
+    For another tolerance or δ, use ``dataclasses.replace(study, tolerance=0.05)``. That call
+    recomputes the bounds and verdicts, even for a study that was opened from a file.
 
     Attributes
     ----------
@@ -51,7 +51,8 @@ class Study(Result):
         checks.real("tolerance", self.tolerance, checks.OPEN_UNIT)
         if self.sharp and self.settings.keys() & {"max_prompts", "each_once"}:
             raise InputError(
-                "sharp needs independent prompts, and a number of them fixed beforehand"
+                "sharp needs independent prompts whose number is fixed beforehand, so it cannot "
+                "be used with max_prompts or each_once"
             )
         if len(loss_curves(self)[0].samples) < self.settings["n_prompts"]:
             raise InputError("some of the study's samples are missing")
@@ -82,7 +83,7 @@ class Study(Result):
 
     @functools.cached_property
     def error(self) -> dict[int, Curve]:
-        """For each format, how often greedy decoding writes another text; if the model can tell."""
+        """For each format, the error rate of greedy decoding, if the model reports it."""
         return self._from_table("error", error_curves(self))
 
     @functools.cached_property
@@ -92,7 +93,7 @@ class Study(Result):
 
     @functools.cached_property
     def label_loss(self) -> dict[int, Curve]:
-        """With `labels`, for each format: 1 minus the true label's share of their probability."""
+        """With `labels`, for each format: 1 minus the true label's normalised probability."""
         return self._from_table("label_loss", label_curves(self, "loss"))
 
     def _from_table(self, table: str, curves: dict[int, Curve]) -> dict[int, Curve]:
@@ -130,7 +131,10 @@ class Study(Result):
                 checks.instance("each finding", finding, Finding)
                 name, taken = finding.table, {"", *SUMMARIES, *self.measurements}
                 if finding.rows is not None and name in taken:
-                    raise InputError(f"a finding's rows need a table of their own, got {name!r}")
+                    raise InputError(
+                        "a finding's rows need a table of their own, but the table name "
+                        f"{name!r} is empty or already in use"
+                    )
                 yield finding
 
     def _scope(self) -> str:
@@ -140,21 +144,23 @@ class Study(Result):
         if "queries_digest" in self.settings:
             over += f", with demonstrations from {self.task_name or 'the task'}"
         sentences = [
-            "The loss is 1 minus the answer's probability, and N the number of demonstrations.",
-            "A curve's upper bounds hold together, at the measured N only, with "
-            f"{confidence(self.delta)} confidence, and so do its lower ones.",
-            f"They bound the mean {over}. The query is never among its own demonstrations.",
-            "They say nothing of other inputs: the mean over a wider task, of which these rows are "
-            "a sample, may be higher.",
+            "The loss is 1 minus the answer's probability, and N is the number of demonstrations.",
+            "The upper bounds of one curve hold simultaneously at all the measured N with "
+            f"{confidence(self.delta)} confidence, and so do its lower bounds. They do not cover "
+            "other N.",
+            f"The bounds are on the mean {over}. The query is never among its own demonstrations.",
+            "The bounds say nothing of other inputs: the mean over a wider task, of which these "
+            "rows are a sample, may be higher.",
         ]
         if self.settings.get("each_once") and "queries_digest" in self.settings:
             sentences[-1] = (
-                "If the queries are independent draws from a wider task, they bound its mean too."
+                "If the queries are independent draws from a wider task, the bounds also hold "
+                "for the mean over that task."
             )
         if self.settings.get("each_once"):
             sentences += self._asking_fewer()
         if self.sharp:
-            sentences.append("They are Gaffke's, whose proof is a preprint.")
+            sentences.append("The bounds use Gaffke's method, whose proof is a preprint.")
         return " ".join(sentences)
 
     def _asking_fewer(self) -> Iterator[str]:
@@ -162,7 +168,7 @@ class Study(Result):
         if max(self.loss) > 2 and (count := self.settings["n_other"]) < self.settings["n_rows"]:
             yield (
                 f"Formats 3 and up ask only {count:,} of the queries, drawn without replacement, "
-                "and bound the same mean."
+                "but their bounds are still on the mean over all the queries."
             )
         if Candidates.table in self.measurements:
             yield held_out_scope(self)

@@ -49,8 +49,9 @@ def checked_pairs(name: str, pairs: Any) -> list[Pair]:
     for i, (_, output) in enumerate(given):
         if isinstance(output, list) and len(output) > 1:
             raise InputError(
-                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which may be "
-                "accepted answers or steps. Give one answer, or a tuple of steps"
+                f"the output {reprlib.repr(output)} of {name}[{i}] is a list, which could mean "
+                "either several accepted answers or the steps of one answer. Give one answer, or "
+                "a tuple of steps"
             )
     return list(items)
 
@@ -77,8 +78,8 @@ def checked_sizes(
     sizes = sorted({checks.count("n_demos", n) for n in as_items("n_demos", n_demos, "counts")})
     if not sizes or sizes[-1] > most:
         raise InputError(
-            f"n_demos must hold numbers from 0 to {most}, which is what the task's "
-            f"{len(task)} rows leave beside any query; got {sizes}"
+            f"n_demos must hold numbers from 0 to {most}, because a query may leave only {most} "
+            f"of the task's {len(task)} rows as demonstrations; got {sizes}"
         )
     return sizes
 
@@ -114,7 +115,8 @@ def checked_labels(labels: Any, task: list[Pair]) -> tuple[Any, ...]:
     by_text = {str(label): label for label in given}
     if len(by_text) < 2 or not all(text.strip() for text in by_text) or None in by_text.values():
         raise InputError(
-            f"labels must be two or more, none empty; got {reprlib.repr(list(by_text))}"
+            "labels must be two or more labels, none of them empty; got "
+            f"{reprlib.repr(list(by_text))}"
         )
     spelt: dict[object, str] = {}
     for text in by_text:
@@ -151,14 +153,19 @@ def checked_n_prompts(
     if each_once:
         given = {"n_prompts": n_prompts, "max_prompts": max_prompts, "sharp": sharp or None}
         for name in (name for name, value in given.items() if value is not None):
-            raise InputError(f"each_once asks every query once, so it cannot go with {name}")
+            raise InputError(
+                f"each_once asks every query once, so it cannot be combined with {name}"
+            )
         return n_queries
     if max_prompts is None:
         return checks.count(
             "n_prompts", USUAL_COUNTS["n_prompts"] if n_prompts is None else n_prompts, 1
         )
     if sharp:
-        raise InputError("sharp needs a number of prompts fixed beforehand, and not max_prompts")
+        raise InputError(
+            "sharp needs a number of prompts fixed beforehand, so it cannot be combined with "
+            "max_prompts"
+        )
     if n_prompts is None:
         return min(USUAL_COUNTS["n_prompts"], max_prompts)
     if (first := checks.count("n_prompts", n_prompts, 1)) > max_prompts:

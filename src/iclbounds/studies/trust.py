@@ -79,7 +79,7 @@ class Trust(Result):
 
     @property
     def threshold(self) -> float:
-        """The least probability of its own answer at which it is accepted. inf accepts none."""
+        """The lowest probability at which the model's answer is accepted; inf accepts none."""
         return float(self.tables["threshold"][0]["threshold"])
 
     def accepts(
@@ -91,13 +91,16 @@ class Trust(Result):
     ) -> bool | Flags:
         """Return whether the model's own answer to each prompt is accepted.
 
-        The prompts need no answer, and one is ignored. A result that was opened from a file needs
-        the `model` again. It must have the same weights or, where they have no hash, the same
-        metadata. The weights are hashed at each call, so give many prompts at once.
+        The prompts need no answer; if a prompt has one, it is ignored. A result that was opened
+        from a file needs the `model` again. That model must have the same weights or, if its
+        weights cannot be hashed, the same metadata. The weights are hashed at each call, so give
+        many prompts at once.
         """
         asked = checked_problems("prompts", [prompts] if isinstance(prompts, Prompt) else prompts)
         if model is None and self._model is None:
-            raise InputError("a stored result holds no model; give the same one as model=")
+            raise InputError(
+                "a stored result holds no model; pass the model that it was computed for as model="
+            )
         model, model_options = (
             self._model if model is None and self._model else (model, model_options)
         )
@@ -130,13 +133,13 @@ class Trust(Result):
             if self.threshold:
                 which = f"an answer whose probability is at least {in_full(self.threshold)}"
             return (
-                f"Accept {which}. "
-                f"With {confidence(self.delta)} confidence, at most {percent} of those are wrong. "
-                f"Of {prompts} that accepts {len(accepted)}, with {n_wrong} wrong."
+                f"Accept {which}. With {confidence(self.delta)} confidence, at most {percent} of "
+                f"the accepted answers are wrong. On the {prompts}, this rule accepts "
+                f"{counted(len(accepted), 'answer')}, with {n_wrong} wrong."
             )
-        opening = f"It accepts nothing from {prompts}"
+        opening = f"No threshold could be guaranteed from {prompts}, so the rule accepts nothing"
         if self._n_unfinished > count / 2:
-            return f"{opening}, since most answers did not end."
+            return f"{opening}. Most answers did not end within max_tokens."
         if (needed := selective.labelled_needed(cuts, risk, self.delta)) is not None:
             return f"{opening}. About {needed:,} distinct prompts like these may be enough."
         if np.all(cuts.wrong >= risk * cuts.accepted):
@@ -144,7 +147,7 @@ class Trust(Result):
                 f"{opening}: at each tested threshold, about {percent} or more of the accepted "
                 "answers were wrong."
             )
-        return f"{opening}, and even a million like these may be too few for a risk of {percent}."
+        return f"{opening}. Even a million such prompts may be too few for a risk of {percent}."
 
     def _sentences(self) -> Iterator[str]:
         cuts, count = self._cuts(), len(self.measurements["labelled"])
@@ -152,22 +155,24 @@ class Trust(Result):
         if self._n_unfinished:
             yield (
                 f"{self._n_unfinished} of {count} answers did not end within "
-                f"max_tokens={self.settings['max_tokens']}, and count as wrong. Give more room."
+                f"max_tokens={self.settings['max_tokens']}, and count as wrong. Raise max_tokens."
             )
         if cuts.size < count:
             yield (
-                f"The labelled prompts hold only {cuts.size:,} distinct queries. A repeat "
-                "keeps its weight in the share of wrong answers, but adds no confidence."
+                f"The labelled prompts hold only {cuts.size:,} distinct queries. A repeated query "
+                "keeps its weight in the share of wrong answers, but does not count as a further "
+                "sample."
             )
         yield (
             "The score is the probability of the model's own greedy answer. The guarantee is on "
-            "the share of wrong answers among the accepted, for prompts drawn as these were."
+            "the share of wrong answers among the accepted ones, for prompts from the same "
+            "distribution as the labelled prompts."
         )
 
     def _sections(self) -> Iterator[Finding]:
         yield Finding(
             table="cuts",
-            heading="How many are wrong among the accepted?",
+            heading="How many of the accepted answers are wrong?",
             note="Measured on the labelled prompts, at each threshold that was tested.",
             draw=figure("plot_trust", self),
         )
@@ -213,11 +218,11 @@ def when_to_trust(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Trust:
-    """Find how likely the model's own answer must be for few such answers to be wrong.
+    """Find a threshold on an answer's probability above which the model is rarely wrong.
 
-    With probability 1 − δ over the labelled prompts, P(wrong | accepted) ≤ `risk` on prompts that
-    are drawn as those were. It is `iclbounds.selective_threshold` on the probability of each
-    greedy answer. An answer that is empty, or does not end, has the score 0. Each tested
+    With probability 1 − δ over the labelled prompts, P(wrong | accepted) ≤ `risk` on new prompts
+    from the same distribution. The method is `iclbounds.selective_threshold` on the probability of
+    each greedy answer. An answer that is empty, or does not end, has the score 0. Each tested
     threshold has at most 15 significant digits, and the chosen one is printed in full.
 
     Parameters
@@ -229,12 +234,12 @@ def when_to_trust(
         weight in the share of wrong answers, but only distinct ones count as samples.
     risk, delta : float, default 0.1 and 0.05
     unlabelled : sequence of Prompt, optional
-        Further prompts, drawn in the same way, which need no answers and let more be accepted.
-        They may share queries with `prompts`.
+        Further prompts, drawn in the same way, which need no answers. They place the tested
+        thresholds, so that more answers can be accepted. They may share queries with `prompts`.
     final_answer, same
         As in `chain_guarantee`.
     max_tokens : int, default 32
-        The room for the model's own answer.
+        The maximum number of tokens in the model's own answer.
     model_options, checkpoint, executor, progress
         As in `run_study`.
 
@@ -259,15 +264,15 @@ def when_to_trust(
     labelled = checked_problems("prompts", prompts)
     others = () if unlabelled is None else checked_problems("unlabelled", unlabelled)
     level, rule = checks.real("delta", delta, checks.OPEN_UNIT), AnswerRule(final_answer, same)
-    room = checks.count("max_tokens", max_tokens, 1)
-    settings = {"risk": checks.real("risk", risk, checks.OPEN_UNIT), "max_tokens": room}
+    limit = checks.count("max_tokens", max_tokens, 1)
+    settings = {"risk": checks.real("risk", risk, checks.OPEN_UNIT), "max_tokens": limit}
     runner = Runner(model, checkpoint, executor, model_options=model_options, progress=progress)
     _refuse_unanswered(labelled)
     identity = identity_for(model, model_options)
     is_repeat = repeats_among([identity(prompt.query) for prompt in labelled]).tolist()
     with runner:
         runner.resume({"kind": "trust", "prompts_digest": digest([labelled, others])}, ())
-        answers = _own_answers(runner, [*labelled, *others], room)
+        answers = _own_answers(runner, [*labelled, *others], limit)
     separator, tables = step_separator(runner.metadata), dict[str, list[Row]]()
     for index, (prompt, answer) in enumerate(zip([*labelled, *others], answers, strict=True)):
         row = {
@@ -295,4 +300,6 @@ def when_to_trust(
 def _refuse_unanswered(labelled: Sequence[Prompt]) -> None:
     for index, prompt in enumerate(labelled):
         if prompt.answer in (None, ()):
-            raise InputError(f"each of prompts needs an answer, and that at index {index} has none")
+            raise InputError(
+                f"each of prompts needs an answer, but the prompt at index {index} has none"
+            )

@@ -25,7 +25,7 @@ from iclbounds.studies.rows import Row
 _VERDICTS = {
     "better": "is better than",
     "worse": "is worse than",
-    "cannot tell": "cannot be told from",
+    "cannot tell": "is not significantly different from",
 }
 
 
@@ -69,7 +69,7 @@ class ChainComparison(Result):
 
     @functools.cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """Each decomposition's final error minus the direct answer's. All hold together."""
+        """Simultaneous intervals for each chain's final-answer error minus the direct one."""
         rows = {row["chain"]: row for row in self.tables["comparisons"]}
         return {name: (float(rows[name]["low"]), float(rows[name]["high"])) for name in self.chains}
 
@@ -108,20 +108,23 @@ class ChainComparison(Result):
         direct = share_wrong(direct_wrong, is_exact=not self.direct.unfinished.any())
         for name, chain in self.chains.items():
             verdict = _VERDICTS[self.verdicts[name]]
-            yield f"“{name}” {verdict} the direct answer, which was wrong on {direct}."
+            yield (
+                f"“{name}” {verdict} the direct answer, which was wrong on {direct} of the "
+                "problems."
+            )
             yield " ".join([*summary(chain), f"{weakest_sentence(chain)}."])
         yield from unfinished_sentence(self.direct, "direct answer")
         yield (
-            f"All verdicts hold together with {confidence(self.delta)} confidence, and so do the "
-            f"chains' guarantees. They are {SCOPE}"
+            f"All verdicts hold simultaneously with {confidence(self.delta)} confidence, and so "
+            f"do the chains' guarantees. They are {SCOPE}"
         )
 
     def _sections(self) -> Iterator[Finding]:
         yield Finding(
             table="comparisons",
             heading="Does the chain beat the direct answer?",
-            note="The chain's final error minus the direct answer's, problem by problem, from low "
-            "to high.",
+            note="The error rate of the chain's final answer minus that of the direct answer, on "
+            "the same problems, with a lower and an upper bound on the difference.",
         )
         yield steps_section(self.chains)
 

@@ -58,7 +58,7 @@ def compiled(pattern: str | re.Pattern[str], name: str = "final_answer") -> re.P
     try:
         return re.compile(pattern, re.MULTILINE) if isinstance(pattern, str) else pattern
     except re.error as error:
-        raise InputError(f"{name} {pattern!r} is no regular expression: {error}") from None
+        raise InputError(f"{name} {pattern!r} is not a valid regular expression: {error}") from None
 
 
 def last_match(pattern: re.Pattern[str], text: str) -> str | None:
@@ -105,6 +105,6 @@ def _called(name: str, function: Callable[..., Any], *texts: str) -> Any:
         return function(*texts)
     except Exception as error:  # the user's function may raise anything
         raise InputError(
-            f"{name} must take whatever text a model writes, and on "
+            f"{name} must accept any text that a model writes, but on "
             f"{' and '.join(map(reprlib.repr, texts))} it raised {type(error).__name__}: {error}"
         ) from error

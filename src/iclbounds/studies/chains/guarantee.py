@@ -18,7 +18,7 @@ from iclbounds.core.table import format_table
 from iclbounds.studies.result import Finding, Result, Tables, figure
 from iclbounds.studies.rows import Row
 
-SCOPE = "for greedy decoding, on problems drawn independently as these were."
+SCOPE = "for greedy decoding, on problems drawn independently from the same distribution."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -61,7 +61,7 @@ class ChainGuarantee(Result):
 
     @functools.cached_property
     def unfinished(self) -> Flags:
-        """Whether each still ran on when its room ended. It counts as wrong, and in no verdict."""
+        """Whether each chain reached `max_tokens`. It then counts as wrong, except in verdicts."""
         return self._flags("unfinished")
 
     @functools.cached_property
@@ -71,7 +71,7 @@ class ChainGuarantee(Result):
 
     @property
     def steps_are_exact(self) -> bool:
-        """False if the model does not say what greedy decoding gives, which overstates errors."""
+        """False if the model does not report its greedy tokens, so that errors are overstated."""
         return all(row["is_exact"] for row in self._rows)
 
     @property
@@ -119,12 +119,12 @@ class ChainGuarantee(Result):
 
     @property
     def bound(self) -> Bound:
-        """The guarantee on that error, which bounds the final answer's too."""
+        """An upper bound on the chain's error, which also bounds the final answer's error."""
         return self._as_bound(float(self._guarantee("bound")), self.delta)
 
     @property
     def answer_bound(self) -> Bound:
-        """A guarantee of its own on the final answer's error, since a wrong chain may end well."""
+        """A separate bound on the final answer's error, since a wrong chain may end correctly."""
         return self._as_bound(float(self._guarantee("answer_bound")), self.delta)
 
     @property
@@ -134,7 +134,7 @@ class ChainGuarantee(Result):
 
     @property
     def step_bounds(self) -> Bound:
-        """A bound on each of those errors, at δ/K each, so that all hold together."""
+        """A bound on each step's error, at δ/K each, so that all K hold simultaneously."""
         limits = [float(row["bound"]) for row in self._step_rows()]
         return self._as_bound(limits, self.delta / len(limits))
 
@@ -145,7 +145,7 @@ class ChainGuarantee(Result):
 
     @property
     def weakest_is_clear(self) -> bool:
-        """Whether that step is worse than each other one, with confidence 1 − δ."""
+        """Whether the weakest step is worse than every other step, with confidence 1 − δ."""
         return self._guarantee("weakest_is_clear")
 
     def _analyse(self) -> Tables:
@@ -181,7 +181,8 @@ class ChainGuarantee(Result):
     def _weakest(self) -> str:
         if self.weakest_step is None:
             return "none was wrong"
-        return f"{self.weakest_step}{'' if self.weakest_is_clear else ' (cannot tell it apart)'}"
+        doubt = "" if self.weakest_is_clear else " (not clearly the weakest)"
+        return f"{self.weakest_step}{doubt}"
 
     def _sentences(self) -> list[str]:
         return [*summary(self), f"{weakest_sentence(self)}.", f"The guarantee is {SCOPE}"]
@@ -217,8 +218,9 @@ def steps_section(chains: Mapping[str, ChainGuarantee]) -> Finding:
     return Finding(
         table="steps",
         heading="Which step goes wrong?",
-        note="Each step follows the correct earlier ones. A step is wrong unless it has the very "
-        "words of the given one or, at the end, the same answer. One chain's bounds hold together.",
+        note="Each step is tested after the correct earlier steps. It counts as wrong unless it "
+        "matches the given step word for word or, at the end of the chain, gives the same "
+        "answer. The bounds of one chain hold simultaneously.",
         draw=figure("plot_steps", chains),
     )
 
@@ -229,12 +231,13 @@ def weakest_sentence(chain: ChainGuarantee) -> str:
 
 
 def unfinished_sentence(chain: ChainGuarantee, what: str) -> list[str]:
-    """Return how many answers ran on, if any did."""
+    """Return how many answers reached `max_tokens`, if any did."""
     if not (count := int(chain.unfinished.sum())):
         return []
     return [
-        f"{counted(count, what)} had not ended when the room did. That counts as wrong in the "
-        "bounds, and decides no verdict; max_tokens= (--max-tokens) gives more room."
+        f"{counted(count, what)} reached max_tokens before ending. An unfinished answer counts as "
+        "wrong in the bounds, and a verdict must hold however it would have ended. To allow "
+        "longer answers, raise max_tokens= (--max-tokens)."
     ]
 
 
@@ -251,7 +254,7 @@ def summary(chain: ChainGuarantee) -> list[str]:
     )
     sentences = [
         f"The chain was wrong on {whole} of {counted(len(chain.step_errors), 'problem')}, and its "
-        f"final answer on {final}.",
+        f"final answer was wrong on {final}.",
         f"With {confidence(chain.delta)} confidence its error is at most "
         f"{rounded_up(float(chain.bound), 4)}.",
     ]
@@ -260,14 +263,14 @@ def summary(chain: ChainGuarantee) -> list[str]:
         sentences.append(f"With the same confidence, its final answer's error is at most {top}.")
     if chain.is_repeat.any():
         sentences.append(
-            f"They hold only {counted(chain.n_distinct, 'distinct problem')}. A repeat keeps its "
-            "weight in the error, but makes no bound tighter."
+            f"The data hold only {counted(chain.n_distinct, 'distinct problem')}. A repeated "
+            "problem keeps its weight in the error, but does not make any bound tighter."
         )
     sentences += unfinished_sentence(chain, "chain")
     if not chain.steps_are_exact:
         sentences.append(
-            "The model does not say what greedy decoding gives, so whatever has a probability of "
-            "one half or less is counted as wrong."
+            "The model does not say what greedy decoding gives, so any text to which it gives a "
+            "probability of one half or less is counted as wrong."
         )
     if not chain.answers_are_exact:
         sentences.append(

@@ -19,7 +19,7 @@ from iclbounds.text.answer_reading import Continuation
 from iclbounds.text.template import input_text
 
 _FEW_MORE_TOKENS = 8
-_LEAST_ROOM, _ROOM_A_TOKEN = 512, 8
+_LEAST_LIMIT, _LIMIT_PER_TOKEN = 512, 8
 
 #: A problem's place, and the number of its right steps that the model is given.
 _Start = tuple[int, int]
@@ -67,36 +67,36 @@ def _written(
 ) -> dict[_Start, Any]:
     """Return each doubtful chain as it runs freely, and from each doubtful step that it misses."""
 
-    def write(rooms: Mapping[_Start, int]) -> dict[_Start, Any]:
+    def write(limits: Mapping[_Start, int]) -> dict[_Start, Any]:
         requests = [
-            Request("generate", prompts[i], {"max_tokens": room} | ({"n_given": k} if k else {}))
-            for (i, k), room in rooms.items()
+            Request("generate", prompts[i], {"max_tokens": limit} | ({"n_given": k} if k else {}))
+            for (i, k), limit in limits.items()
         ]
-        return dict(zip(rooms, runner.answers(requests), strict=True))
+        return dict(zip(limits, runner.answers(requests), strict=True))
 
     lengths = {
         i: chain["n_tokens"] or len(str(prompts[i].answer))
         for i, chain in enumerate(chains)
         if any(chain["errors"])
     }
-    most = {i: max_tokens or _full_room(length) for i, length in lengths.items()}
+    most = {i: max_tokens or _full_limit(length) for i, length in lengths.items()}
     # Most chains end early, and a server writes on to the limit, so a short try comes first.
-    written = write({(i, 0): min(most[i], _room(length)) for i, length in lengths.items()})
+    written = write({(i, 0): min(most[i], _short_limit(length)) for i, length in lengths.items()})
     written |= write({(i, 0): most[i] for i in most if not written[i, 0]["has_ended"]})
-    rooms = {}
+    limits = {}
     for i, length in lengths.items() if "n_given" in runner.outcome.operations else ():
         steps = written[i, 0]["right_steps"]
         reached = len(after_right_steps(steps, separator, written[i, 0]["text"]))
         for k in range(reached, len(steps)):
             if chains[i]["errors"][k]:
-                rooms[i, k] = _room(length * len(steps[k]) // max(1, len("".join(steps))))
-    return written | write(rooms)
+                limits[i, k] = _short_limit(length * len(steps[k]) // max(1, len("".join(steps))))
+    return written | write(limits)
 
 
-def _room(n_tokens: int) -> int:
-    """Return room for twice so many tokens: a power of two, so that many share a call."""
+def _short_limit(n_tokens: int) -> int:
+    """Return a limit of over twice `n_tokens`: a power of two, so that requests share a call."""
     return 1 << (2 * n_tokens + _FEW_MORE_TOKENS - 1).bit_length()
 
 
-def _full_room(n_tokens: int) -> int:
-    return max(_LEAST_ROOM, 1 << (_ROOM_A_TOKEN * n_tokens - 1).bit_length())
+def _full_limit(n_tokens: int) -> int:
+    return max(_LEAST_LIMIT, 1 << (_LIMIT_PER_TOKEN * n_tokens - 1).bit_length())

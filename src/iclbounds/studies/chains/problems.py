@@ -56,7 +56,7 @@ def refuse_unpaired(
         ends_alike = rule.same(_final_answer(own, rule), _final_answer(other, rule))
         if is_shuffled or asked[query] == 1 or not ends_alike:
             raise InputError(
-                f"{name!r} and direct must be the same problems in the same order, and at index "
+                f"{name!r} and direct must be the same problems in the same order, but at index "
                 f"{index} they have the queries {reprlib.repr(own.query)} and "
                 f"{reprlib.repr(other.query)}"
             )

@@ -111,7 +111,7 @@ def chain_guarantee(
 
     The free-running chain is wrong exactly when some step is wrong on the correct prefix, so the
     exact binomial bound on that one event bounds the chain's error. It is the discrete
-    counterpart of Theorem 3.1, and holds for problems drawn as these were.
+    counterpart of Theorem 3.1, and holds for new problems from the same distribution.
 
     Parameters
     ----------
@@ -123,18 +123,20 @@ def chain_guarantee(
         as samples.
     final_answer : str or callable, optional
         Picks the answer out of the given chain and out of the model's: a regular expression, of
-        which the last match counts, or a function of the chain's text. Where it finds none, or
-        returns None, and by default, the answer is the last step.
+        which the last match counts, or a function of the chain's text. By default, and whenever the
+        pattern does not match or the function returns None, the answer is the last step.
     same : callable, optional
         ``same(written, right)`` compares two answers. By default numbers are compared by value,
         and other text as it is.
     max_tokens : int, optional
-        The room of a free-running chain. By default at least 512, and 8 times the given one's.
+        The maximum number of tokens in a free-running chain. The default is at least 512, and at
+        least 8 times the length of the given chain.
     delta : float, default 0.05
         The probability that the guarantee fails.
     sharp : bool, default False
-        Tell the weakest step by Gaffke's bound. The guarantee itself is the same, since on zeros
-        and ones his bound is the exact binomial one. With repeated problems it changes nothing.
+        Use Gaffke's bound to test whether the weakest step is worse than the others. The guarantee
+        itself is the same, since on zeros and ones his bound is the exact binomial one. With
+        repeated problems it changes nothing.
     model_options, checkpoint, executor, progress
         As in `run_study`.
 
@@ -190,7 +192,7 @@ def stepwise_guarantee(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Bound:
-    """Bound a chain's error from steps that are measured apart: Σ_k P(step k is wrong).
+    """Bound a chain's error from steps that are measured separately: Σ_k P(step k is wrong).
 
     Each step gets an exact binomial bound at δ/K. Where whole chains can be measured,
     `chain_guarantee` is tighter.
@@ -199,8 +201,8 @@ def stepwise_guarantee(
     ----------
     lm : Scorer, or the name or folder of a LanguageModel
     prompts_by_step : sequence of sequences of Prompt
-        For each of the K steps, its own problems with their whole chains as answers. Draw them
-        from all problems: a chain too short to have the step counts as right there.
+        For each of the K steps, its own problems with their whole chains as answers. Draw them from
+        all problems: a chain that is too short to have the step counts as right at that step.
     delta : float, default 0.05
     model_options, checkpoint, executor, progress
         As in `run_study`.
@@ -237,8 +239,8 @@ def stepwise_guarantee(
     lengths = sorted({len(steps(prompt)) for group in groups for prompt in group})
     if lengths[-1:] != [len(groups)]:
         raise InputError(
-            f"prompts_by_step has {len(groups)} entries, and must have one for each step of "
-            f"its answers, which have {lengths}"
+            f"prompts_by_step has {len(groups)} entries, but needs one for each step of its "
+            f"longest answer; its answers have {lengths} steps"
         )
     measured = _measured(
         lm,
@@ -331,7 +333,7 @@ def compare_chains(
     """
     checks.instance("decompositions", decompositions, Mapping)
     if not decompositions:
-        raise InputError("decompositions must hold at least one, got none")
+        raise InputError("decompositions must hold at least one decomposition, got none")
     plain = checked_problems("direct", direct)
     listed = {
         str(name): checked_problems(repr(name), each) for name, each in decompositions.items()

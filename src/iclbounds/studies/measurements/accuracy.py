@@ -9,7 +9,7 @@ from iclbounds.studies.rows import Row, by_prompt, grouped
 
 
 def error_curves(study: Measured) -> dict[int, Curve]:
-    """Return the curve of greedy errors in each format in which the model told every one."""
+    """Return the curve of greedy errors in each format for which the model reports all of them."""
     return {
         format: Curve(
             study.settings["n_demos"],

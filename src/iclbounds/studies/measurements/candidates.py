@@ -109,17 +109,18 @@ class Candidates(RowPerRequest):
         yield Finding(
             table="candidates",
             heading="Which demonstrations are better?",
-            note=f"The {what} on queries that are in no set, with the set {order}. The slope is "
-            "the median over paths from a set's own first demonstration, asked again, to a "
-            "held-out query. It is an estimate, and does not rank the sets: a confidently wrong "
-            "model is flat too. The model slope is that of the two answers' own probabilities, "
-            "without the moving target.",
+            note=f"The {what} on queries that are in no candidate set, with each set shown "
+            f"{order}. The slope is the median over paths that start at a prompt whose query is "
+            "the set's own first demonstration, and end at a held-out query. It is an estimate, "
+            "and does not rank the sets, because a confidently wrong model also has a small "
+            "slope. The model slope is the slope of the two answers' own probabilities; it "
+            "leaves out the change of the target answer along the path.",
         )
         yield Finding(
             table="comparisons",
-            heading="The sets, two by two",
-            note="The first set's loss minus the second's, query by query. The intervals hold "
-            "together.",
+            heading="Pairwise comparisons of the sets",
+            note="The first set's loss minus the second's, on the same queries. The intervals "
+            "hold simultaneously.",
         )
 
 
@@ -146,16 +147,17 @@ def _on_order(sets: Row, ranked: list[Row]) -> Iterator[str]:
     for first, second in itertools.combinations(sets, 2):
         if sets[first] == sets[second]:
             yield (
-                f"“{first}” and “{second}” are one set, and sets are shown in random orders, "
-                "so their difference of 0 says nothing of order. To compare the orders as "
-                "given, set fixed_orders=True (--fixed-orders)."
+                f"“{first}” and “{second}” contain the same demonstrations, and sets are shown in "
+                "random orders, so their difference of 0 says nothing about the effect of order. "
+                "To compare the orders as given, set fixed_orders=True (--fixed-orders)."
             )
     if "order_effect" in ranked[0]:
         most = max(ranked, key=lambda row: row["order_effect"])
         yield (
-            f"Another order of “{most['candidate']}” moves the answer's probability by "
-            f"{most['order_effect']:.3g} on average ({rounded_down(most['order_low'])} to "
-            f"{rounded_up(most['order_high'])}), the most of any set."
+            f"Reordering “{most['candidate']}” changes the answer's probability by "
+            f"{most['order_effect']:.3g} on average (confidence interval "
+            f"{rounded_down(most['order_low'])} to {rounded_up(most['order_high'])}), which is "
+            "the largest change of any set."
         )
 
 

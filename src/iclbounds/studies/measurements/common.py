@@ -164,7 +164,7 @@ def comparisons(losses: Mapping[str, Floats], delta: float, sharp: bool) -> Iter
 
 
 def leader_sentence(among: str, what: str, means: Mapping[str, float], compared: list[Row]) -> str:
-    """Return which rival has the lowest mean, and from which others it cannot be told."""
+    """Return which rival has the lowest mean, and which others it does not clearly beat."""
     name, *rest = sorted(means, key=means.__getitem__)
     beaten = {
         row["second"] for row in compared if (row["first"], row["verdict"]) == (name, "better")
@@ -175,5 +175,5 @@ def leader_sentence(among: str, what: str, means: Mapping[str, float], compared:
     close = [f"“{other}”" for other in rest if other not in beaten]
     lead = f"{among}, “{name}” has the lowest {what}, {means[name]:.3g}"
     if close:
-        return f"{lead}, but these data cannot tell it from {', '.join(close)}."
+        return f"{lead}, but it is not significantly better than {', '.join(close)}."
     return f"{lead}, and is better than each of the others."

@@ -38,9 +38,9 @@ class Gradients(RowPerRequest):
     def sections(self, study: Measured) -> Iterator[Finding]:
         yield Finding(
             table="mean_gradients",
-            heading="Gradients in the instruction",
-            note="The left side of Eq. 29 and two other norms, as means over prompts, without "
-            "bounds. ‖∇p‖ is small wherever p is, and a whole norm grows with the instruction's "
-            "length.",
+            heading="Gradients with respect to the instruction",
+            note="The left side of Eq. 29 and two other gradient norms, as means over prompts, "
+            "without confidence bounds. ‖∇p‖ is small wherever the answer's probability p is "
+            "small, and a norm over the whole instruction grows with the instruction's length.",
             draw=figure("plot_gradients"),
         )

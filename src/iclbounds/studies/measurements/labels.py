@@ -70,7 +70,7 @@ def _error_sentence(study: Measured) -> str:
     top = float(error.bounds[-1])
     sentence = (
         f"Among the {len(study.settings['labels'])} labels, the error {condition} is "
-        f"{_at_both_ends(error)}, where it is at most {rounded_up(top)}."
+        f"{_at_both_ends(error)}, where its upper bound is {rounded_up(top)}."
     )
     if (baseline := _baseline(study)) is None:
         return sentence

@@ -70,14 +70,15 @@ class Loss(RowPerRequest):
         yield Finding(
             table="loss",
             heading="How many demonstrations are needed?",
-            note="Odd formats have correct instructions and even ones incorrect: given once "
-            "(1, 2), repeated at each demonstration (3, 4), or varied (5, 6). Format 0 has none.",
+            note="Odd formats have correct instructions, and even formats have incorrect ones. "
+            "The instruction is given once (formats 1 and 2), repeated at each demonstration (3 "
+            "and 4), or varied between demonstrations (5 and 6). Format 0 has no instruction.",
             draw=figure("plot_loss"),
         )
         yield Finding(
             table="error",
             heading="How often is the greedy answer wrong?",
-            note="The share of prompts on which the model would write another text than the "
+            note="The share of prompts on which greedy decoding writes something other than the "
             "answer.",
             draw=figure("plot_loss", name="greedy error"),
         )
@@ -85,16 +86,17 @@ class Loss(RowPerRequest):
             table="sensitivity",
             heading="Does the instruction still matter?",
             note="The left side of Eq. 30: the mean change in the answer's probability when only "
-            "the instruction changes. It is also small when the model fails under both, so see "
-            "the loss.",
+            "the instruction changes. It is also small when the model fails under both "
+            "instructions, so read it together with the loss.",
             draw=figure("plot_sensitivity", tolerance=study.tolerance),
         )
         yield CHANGE_SECTION
         yield Finding(
             table="fits",
             heading="How fast do the curves fall?",
-            note="Estimates, not guarantees: scale·exp(−rate·N) + floor over N ≥ 1. A curve is "
-            "listed only if the data settle its rate or favour a power law.",
+            note="Fits of scale·exp(−rate·N) + floor over N ≥ 1. They are estimates, not "
+            "guarantees. A curve is listed only if the data determine its rate or favour a power "
+            "law.",
             shown=lambda rows: [shown for row in rows if (shown := _shown_fit(row))],
         )
 
@@ -194,18 +196,19 @@ def _label_advice(study: Measured) -> Iterator[str]:
     is_classification = 2 <= n_outputs <= _FEW_OUTPUTS and n_queries >= 2 * n_outputs
     if is_classification and "labels" not in study.settings:
         yield (
-            f"These prompts have only {n_outputs} distinct outputs, so the loss may fall from "
-            "learning the format alone. Set labels=True (--labels) for the error among the labels."
+            f"These prompts have only {n_outputs} distinct outputs, so the loss may fall merely "
+            "because the model learns the output format. Set labels=True (--labels) to measure "
+            "the error among the labels."
         )
 
 
 def _more_prompts_advice(study: Measured, count: int) -> str:
     """Return how formats 3 to 6 can get more prompts than `count`."""
     if not study.settings.get("each_once"):
-        return f" Telling it takes more prompts than {count} (--n-other)."
+        return f" A verdict needs more prompts than {count} (--n-other)."
     if count < study.settings["n_rows"]:
-        return f" Telling it takes a new study that asks more queries than {count} (--n-other)."
-    return " Each query was asked once, so only more queries can tell it."
+        return f" A verdict needs a new study that asks more queries than {count} (--n-other)."
+    return " Each query was asked once, so only more queries can give a verdict."
 
 
 def _on_instructions(study: Measured) -> Iterator[str]:
@@ -234,9 +237,9 @@ def _on_instructions(study: Measured) -> Iterator[str]:
     fit = study.sensitivity[1, 2].fit if (1, 2) in study.sensitivity else None
     if fit is not None and fit.verdict == "exponential":
         yield (
-            "As an estimate and no guarantee, the effect in formats 1 and 2 is fitted by "
-            f"{fit.scale:.2g}·exp(−{fit.rate:.2g}·N) + {fit.floor:.2g}, clearly better than by a "
-            "power law."
+            f"The effect in formats 1 and 2 is fitted by {fit.scale:.2g}·exp(−{fit.rate:.2g}·N) + "
+            f"{fit.floor:.2g}, clearly better than by a power law. This fit is an estimate, not a "
+            "guarantee."
         )
     elif fit is not None and fit.verdict == "power law":
-        yield "A power law fits that effect in formats 1 and 2 clearly better than an exponential."
+        yield "A power law fits the effect in formats 1 and 2 clearly better than an exponential."

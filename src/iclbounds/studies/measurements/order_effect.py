@@ -49,8 +49,8 @@ class OrderEffect(BuiltIn):
     def sentences(self, study: Measured) -> Iterator[str]:
         row = study.tables["order_effect"][-1]
         yield (
-            f"Shuffling {row['n_demos']} demonstrations moves the answer's probability by "
-            f"{row['mean']:.3g} on average ({rounded_down(row['low'])} to "
+            f"Shuffling {row['n_demos']} demonstrations changes the answer's probability by "
+            f"{row['mean']:.3g} on average (confidence interval {rounded_down(row['low'])} to "
             f"{rounded_up(row['high'])})."
         )
 
@@ -58,6 +58,6 @@ class OrderEffect(BuiltIn):
         yield Finding(
             table="order_effect",
             heading="Does the order matter?",
-            note="The mean change in the answer's probability under a random shuffle. The "
-            "intervals hold together.",
+            note="The mean absolute change in the answer's probability when the demonstrations "
+            "are shuffled at random. The intervals hold simultaneously.",
         )

@@ -14,8 +14,9 @@ from iclbounds.studies.rows import Row
 CHANGE_SECTION = Finding(
     table="sensitivity_change",
     heading="Does the instruction matter less as N grows?",
-    note="The sensitivity at the largest N, less that at the smallest positive N, on the same "
-    "prompts. N = 0 is left out, because a model often fails there under both instructions.",
+    note="The sensitivity at the largest N minus the sensitivity at the smallest positive N, on "
+    "the same prompts. N = 0 is left out, because a model often fails there under both "
+    "instructions.",
 )
 _FAILING_LOSS = 0.5
 _VERDICTS = {

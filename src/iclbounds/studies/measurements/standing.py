@@ -41,29 +41,30 @@ def next_step(study: Measured, curve: Curve) -> str:
     if "cannot tell" not in verdicts:
         if (enough := curve.under_from(study.tolerance)) is not None:
             return (
-                f"That is settled: N = {enough} suffices, as does each larger N that was measured."
+                f"That is settled: N = {enough} demonstrations bring the loss under {tolerance}, "
+                "as does each larger N that was measured."
             )
         return (
-            f"That is settled: {most} demonstrations do not bring it under {tolerance}. "
-            "Next, try more of them (--n-demos), or another template or model."
+            f"That is settled: {most} demonstrations do not bring the loss under {tolerance}. "
+            "Next, try more demonstrations (--n-demos), or another template or model."
         )
     if study.settings.get("each_once"):
-        return "Each query was asked once, so only more queries can settle the rest."
+        return "Each query was asked once, so only more queries can decide the inconclusive cases."
     needed = curve.prompts_to_settle(study.tolerance)
     if needed is None or needed > _MOST_PROMPTS_ADVISED:
         return (
-            f"A mean is so near {tolerance} that settling it may take over "
-            f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance, with "
-            f"--overwrite), or give --max-prompts {_MOST_PROMPTS_ADVISED}."
+            f"The mean loss at some N is so close to {tolerance} that a verdict may take over "
+            f"{_MOST_PROMPTS_ADVISED:,} prompts. Next, choose another tolerance (--tolerance, "
+            f"with --overwrite), or give --max-prompts {_MOST_PROMPTS_ADVISED}."
         )
     if study.sharp:
         return (
-            "A sharp study cannot be extended. Next, run a new one with another seed and about "
+            "A sharp study cannot be extended. Next, run a new study with another seed and about "
             f"{needed:,} prompts (--n-prompts)."
         )
     # The estimate is as likely too low as too high, and the rounds stop as soon as they can.
     limit = 2 * needed
     return (
-        f"Next, run it again with max_prompts={limit} (--max-prompts {limit}): about {needed:,} "
-        "prompts should settle the rest."
+        f"Next, run the study again with max_prompts={limit} (--max-prompts {limit}): about "
+        f"{needed:,} prompts should decide the inconclusive cases."
     )

@@ -83,7 +83,7 @@ class Templates(RowPerRequest):
         )
         yield Finding(
             table="template_comparisons",
-            heading="The templates, two by two",
-            note="The first one's loss minus the second's, on each prompt. The intervals hold "
-            "together.",
+            heading="Pairwise comparisons of the templates",
+            note="The first template's loss minus the second's, on the same prompts. The "
+            "intervals hold simultaneously.",
         )

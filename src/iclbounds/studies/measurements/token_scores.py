@@ -34,7 +34,8 @@ class TokenLogProbs(RowPerRequest):
         yield Finding(
             table=self.table,
             heading="One answer, token by token",
-            note="As in Appendix H.3, for the first prompt. Each token follows the right ones.",
+            note="The log-probability of each token of the first prompt's answer, given the "
+            "correct earlier tokens, as in Appendix H.3.",
             draw=figure("plot_tokens"),
             shown=lambda rows: [{k: v for k, v in row.items() if k != "demos"} for row in rows],
         )

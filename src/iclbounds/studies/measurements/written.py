@@ -46,19 +46,23 @@ class WrittenAnswers(BuiltIn):
         # Not 1 minus the loss, which is 0 for any probability below 1e-16.
         mean = np.exp(column_of(grouped(rows, "n_demos")[most], "log_prob")).mean()
         sentence = (
-            "Nearly all of the model's probability goes to other text than the answer, which gets "
-            f"{mean:.2g} on average at N = {most}."
+            "Nearly all of the model's probability goes to text other than the answer: the "
+            f"answer's mean probability at N = {most} is {mean:.2g}."
         )
         first = min(study.measurements[self.table], key=lambda row: row["prompt"])
         if first["written"] is not None:
             query, answer, text = (
                 quoted.repr(first[key]) for key in ("query", "answer", "written")
             )
-            sentence += f" For {query} it wrote {text}, and the answer is {answer}."
-        advice = "Check the template and the stop"
+            sentence += (
+                f" For the query {query} the model wrote {text}, but the answer is {answer}."
+            )
+        advice = "Check the template and the stop string"
         if study.metadata.get("chat") is True:
-            advice = 'Try a turn for each demonstration, with chat="turns" (--chat-turns),'
-        yield f"{sentence} {advice} before you conclude that it cannot do the task."
+            advice = (
+                'Try giving each demonstration its own chat turn, with chat="turns" (--chat-turns),'
+            )
+        yield f"{sentence} {advice} before you conclude that the model cannot do the task."
 
     def sections(self, study: Measured) -> Iterator[Finding]:
         if study.measurements[self.table][0]["written"] is not None:

@@ -37,13 +37,19 @@ _HEADINGS = {
     "sharp": "Eq. 31, sharp",
     "paper": "Eq. 31, paper's",
 }
+_REPORT_HEADINGS = _HEADINGS | {
+    "predictor_quantile": "quantile of that error",
+    "model_error_bound": "upper bound on the distance",
+    "order_gap": "order gap",
+}
 _LIMITS = ("predictor_bound", "model_error_bound", "direct")
 _OTHER_BOUNDS = ("eq117", "tight", "sharp", "paper")
 
 
 _ORDER_GAP = (
-    "The last column is the order gap: no exchangeable predictor is nearer to this model.\n"
-    "A Bayesian predictor that heeds the order of the demonstrations may be."
+    "The last column is the order gap, a lower bound on the distance from this model to "
+    "any\nexchangeable predictor. A Bayesian predictor that uses the order of the "
+    "demonstrations\nmay be closer."
 )
 
 
@@ -51,9 +57,9 @@ _ORDER_GAP = (
 class PredictorComparison(Result):
     """The `Result` of `compare_to_predictor`. Print it for two tables.
 
-    Each dict is by format, or by pair of formats, and has an entry for each N. Those of one curve
-    hold together with probability 1 − δ. q is the model's probability of the answer, and q* the
-    exact predictor's.
+    Each dict is keyed by format, or by pair of formats, and each value has an entry for each N. The
+    bounds of one curve hold simultaneously with probability 1 − δ. q is the model's probability of
+    the answer, and q* the exact predictor's.
     """
 
     _KIND, _MAIN_TABLE = "predictor", "formats"
@@ -64,9 +70,9 @@ class PredictorComparison(Result):
     def _check_settings(self) -> None:
         if self._measured_at not in (None, (self.delta, self.sharp)):
             raise InputError(
-                "this result's bounds need the task model, so they cannot move to another delta or "
-                "method. Call compare_to_predictor again; with its checkpoint, a new delta costs "
-                "no new answers"
+                "this result's bounds need the task model, so they cannot be recomputed for "
+                "another delta or method. Call compare_to_predictor again; if you pass the same "
+                "checkpoint, a new delta needs no new answers from the model"
             )
         self._set("_measured_at", (self.delta, self.sharp))
 
@@ -107,7 +113,7 @@ class PredictorComparison(Result):
 
     @functools.cached_property
     def predictor_bound(self) -> dict[int, Bound]:
-        """`finite_sample_bound` on that error for one prompt, at δ for each N.
+        """`finite_sample_bound` on `predictor_error` for one prompt, at δ for each N.
 
         So it bounds the error's 1 − δ quantile, and not its mean. It is 1 where the predictor need
         not converge.
@@ -116,7 +122,7 @@ class PredictorComparison(Result):
 
     @functools.cached_property
     def eq117(self) -> dict[int, Bound]:
-        """The paper's asymptotic bound on it, in formats 1 to 5 and where its rate is finite.
+        """The paper's asymptotic bound on `predictor_error`, in formats 1 to 5 at a finite rate.
 
         Its A_max is that of the format's own instructions.
         """
@@ -132,8 +138,9 @@ class PredictorComparison(Result):
     def order_gap(self) -> dict[int, Floats]:
         """A lower confidence bound on E abs(q(z) − q(z′))/2, where z′ is z shuffled.
 
-        No exchangeable predictor, which ignores the order, is nearer to the model than this. One
-        for dependent demonstrations, such as the filter of a hidden Markov model, can be.
+        No exchangeable predictor (one that ignores the order) is closer to the model than this
+        value. A predictor for dependent demonstrations, such as the filter of a hidden Markov
+        model, can be closer.
         """
         rows = grouped(self._format_rows(), "format")
         return {format: column_of(own, "order_gap") for format, own in rows.items()}
@@ -150,7 +157,7 @@ class PredictorComparison(Result):
 
         "paper" is Eq. 31 with valid bounds for its two means, "sharp" its sharp form, "tight" is
         `iclbounds.tight_sensitivity_bound`, and "direct" the curve's own bound, which is a
-        confidence limit and no theorem.
+        confidence limit on the measured mean and does not come from a theorem.
         """
         forms = self._forms()
         return {
@@ -216,22 +223,24 @@ class PredictorComparison(Result):
     def _scope(self) -> str:
         n_prompts = counted(len(next(iter(self.model_error.values())).samples), "prompt")
         return (
-            f"Means over {n_prompts}. In one format, the bounds in a column hold together with "
-            f"{confidence(self.delta)} confidence."
+            f"Means over {n_prompts}. Within one format, the bounds in a column hold "
+            f"simultaneously with {confidence(self.delta)} confidence."
         )
 
     def _quantile_note(self) -> str:
         return (
-            f"The guarantee is on the error's {confidence(self.delta)} quantile, and rare prompts "
-            "can put the mean above it.\nEq. 117 holds only from some unknown N on."
+            f"The guarantee bounds the {confidence(self.delta)} quantile of the error; rare "
+            "prompts can put the mean above it.\nEq. 117 is asymptotic: it holds only beyond "
+            "some unknown N."
         )
 
     def _sentences(self) -> Iterator[str]:
         format, distance = next(iter(self.model_error.items()))
         yield (
-            f"In format {format} at N = {self.n_demos[-1]}, the model is {distance.mean[-1]:.3g} "
-            f"from the exact predictor: at least {rounded_down(self.order_gap[format][-1])}, and "
-            f"at most {rounded_up(float(distance.bounds[-1]))}."
+            f"In format {format} at N = {self.n_demos[-1]}, the model's mean distance from the "
+            f"exact predictor is {distance.mean[-1]:.3g}, with a lower bound of "
+            f"{rounded_down(self.order_gap[format][-1])} and an upper bound of "
+            f"{rounded_up(float(distance.bounds[-1]))}."
         )
         yield self._scope()
 
@@ -243,7 +252,10 @@ class PredictorComparison(Result):
             draw=figure("plot_predictor", self),
             shown=_shown,
         )
-        note = 'The column "direct" is a confidence limit on the measured mean, and no theorem.'
+        note = (
+            "The confidence limit is an upper bound computed from the measured mean alone. It "
+            "does not come from a theorem of the paper."
+        )
         yield Finding("", "pairs", None, "The effect of a wrong instruction", note, shown=_shown)
 
     def __repr__(self) -> str:
@@ -274,8 +286,8 @@ def _cell(column: str, value: Any) -> str:
 
 
 def _shown(rows: list[Row]) -> list[Row]:
-    """Return the rows for the report. Two columns may have one heading, so each keeps its name."""
-    return [{column: _cell(column, value) for column, value in row.items()} for row in rows]
+    """Return the rows for the report, with readable headings."""
+    return [{_REPORT_HEADINGS.get(k, k): _cell(k, v) for k, v in row.items()} for row in rows]
 
 
 def _table(rows: list[Row]) -> str:

@@ -46,9 +46,10 @@ def compare_to_predictor(
 ) -> PredictorComparison:
     """Measure how far a model is from the exact Bayesian predictor, in each of the six formats.
 
-    Theorem 4.3 and Corollary 4.5 reach a model only through E abs(q − q*), which this measures.
-    Eq. 31, 2w + 2ε, and its tight form then become guarantees. Prompts are drawn from the true task
-    independently, so a query may be among its demonstrations.
+    Theorem 4.3 and Corollary 4.5 apply to a model only through E abs(q − q*), the mean distance
+    between the model's probability of the answer and the exact predictor's. This function measures
+    that distance. Eq. 31, 2w + 2ε, and its tight form then become guarantees. Prompts are drawn
+    from the true task independently, so a query may be among its demonstrations.
 
     Parameters
     ----------
@@ -62,7 +63,8 @@ def compare_to_predictor(
         From 0, which has no instruction, to 6. By default each of the six that the task model has
         instructions for, or format 0 if it has none. A sensitivity needs both formats of a pair.
     n_prompts : int, default 200
-        For each format. Each is scored twice at each N, once shuffled.
+        The number of prompts per format. Each is scored twice at each N: once as drawn, and once
+        with its demonstrations shuffled.
     sharp : bool, default False
         Use the sharp forms of `iclbounds.mean_bound` and `iclbounds.finite_sample_bound`.
     delta, rng, model_options, checkpoint, executor, progress

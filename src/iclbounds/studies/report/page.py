@@ -11,6 +11,30 @@ from iclbounds.files.atomic import FileName, write_atomically
 from iclbounds.studies.result import Finding, Result, sections
 
 _LAYOUT = ("template", "separator", "stop", "chat", "system", "bos", "dtype")
+#: The headings of the columns whose keys do not read as words.
+_HEADINGS = {
+    "low": "lower bound",
+    "bound": "upper bound",
+    "high": "upper bound",
+    "n_demos": "N",
+    "from_n_demos": "from N",
+    "to_n_demos": "to N",
+    "n_prompts": "prompts",
+    "loss_correct": "loss, correct instruction",
+    "loss_incorrect": "loss, incorrect instruction",
+    "order_low": "order effect, lower bound",
+    "order_high": "order effect, upper bound",
+    "answer_wrong": "final answer wrong",
+    "direct_wrong": "direct answer wrong",
+    "log_prob": "log-probability",
+    "prob_norm": "‖∇p‖",
+    "log_prob_norm": "‖∇ ln p‖",
+    "token_norm": "‖∇ ln p‖ per token",
+}
+
+
+def _heading(column: str) -> str:
+    return _HEADINGS.get(column) or printable(column).replace("_", " ")
 
 
 def _cell(value: Any, column: str) -> str:
@@ -43,7 +67,7 @@ def report_page(result: Result) -> bytes:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"cell": _cell, "png": _png, "printable": printable}
+    environment.filters |= {"cell": _cell, "heading": _heading, "png": _png, "printable": printable}
     limits = [name for name in ("delta", "tolerance", "sharp") if hasattr(result, name)]
     settings = {name: getattr(result, name) for name in limits} | result.settings | result.metadata
     page = environment.get_template("page.html.jinja").render(
