@@ -1,14 +1,22 @@
-"""Redraws the figures in docs/figures."""
+"""Redraws the figures in docs/figures. That of the network is copied from its notebook."""
 
+import base64
 from pathlib import Path
 
+import nbformat
 import numpy as np
 
 import iclbounds as ib
 from iclbounds import plot
 from iclbounds.cli import main
 
-FOLDER = Path(__file__).parent.parent / "docs" / "figures"
+ROOT = Path(__file__).parent.parent
+FOLDER = ROOT / "docs" / "figures"
+
+cells = nbformat.read(ROOT / "notebooks" / "7_known_pretraining.ipynb", 4).cells
+shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", []))
+first = next(data["image/png"] for data in shown if "image/png" in data)
+(FOLDER / "network.png").write_bytes(base64.b64decode(first))
 
 main(["demo", "--plot", str(FOLDER / "demo.png"), "--overwrite"])
 plot.plot_formats(

@@ -76,7 +76,7 @@ def test_a_task_model_holds_its_table_once():
 
 
 def test_monte_carlo_holds_one_block_of_draws(monkeypatch):
-    monkeypatch.setattr("iclbounds.approx.monte_carlo._COORDINATES_A_CALL", 1000)
+    monkeypatch.setattr("iclbounds.approx.monte_carlo._COORDINATES_PER_CALL", 1000)
     drawn = np.random.default_rng(0).binomial(4, 0.3, 300_500) / 4
     found = []
 

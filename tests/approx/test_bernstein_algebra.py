@@ -104,7 +104,15 @@ def test_roots_and_extremes_agree_with_mpmath(seed):
 @pytest.mark.parametrize("degree", [0, 995])
 @pytest.mark.parametrize(
     "roots",
-    [(1 / 3, 1 / 3), (0.5, 0.5, 0.75), (0, 0, 1, 0.2), (0.7, 0.7, 0.7), (0.4, 0.4001), (1, 1)],
+    [
+        (1 / 3, 1 / 3),
+        (0.5, 0.5, 0.75),
+        (0, 0, 1, 0.2),
+        (0.7, 0.7, 0.7),
+        (0.4, 0.4001),
+        (1, 1),
+        (0, *[0.5398740394440955, 1] * 3),
+    ],
 )
 def test_multiple_roots_close_ones_and_those_at_the_ends(roots, degree):
     assert with_roots(*roots, degree=degree).roots() == pytest.approx(sorted({*roots}), abs=1e-10)

@@ -150,7 +150,7 @@ def test_an_audits_rows_hold_the_papers_best_form_and_ours(name, expected):
 def test_a_networks_rows_say_which_best_bound_is_no_theorem():
     audit = audits()["network"]
     rows = {(row["quantity"], row["n_demos"]): row for row in audit.rows}
-    assert len(rows) == 4 * 3
+    assert len(rows) == 6 * 3
     swap, bounds = rows["sensitivity", 2], audit.bounds["sensitivity"]
     assert [swap[key] for key in ("measured", "paper", "best", "theorem", "basis")] == [
         *(audit.sensitivity[2], bounds["paper"][2], bounds["direct"][2], bounds["tight"][2]),

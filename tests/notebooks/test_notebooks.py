@@ -20,7 +20,7 @@ TINY = {
     "5_decomposition": "SUM_PROMPTS = CHAIN_PROMPTS = 32; TEST_PROMPTS, N_DEMOS = 2, [1]; "
     "DISTRACTOR_SHARES = [0, 0.5]",
     "6_instructions": f"{SMALL_PRETRAINED}; MOST_DEMOS, PROMPTS, GRADIENT_SIZES = 4, 2, [1, 2]",
-    "7_known_pretraining": "N_DEMOS, TABLE_STEPS, TEST_PROMPTS = 4, 20, 50; "
+    "7_known_pretraining": "N_DEMOS, TABLE_STEPS, FORMAT_STEPS, TEST_PROMPTS = 4, 20, 20, 50; "
     "LINE_DEMOS, LINE_STEPS, TASK_COUNTS = 2, 20, [2, 4]",
 }
 
@@ -73,6 +73,9 @@ assert np.isclose(q["mixed"][0, -1], plain(lm, prompts["mixed"][0])[0], rtol=1e-
 batch = ridge.sample_batch(4000, n_demos=LINE_DEMOS, rng=1)
 distance = np.abs(lines(batch).numpy() - ridge.predict_batch(batch)).mean()
 assert np.isclose(rows[-1][1], distance, rtol=0.1)
+batch = model.sample_batch(4000, **task, prompt_format=6, instruction_probs=focused, rng=1)
+error = np.abs(reader(batch).numpy() - model.outputs[0, batch.inputs]).sum(axis=2).mean() / 2
+assert np.isclose(sweep[-1].error.mean(), error, rtol=0.05)
 """,
 }
 

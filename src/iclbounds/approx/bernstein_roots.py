@@ -20,6 +20,7 @@ from iclbounds.core.checks import Floats, Ints
 _EPSILON = float(np.finfo(float).eps)
 _ZEROS_EXPONENT = -(2**30)
 _MOST_HALVINGS, _MOST_DERIVATIVES = 52, 8
+_CLEARLY_NOT_ZERO = 1e-3
 
 
 class _Forms(NamedTuple):
@@ -70,7 +71,7 @@ class _Relative:
 
 
 def _isolated(values: Floats, tolerance: float) -> tuple[list[Floats], list[Floats]]:
-    """Return intervals with one simple root each, and those where rounding hides the sign."""
+    """Return intervals with one change of sign each, and those where rounding hides the sign."""
     digits, exponents = np.frexp(values[None])
     forms = _Forms(np.array([digits, abs(digits)]), np.where(digits, exponents, _ZEROS_EXPONENT))
     starts, brackets, doubtful = np.zeros(1), [], []
@@ -107,15 +108,18 @@ def _widened(relative: _Relative, low: float, high: float, tolerance: float) -> 
 
 def _multiple_root(values: Floats, low: float, high: float, tolerance: float) -> float:
     """Place a root in a stretch of doubt. One of multiplicity m is simple in derivative m − 1."""
-    relative, found = _Relative(values), (low + high) / 2
+    relative, found, is_root_of_last = _Relative(values), (low + high) / 2, False
     low, high = _widened(relative, low, high, tolerance)
     for _ in range(_MOST_DERIVATIVES):
         values = np.diff(values / 2)
         if not values.any():
             break
-        root = _Relative(values).root(low, high)
-        if root is not None and abs(relative(root)) <= 2 * tolerance:
-            found = root
+        derivative = _Relative(values)
+        if is_root_of_last and abs(derivative(found)) > _CLEARLY_NOT_ZERO:
+            break
+        root = derivative.root(low, high)
+        is_root_of_last = root is not None and abs(relative(root)) <= tolerance
+        found = root if root is not None and is_root_of_last else found
     return found
 
 
@@ -134,10 +138,11 @@ def roots(values: Floats) -> Floats:
             stretches[-1][1] = max(stretches[-1][1], high)
         else:
             stretches.append([low, high])
-    place = functools.partial(_multiple_root, values, tolerance=tolerance)
+    # Twice the tolerance, or a point that was only just in doubt could now seem sure.
+    place = functools.partial(_multiple_root, values, tolerance=2 * tolerance)
     found = [float(end) for end in (0, 1) if values[-end] == 0]
     found += [place(low, high) for low, high in stretches]
     for low, high in brackets:
-        root = relative.root(low, high)
-        found.append(place(low, high) if root is None else root)
+        root = relative.root(low, high)  # a triple root, too, may have one change of sign
+        found.append(place(low, high) if root is None else place(root, root))
     return np.unique(found)

@@ -56,7 +56,7 @@ class Backend(ABC):
     is_noisy = False
 
     @property
-    def tokens_a_pass(self) -> int | None:
+    def tokens_per_pass(self) -> int | None:
         """How many tokens fill one forward pass, if the model runs in this process."""
         return None
 

@@ -106,7 +106,7 @@ class Trial:
         return Outcome(
             identity,
             held.backend.operations,
-            _keys(plan_batches(asked, tokens, held.backend.tokens_a_pass)),
+            _keys(plan_batches(asked, tokens, held.backend.tokens_per_pass)),
             hashes,
             answers,
             left_out,
@@ -119,7 +119,7 @@ class Trial:
             if reason := lacking(held.backend.operations, request):
                 raise UnsupportedError(reason)
         tokens = self._tokenise(held, {"": requests})
-        batches = plan_batches(requests, tokens, held.backend.tokens_a_pass)
+        batches = plan_batches(requests, tokens, held.backend.tokens_per_pass)
         return _keys(batches), {key: _hash(each) for key, each in tokens.items()}
 
     def _leave_out(self, name: str, reason: str) -> str:

@@ -180,7 +180,7 @@ class ModelSource:
 
 
 def _check_picklable(backend: Backend, executor: Executor) -> None:
-    if backend.tokens_a_pass is not None:
+    if backend.tokens_per_pass is not None:
         raise InputError(
             "with an executor that runs in other processes, model must be a name or a folder from "
             "save_pretrained, so that each worker loads it once; got a LanguageModel"

@@ -90,7 +90,7 @@ class LocalBackend(Backend):
         return self._with(self.encoder.caching())
 
     @property
-    def tokens_a_pass(self) -> int:
+    def tokens_per_pass(self) -> int:
         return self.network.batch_size.tokens
 
     @property

@@ -36,7 +36,7 @@ class ModelCheck:
 
     def __call__(self, backend: Backend) -> None:
         # Version 1 has no fingerprint, and version 0.1.0 scored some layouts and models wrongly.
-        if self.version == 1 and backend.tokens_a_pass is not None:
+        if self.version == 1 and backend.tokens_per_pass is not None:
             self._refuse_other_reading(backend)
             self._refuse_other_scores(backend)
         prompts, before = zip(*self.probed, strict=True)
