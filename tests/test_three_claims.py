@@ -109,7 +109,7 @@ def test_the_formats_figure_can_show_the_sharp_bound():
 
 def test_both_views_of_the_demo_give_one_count():
     (count,) = (row["demos_needed"] for row in format_rows() if row["format"] == 2)
-    assert f"{count} suffice" in describe_wrong_instruction()
+    assert f"{count} examples suffice" in describe_wrong_instruction()
 
 
 def test_an_incomplete_certificate_is_not_called_a_proof():

@@ -66,6 +66,19 @@ def test_format_6_converges_where_the_drift_is_positive(probs, converges):
     assert len(plot_network(audit).axes) == 5
 
 
+def test_the_theorem_is_the_mean_of_each_instructions_bound_and_is_left_out_when_costly():
+    asked = {"true_task": 0, "prompt_format": 4, "n_prompts": 2}
+    bounds = ib.audit_network(NETWORK, MODEL, n_demos=5, **asked).bounds["predictor_error"]
+    each = [ib.mean_error_bound(MODEL, true_task=0, n_demos=5, instruction=i).value for i in (1, 2)]
+    assert bounds["theorem"].value[-1] == pytest.approx(np.mean(each))
+    lines = np.linspace(0.1, 0.9, 300)[:, None, None]
+    many = ib.TaskModel(
+        prior=np.full(300, 1 / 300), inputs=np.ones((300, 1)), outputs=np.c_[lines, 1 - lines]
+    )
+    audit = ib.audit_network(many.predict_batch, many, n_demos=7, **asked | {"prompt_format": 0})
+    assert list(audit.bounds["predictor_error"]) == ["direct"]
+
+
 def test_the_network_sees_only_the_layout_that_was_asked_for():
     seen = set()
 

@@ -161,6 +161,7 @@ def drawing(change):
 @pytest.mark.parametrize(
     ("law", "options", "message"),
     [
+        (Coin(), {"drawn_from": hidden_chains(2, 2, 3)}, "each output of drawn_from"),
         (Coin, {}, "an instance"),
         (changed(predict_batch=None), {}, "has no predict_batch"),
         (Coin(), {"true_task": 0.5}, "needs true_task=.*does not take it"),
@@ -180,6 +181,11 @@ def drawing(change):
 def test_a_law_that_breaks_the_protocol_gets_the_cause(law, options, message):
     with pytest.raises(ib.InputError, match=message):
         ib.audit_network(fair, law, **{"n_demos": 3, "n_prompts": 50, **options})
+
+
+def test_labels_may_be_arrays():
+    law = drawing(lambda batch: replace(batch, labels={"output": np.array(["tails", "heads"])}))
+    assert ib.audit_network(fair, law, n_demos=3).model_error[1] == pytest.approx(1 / 6)
 
 
 def test_the_sensitivity_needs_the_same_pairs_in_both_formats():

@@ -41,6 +41,7 @@ CALLS = {
     "plot_formats": (6, lambda: [LINES], {"true_task": 0, "n_demos": 4, "n_prompts": 20}),
     "plot_network": (4, lambda: [ib.audit_network(LINES.predict_batch, LINES, n_demos=2)], {}),
     "plot_predictor": (9, lambda: [compared()], {}),
+    "plot_rollout": (1, lambda: [ib.rollout(abs, abs, max, 1.0, n_steps=2)], {}),
     "plot_steps": (1, lambda: [ib.rollout(abs, abs, max, 1.0, n_steps=2)], {}),
     "plot_trust": (1, lambda: [studies.when_to_trust(Doubler(), questions(range(9)))], {}),
 }

@@ -161,7 +161,7 @@ class Bernstein:
         return tuple(size - 1 for size in self._values.shape)
 
     @property
-    def domain(self) -> Any:
+    def domain(self) -> tuple[Any, ...]:
         """(low, high) in one dimension, and otherwise a tuple with such a pair for each axis."""
         pairs = tuple(map(tuple, self._ends.T.tolist()))
         return pairs[0] if self.dim == 1 else pairs

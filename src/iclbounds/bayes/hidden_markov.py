@@ -1,5 +1,7 @@
 """In-context learning of a mixture of hidden Markov models."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,11 @@
 """What the audit of a network needs of a pretraining law."""
 
+from __future__ import annotations
+
 import reprlib
 from typing import Any, Protocol, runtime_checkable
+
+from numpy.typing import ArrayLike
 
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.core.errors import InputError
@@ -48,7 +52,7 @@ class PretrainingLaw(Protocol):
         Discrete outputs are indices from 0. Real outputs are one number at each position.
         """
 
-    def predict_batch(self, batch: PromptBatch) -> Any:
+    def predict_batch(self, batch: PromptBatch) -> ArrayLike:
         """Return the Bayesian prediction at each position, from what comes before its output.
 
         That is probabilities of shape (P, N + 1, outputs), or means of shape (P, N + 1). In an

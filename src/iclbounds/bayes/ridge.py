@@ -1,5 +1,7 @@
 """In-context linear regression with a normal prior, whose Bayesian predictor is ridge."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -15,10 +15,18 @@ SUMMARY = "compare each theorem with a real model; needs no torch and no network
 
 # scripts/record_demo.sh records these.
 _PATHS = {
-    "eq11": "Eq. 11: ambiguous demonstrations",
-    "eq12": "Eq. 12: identifying demonstrations",
+    "eq11": "Ambiguous demonstrations (Eq. 11)",
+    "eq12": "Identifying demonstrations (Eq. 12)",
     "new_query": "Same demonstrations, query respelt",
 }
+_KEY = """The anchor is a prompt that the model knows, and the path is the line from its
+embeddings to the test prompt's. Brackets mark the answer that is scored. The first two
+test prompts are the paper's examples, whose task is a country's largest city.
+  coverage       the share of the path that is assumed to be pretraining data
+  pretrain loss  the largest loss on that share
+  l              the steepest slope of the loss on the path
+  n              the degree of the surrogate, the polynomial that the proof fits to the loss
+  sharp          the paper's proof with the best constants"""
 _NEXT = """Next: iclbounds study TASK.csv --model NAME   guarantees for your own task
       iclbounds demo --steps                  where the proof loses its accuracy
       iclbounds verify                        test each statement of the paper"""
@@ -49,7 +57,7 @@ def _describe_steps(audits: dict[str, Audit], coverage: float) -> str:
         f"coverage cannot be measured. It is assumed to be {coverage:g}; set it with --coverage."
     )
     paths = [_describe(title, audits[name]) for name, title in _PATHS.items()]
-    return "\n\n".join([opening, *paths, ESTIMATE_NOTE, describe_formats()])
+    return "\n\n".join([opening, _KEY, *paths, ESTIMATE_NOTE, describe_formats()])
 
 
 def _describe_first_look(model: str, figure: str | None) -> str:
@@ -57,7 +65,7 @@ def _describe_first_look(model: str, figure: str | None) -> str:
     notes = describe_wrong_instruction()
     if figure is not None:
         notes += f"\nThe figure shows Theorem 2.3 at three prompts of {model}."
-    return "\n\n".join([table, notes, _NEXT])
+    return f"{table}\n\n{notes}\n{_NEXT}"
 
 
 def run(arguments: argparse.Namespace) -> int:

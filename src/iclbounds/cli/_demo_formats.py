@@ -44,7 +44,10 @@ def describe_formats() -> str:
         "== The six prompt formats ==\n"
         f"The exact Bayesian predictor on addition, with {_LABEL_NOISE:.0%} of the labels wrong.\n"
         "Demonstrations that suffice to keep it 99% sure of addition, in 95% of runs:\n"
-        + format_table(table)
+        f"{format_table(table)}\n"
+        "A repeated instruction counts as evidence once. In formats 5 and 6 it is drawn anew\n"
+        "at each demonstration, and counts each time. A rival task's drift is how fast its\n"
+        "log-odds fall per demonstration, so a rival with a negative drift wins."
     )
 
 
@@ -54,7 +57,7 @@ def describe_wrong_instruction() -> str:
     least = demos_necessary(model, **_ASKED, instruction="minus")
     enough = demos_needed(model, **_ASKED, instruction="minus", sharp=True)
     return (
-        f'Given the instruction "minus" and sums with {_LABEL_NOISE:.0%} label noise, an ideal '
-        f"learner\nneeds at least {least} sums to be 99% sure of addition in 95% of runs; "
-        f"{enough} suffice."
+        f'Told "minus" and shown additions, {_LABEL_NOISE:.0%} of them wrong, the Bayes predictor '
+        f"is 99%\nsure of addition in 95% of runs: {enough} examples suffice, and fewer than "
+        f"{least} do not."
     )

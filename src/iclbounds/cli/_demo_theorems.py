@@ -14,8 +14,8 @@ from iclbounds.paths.wording import nothing_below
 
 _QUESTIONS = {
     "2.3": ("Loss on a new prompt, proven", "Thm 2.3"),
-    "3.1": ("Error of a 3-step chain", "Thm 3.1"),
-    "4.3": ("Error of an ideal learner", "Thm 4.3"),
+    "3.1": ("Error of a chain of thought", "Thm 3.1"),
+    "4.3": ("Error of the Bayes predictor", "Thm 4.3"),
     "4.5": ("Effect of a wrong instruction", "Cor 4.5"),
     "4.7": ("Loss under mixed instructions", "Thm 4.7"),
 }
@@ -70,7 +70,7 @@ def _cell(bound: Bound, digits: int = 2) -> str:
 
 def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     """Return the table, with what a reader needs who has not seen the paper."""
-    rows = [["", "from", "measured", "paper", "our best"]]
+    rows = [["", "from", "measured", "the paper", "our best"]]
     for name, (measured, paper, best) in theorem_rows(audits).items():
         ours = nothing_below(best) if best.vacuous else _cell(best) + _LIMIT * (name == "4.5")
         rows.append([*_QUESTIONS[name], f"{measured:.2g}", _cell(paper), ours])
@@ -86,11 +86,12 @@ def describe_theorems(audits: Audits, network: dict[str, NetworkRow]) -> str:
     table = "\n".join(lines)
     return (
         "What does theory promise about learning from the examples in a prompt?\n"
-        f"The first row is measured on {first}, and the next four on {others}.\n"
+        f"Row 1 measures {first}, and rows 2, 4 and 5 measure {others}.\n"
         "All values but the regret lie in [0, 1], so a bound of 1 or more is vacuous.\n"
-        f"Thms 2.3 and 3.1 assume a coverage of {COVERAGE}; without it they prove nothing.\n"
+        f"Thms 2.3 and 3.1 assume a coverage of {COVERAGE}: that this share of the line from a\n"
+        "known prompt to the new one was pretraining data. Nothing can prove that.\n"
         f"{table}\n"
-        f"  * estimate   + only for long prompts   {_LIMIT} confidence limit, not a theorem\n"
-        "The paper's bound is in its best form. Cor 4.5 and our 4.3 have "
+        f"  * estimate   + asymptotic   {_LIMIT} from confidence limits, not a theorem\n"
+        "Both Cor 4.5 rows, and our bound in the Thm 4.3 row, hold with "
         f"{confidence(audits.predictor.delta)} confidence."
     )

@@ -32,8 +32,8 @@ BOUND_LABELS = {
 
 ESTIMATE_NOTE = (
     "Every bound is ESTIMATED: a sampled slope or maximum can be below the true one.\n"
-    "The slope and the loss come from the same samples, so the Lipschitz bound holds\n"
-    "by construction: it describes the path and predicts nothing."
+    "The slope is measured on the path that ends at the test prompt, so the Lipschitz\n"
+    "bound holds by construction. It says nothing about other prompts."
 )
 
 TABLE_NOTE = (
@@ -291,7 +291,8 @@ def describe_audits(audits: Sequence[Audit]) -> str:
         *_slope_lines(first),
         "Bounds on that loss, at the assumed coverage:",
         format_table(bounds),
-        "The proof's Bernstein surrogate, and the orders of magnitude lost in each step:",
+        "The proof's two steps: the Bernstein surrogate's error, and its growth beyond the covered",
+        "part. Each is followed by its bound, and by the orders of magnitude that the bound loses:",
         format_table(proofs),
     ]
     if first.samples.slope.value > MAX_SURROGATE_DEGREE**0.5:

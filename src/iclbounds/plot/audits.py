@@ -95,6 +95,8 @@ def _draw_path(axes: Axes, audit: Audit, title: str) -> None:
     edge = [float(audit.pretrain_loss), float(audit.bounds["lipschitz"])]
     axes.plot([audit.coverage, 1], edge, ":", color=GREEN, linewidth=2, label="Lipschitz bound")
     top = min(max(edge[1], highest), 3 * highest, audit.bounds["lipschitz"].ceiling) or 1.0
+    if 0.5 < top < 1 and audit.model_slope is not None:
+        top = 1.0  # the probabilities' axis then has the same scale
     axes.set(xlim=(0, 1), ylim=(0, _HEADROOM * top), xlabel="t, from anchor to test prompt")
     state = "" if audit.converged else " (not converged)"
     detail = f"{slope_label(audit)}{state}, surrogate degree {proof.degree}"
@@ -120,6 +122,8 @@ def _draw_probabilities(axes: Axes, samples: PathSamples) -> None:
     """Draw q₀ and q₁ on a scale of their own, since a loss may be far below 1 or far above."""
     unit = axes.get_ylim()[1] / _HEADROOM
     curves = [(samples.q0, PURPLE, "q₀, anchor's answer"), (samples.q1, GREY, "q₁, test's answer")]
+    if np.array_equal(np.asarray(samples.q0), np.asarray(samples.q1)):
+        curves = [(samples.q1, "black", "q₀ = q₁, the same answer")]
     for q, colour, label in curves:
         scaled = unit * np.asarray(q)
         axes.plot(samples.t, scaled, color=colour, linewidth=1, zorder=1.5, label=label)
@@ -152,10 +156,10 @@ def draw_bounds(axes: Axes, labelled: Mapping[str, Bound], measured: float, of: 
     axes.bar_label(bars, texts, padding=3, fontsize=9, bbox=backing)
     is_estimate = any(Caveat.ESTIMATED in bound.caveats for bound in bounds)
     ceiling = bounds[0].ceiling
-    caption = f"{'estimated' if is_estimate else 'certified'} bounds on {of}"
+    caption = f"{'estimated' if is_estimate else 'certified'} bounds on {of}\ncompressed log scale"
     if ceiling < np.inf:
         axes.axvline(np.arcsinh(np.log10(ceiling)), color=GREY, linestyle="--", linewidth=1)
-        caption += f"\ndashed: the trivial bound, {ceiling:g}"
+        caption += f"; dashed: the trivial bound, {ceiling:g}"
     right = max(ends.max(), 0)
     powers = [p for p in (-10, -1, 0, 1, 10, 100, 10**4, 10**8) if left <= np.arcsinh(p) <= right]
     if right > 8:

@@ -46,6 +46,17 @@ def log_mean_bound(rivals: Rivals, n_demos: float) -> float:
     return _log_sum_of_gaps(rivals, np.transpose(masses))
 
 
+def log_mean_mass_over(rivals: Rivals, n_demos: float, shifts: Floats, probs: Floats) -> float:
+    """Return that bound on the wrong mass, averaged over an instruction that counts once.
+
+    `shifts` has a row for each instruction, with the log-odds that it gives to each rival.
+    """
+    starts = rivals.log_odds + shifts[:, None]
+    masses = [_log_mean_mass(each, starts[..., t], n_demos) for t, each in enumerate(rivals.each)]
+    worst = np.minimum(0, logs.log_total(np.stack(masses, axis=-1))).max(axis=1)
+    return float(logs.log_total(worst + np.log(probs)))
+
+
 def count_for_mean(rivals: Rivals, tolerance: float) -> int:
     """Return the least N at which that bound is within `tolerance`."""
     log_tolerance = np.log(tolerance)

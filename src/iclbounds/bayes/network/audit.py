@@ -11,7 +11,7 @@ from iclbounds.bayes.network import mean_bounds
 from iclbounds.bayes.network.instruction_swap import NotMeasurableError, measure_sensitivity
 from iclbounds.bayes.network.laws import CheckedLaw, outputs_for, over_outputs
 from iclbounds.bayes.network.predictions import Predictor
-from iclbounds.bayes.network.result import NetworkAudit
+from iclbounds.bayes.network.result import QUANTITIES, NetworkAudit
 from iclbounds.bayes.network.setting import Setting
 from iclbounds.bayes.predictor.batch import PromptBatch
 from iclbounds.bayes.predictor.formats import as_format
@@ -127,7 +127,8 @@ def audit_network(
         samples["sensitivity"], bounds["sensitivity"] = measure_sensitivity(network, setting)
     except NotMeasurableError as error:
         left_out["sensitivity"] = str(error)
-    means: dict[str, Any] = {name: each.mean(axis=0) for name, each in samples.items()}
+    means: dict[str, Any] = dict.fromkeys(QUANTITIES)
+    means |= {name: each.mean(axis=0) for name, each in samples.items()}
     return NetworkAudit(
         **means,
         standard_errors={name: _standard_error(each) for name, each in samples.items()},

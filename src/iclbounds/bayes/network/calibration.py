@@ -18,7 +18,8 @@ _FALSE_ALARM = 1e-9
 _POWERS, _FACTORS = (0, 0.5, 0.8, 0.95, 1.05, 1.25, 2), (0.1, 0.5, 0.8, 1.25, 2, 10, 1000)
 _MOST_VALUES = 2**21  # more would add time, and find only smaller departures
 
-_LEAST_Z = 7
+#: Standard errors. Skewed noise imitates a shift more easily than a rescaling.
+_LEAST_Z_OF_SHIFT, _LEAST_Z_OF_RESCALING = 7, 5
 #: A correction matters if it removes this share of the squared error...
 _MATERIAL_GAIN = 0.05
 #: ...or if it rescales by this factor, up or down. Below the last slope, the predictions may be
@@ -68,14 +69,16 @@ def _of_probabilities(probs: Floats, outputs: Ints) -> str | None:
     return f"{cause} (p < 1e-{int(log_evidence / logs.LOG_10)})"
 
 
-def _fit(errors: Floats, feature: Floats, spread: float) -> tuple[float, float] | None:
+def _fit(
+    errors: Floats, feature: Floats, spread: float, least_z: float
+) -> tuple[float, float] | None:
     """Return the errors' coefficient on a feature, and the share of their squares that it removes.
 
     It is None unless the coefficient is both significant and large enough to be seen in `spread`.
     """
     by_prompt, size = np.vecdot(errors, feature), np.vdot(feature, feature)
     product = by_prompt.sum()
-    if abs(product) <= _LEAST_Z * np.linalg.norm(by_prompt):
+    if abs(product) <= least_z * np.linalg.norm(by_prompt):
         return None
     removed = product**2 / size
     if removed / errors.size <= (_NEGLIGIBLE * spread) ** 2:
@@ -93,12 +96,13 @@ def _of_means(means: Floats, outputs: Floats) -> str | None:
     unit = max(np.abs(means).max(), np.abs(outputs).max())
     means, outputs = means / unit, outputs / unit
     errors, spread = outputs - means, outputs.std()
-    if (found := _fit(errors, np.ones(means.shape), spread)) and found[1] >= _MATERIAL_GAIN:
+    found = _fit(errors, np.ones(means.shape), spread, _LEAST_Z_OF_SHIFT)
+    if found and found[1] >= _MATERIAL_GAIN:
         return (
             f"adding {found[0] * unit:.3g} to its predictions removes {found[1]:.0%} of their "
             "squared error"
         )
-    if found := _fit(errors, means - means.mean(), spread):
+    if found := _fit(errors, means - means.mean(), spread, _LEAST_Z_OF_RESCALING):
         slope, gain = 1 + found[0], found[1]
         is_far = slope >= _MATERIAL_FACTOR or _LEAST_SLOPE <= slope <= 1 / _MATERIAL_FACTOR
         if is_far or gain >= _MATERIAL_GAIN:

@@ -9,14 +9,16 @@ from iclbounds.bayes.built_in_law import is_built_in
 from iclbounds.bayes.network.setting import Setting
 from iclbounds.bayes.predictor.formats import mixture_for
 from iclbounds.bayes.tabular import TabularModel
-from iclbounds.bayes.theorems.means import mean_error_bound, pinsker_bound, regret_bound
+from iclbounds.bayes.theorems.means import pinsker_bound, regret_bound
 from iclbounds.confidence.upper_bounds import mean_bound
 from iclbounds.core import logs
 from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.checks import Floats
-from iclbounds.core.errors import NoConvergenceError
 
 Bounds = dict[str, Bound]
+
+#: Theorem 4.3 in the mean takes a search for each rival and each N, on an array of starting odds.
+_MOST_SEARCHES, _MOST_STARTS = 2000, 2**22
 
 
 def before_each(values: Floats) -> Floats:
@@ -72,22 +74,21 @@ def _predictors_mean_error(setting: Setting) -> Bound | None:
         return None
     if setting.source is not setting.model or setting.true_task is None or kind is None:
         return None
-    mixture = mixture_for(*model._with(setting.true_task), kind, setting.instruction_probs)
-    asked = {"true_task": setting.true_task, "n_demos": np.arange(setting.n_demos + 1)}
-    try:
-        if kind.varying:
-            probs = dict(zip(mixture.instructions, mixture.probs, strict=True))
-            return mean_error_bound(model, instruction_probs=probs, **asked)
-        # An instruction that counts once is drawn once, so the bound is the average over it.
-        _, places, groups = np.unique(
-            mixture.log_likelihoods, axis=1, return_index=True, return_inverse=True
-        )
-        each = [
-            mean_error_bound(model, instruction=mixture.instructions[i], **asked) for i in places
-        ]
-    except NoConvergenceError:  # an instruction rules the true task out
+    from iclbounds.bayes.demos.mean_error import log_mean_mass_over
+    from iclbounds.bayes.demos.rivals import Rivals
+
+    family, truth = model._with(setting.true_task)
+    mixture = mixture_for(family, truth, kind, setting.instruction_probs)
+    n_searches = (family.prior.size - 1) * (setting.n_demos + 1)
+    if n_searches > _MOST_SEARCHES or np.isneginf(mixture.log_likelihoods[truth]).any():
         return None
-    weighted = np.array([bound.log for bound in each]).T + np.log(
-        np.bincount(groups, mixture.probs)
-    )
-    return Bound.from_log(logs.log_total(weighted), ceiling=1.0, source=each[0].source)
+    shifts = np.delete(mixture.log_likelihoods - mixture.log_likelihoods[truth], truth, axis=0).T
+    probs, at_each = mixture.probs, None
+    if kind.varying:  # the instructions then count at each position, and not at the start
+        at_each = dict(zip(mixture.instructions, probs, strict=True))
+        shifts, probs = np.zeros_like(shifts[:1]), np.ones(1)
+    rivals = Rivals(model, setting.true_task, "wrong_mass", instruction_probs=at_each)
+    if n_searches * len(shifts) * len(rivals.log_odds) > _MOST_STARTS:
+        return None
+    log = [log_mean_mass_over(rivals, n, shifts, probs) for n in range(setting.n_demos + 1)]
+    return Bound.from_log(log, ceiling=1.0, source="Theorem 4.3, in the mean")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,8 @@ class NetworkAudit:
 
         A bound whose hypotheses fail is left out. "entropy", "paper", "theorem" and "triangle" need
         a built-in law with discrete outputs, and no `drawn_from`. The last two also need a
-        `true_task` and a `prompt_format`. Regression has no "direct".
+        `true_task`, a `prompt_format`, and at most 2,000 pairs of a rival task and an N. Regression
+        has no "direct".
     prompt_format : PromptFormat or None
     is_pretraining_law, is_regression : bool
     n_prompts : int
@@ -84,14 +85,14 @@ class NetworkAudit:
 
     excess_loss: Floats
     model_error: Floats
-    regret: Floats | None = None
-    sensitivity: Floats | None = None
-    error: Floats | None = None
-    predictor_error: Floats | None = None
+    regret: Floats | None
+    sensitivity: Floats | None
+    error: Floats | None
+    predictor_error: Floats | None
     standard_errors: Mapping[str, Floats]
     bounds: Mapping[str, Mapping[str, Bound]]
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    prompt_format: PromptFormat | None = None
+    left_out: Mapping[str, str]
+    prompt_format: PromptFormat | None
     is_pretraining_law: bool
     is_regression: bool
     n_prompts: int
@@ -228,6 +229,7 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
     for name, reason in members["left_out"].items():
         checks.one_of("what is left out", name, (*QUANTITIES, "regret_bound"))
         checks.instance(f"the reason for leaving out {name}", reason, str)
+    measured = dict.fromkeys(QUANTITIES) | measured
     kind = members["prompt_format"]
     return NetworkAudit(
         **measured,

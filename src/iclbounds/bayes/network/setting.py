@@ -85,8 +85,8 @@ class Setting:
             return own, own, exact
         drawn = self.draw(self.n_prompts, self.rng)
         batch = self.as_the_model_reads(drawn)
-        exact = self.predictor(batch)
         outputs_for(exact, batch, self.source.name)
+        exact = self.predictor(batch)
         if self.prompt_format:  # other code may serve a format's instructions
             self.predictor.refuse_look_ahead(batch, exact, self.rng)
         return drawn, batch, exact

@@ -59,6 +59,8 @@ class PromptBatch:
 
     def __post_init__(self) -> None:
         vars(self).update({name: checks.as_array(each) for name, each in self._arrays().items()})
+        checks.instance("labels", self.labels, Mapping)
+        vars(self)["labels"] = {kind: tuple(each) for kind, each in self.labels.items()}
         if self.prompt_format is not None:
             vars(self)["prompt_format"] = as_format(self.prompt_format, "prompt_format")
         shape = np.shape(self.outputs)
