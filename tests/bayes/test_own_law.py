@@ -77,6 +77,13 @@ def test_a_right_law_is_not_refused(name):
         assert audit.model_error.max() < 1e-15
 
 
+def test_a_long_tail_is_not_taken_for_a_shift_in_small_samples():
+    law = RIGHT_LAWS["Log-normal noise, σ = 3"]
+    for seed in range(150):
+        audit = ib.audit_network(law.predict_batch, law, n_demos=4, n_prompts=300, rng=seed)
+        assert not audit.excess_loss.any()
+
+
 def halved(predictions):
     return predictions / 2
 

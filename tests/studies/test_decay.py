@@ -74,3 +74,12 @@ def test_zero_demonstrations_and_the_order_of_columns_do_not_matter():
 def test_too_little_data_is_refused(n, shape):
     with pytest.raises(ib.InputError, match="n_demos"):
         fit_decay(n, np.ones(shape))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_fit_does_not_depend_on_the_unit(unit):
+    n = np.array([1, 2, 4, 8, 16])
+    fit = fit_decay(n, unit * (np.outer(np.linspace(0.5, 1.5, 50), np.exp(-0.3 * n)) + 0.1))
+    found = float(fit.scale) / unit, float(fit.rate), float(fit.floor) / unit
+    assert found == pytest.approx((1, 0.3, 0.1), rel=1e-3)
+    assert 0 < fit.held_out_error["exponential"] < fit.held_out_error["power law"] < unit

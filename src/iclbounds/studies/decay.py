@@ -172,16 +172,19 @@ def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) ->
         )
     used = [i for i in np.argsort(sizes) if sizes[i] > 0]
     n, values = sizes[used], values[:, used]
-    means = values.mean(axis=0, keepdims=True)
-    found = dict(zip(_PARAMETERS, _least_squares(n, means)[:, 0].tolist(), strict=True))
+    # The squares of tiny or huge means would leave float64. A power of two changes no digit.
+    unit = math.ldexp(0.5, math.frexp(values.max())[1])
+    means = (values / unit).mean(axis=0, keepdims=True)
+    scale, rate, floor = _least_squares(n, means)[:, 0].tolist()
+    found = dict(zip(_PARAMETERS, (unit * scale, rate, unit * floor), strict=True))
     verdict, ranges = _judge(n, values, risk)
     return DecayFit(
         **{name: Estimate(value) for name, value in found.items()},
         # The estimates weigh every N alike and the ranges do not, so they may need widening.
         intervals={k: (min(a, found[k]), max(b, found[k])) for k, (a, b) in ranges.items()},
         held_out_error={
-            "exponential": _held_out_error(n, means).item(),
-            "power law": _held_out_error(np.log(n), means).item(),
+            "exponential": unit * _held_out_error(n, means).item(),
+            "power law": unit * _held_out_error(np.log(n), means).item(),
         },
         verdict=verdict,
     )

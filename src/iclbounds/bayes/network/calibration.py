@@ -25,6 +25,8 @@ _MATERIAL_GAIN = 0.05
 #: ...or if it rescales by this factor, up or down. Below the last slope, the predictions may be
 #: the mean of rare outputs that the sample has missed.
 _MATERIAL_FACTOR, _LEAST_SLOPE = 1.4, 0.3
+#: A long tail may hide outputs that undo a shift. It must take more than so many like the largest.
+_MOST_UNSEEN = 100
 #: A correction below this share of the outputs' standard deviation may be rounding.
 _NEGLIGIBLE = 0.01
 
@@ -97,7 +99,8 @@ def _of_means(means: Floats, outputs: Floats) -> str | None:
     means, outputs = means / unit, outputs / unit
     errors, spread = outputs - means, outputs.std()
     found = _fit(errors, np.ones(means.shape), spread, _LEAST_Z_OF_SHIFT)
-    if found and found[1] >= _MATERIAL_GAIN:
+    could_be_unseen = _MOST_UNSEEN * (-np.sign(errors.sum()) * errors).max() > abs(errors.sum())
+    if found and found[1] >= _MATERIAL_GAIN and not could_be_unseen:
         return (
             f"adding {found[0] * unit:.3g} to its predictions removes {found[1]:.0%} of their "
             "squared error"
