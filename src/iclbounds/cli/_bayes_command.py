@@ -55,15 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="prompt formats, from 0 to 6 (default: 1 to 6)",
     )
     add("--n-prompts", type=int, default=200, metavar="N", help="prompts per format (default: 200)")
-    add(
-        "--delta",
-        type=float,
-        default=0.05,
-        metavar="P",
-        help="the probability that the bounds fail (default: 0.05)",
-    )
+    _common.add_delta_option(parser)
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    _common.add_seed_option(parser)
     add("--checkpoint", metavar="FILE", help="store finished work here, so that a run can resume")
     _common.add_plot_option(parser)
     _common.add_overwrite_option(parser)

@@ -65,15 +65,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="problems to ask, drawn at random (default: all other rows)",
     )
-    add(
-        "--delta",
-        type=float,
-        default=0.05,
-        metavar="P",
-        help="the probability that the bounds fail (default: 0.05)",
-    )
+    _common.add_delta_option(parser)
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    _common.add_seed_option(parser)
     add(
         "-o",
         "--output",

@@ -35,6 +35,18 @@ def add_coverage_option(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_delta_option(parser: argparse.ArgumentParser) -> None:
+    """Add --delta."""
+    meaning = "the probability that the bounds fail (default: 0.05)"
+    parser.add_argument("--delta", type=float, default=0.05, metavar="P", help=meaning)
+
+
+def add_seed_option(parser: argparse.ArgumentParser) -> None:
+    """Add --seed."""
+    meaning = "the random seed (default: 0)"
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help=meaning)
+
+
 def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     """Add --overwrite."""
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")

@@ -20,13 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the NAME.study.json files that `iclbounds study` wrote",
     )
-    add(
-        "--delta",
-        type=float,
-        default=0.05,
-        metavar="P",
-        help="the probability that any interval misses (default: 0.05)",
-    )
+    _common.add_delta_option(parser)
     _common.add_plot_option(parser)
     add("--latex", metavar="FILE", help="save the table as LaTeX")
     add("-o", "--output", metavar="FILE", help="save a report (.html)")

@@ -94,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     _common.add_sharp_option(parser)
-    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    _common.add_seed_option(parser)
     add(
         "-o",
         "--output",

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="examples per claim (default: the claim's own number, up to 3000)",
     )
-    add("--seed", type=int, default=0, metavar="S", help="the random seed (default: 0)")
+    _common.add_seed_option(parser)
     add("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
     add("--no-witnesses", action="store_true", help="leave the known examples out")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iclbounds.bayes.predictor.formats import PromptFormat, as_format
+from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.core import checks
 from iclbounds.core.audit_rows import Rows, audit_row
 from iclbounds.core.bound import Bound, Caveat, bound_from_dict, stored_floats
@@ -60,7 +60,7 @@ class NetworkAudit:
     left_out : dict
         For each quantity that is None, and for "regret_bound" if the regret has none, the reason.
     standard_errors : dict
-        Of each of those, by its name.
+        Of each measured quantity, by its name.
     bounds : dict
         For a quantity's name, a dict of Bounds on it. Those in one Bound that is not estimated
         hold together with probability 1 − δ.
@@ -236,7 +236,9 @@ def audit_from_dict(members: Mapping[str, Any]) -> NetworkAudit:
         standard_errors=errors,
         bounds=bounds,
         left_out=members["left_out"],
-        prompt_format=None if kind is None else as_format(kind, "prompt_format"),
+        prompt_format=None
+        if kind is None
+        else PromptFormat(checks.count("prompt_format", kind, 0, 6)),
         is_pretraining_law=checks.flag("is_pretraining_law", members["is_pretraining_law"]),
         is_regression=checks.flag("is_regression", members["is_regression"]),
         n_prompts=checks.count("n_prompts", members["n_prompts"], 2),
