@@ -117,7 +117,7 @@ def test_derivative():
         (lambda: Bernstein.from_function(np.sin, 0), "degree"),
         (lambda: Bernstein.from_function(np.sin, 2.5), "whole number"),
         (lambda: Bernstein.from_function(np.sin, 10**12), "limit"),
-        (lambda: Bernstein.from_function(lambda t: t[:1], 3), "one value a point"),
+        (lambda: Bernstein.from_function(lambda t: t[:1], 3), "one value for each point"),
     ],
 )
 def test_bad_input(call, message):

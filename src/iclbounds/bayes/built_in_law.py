@@ -78,12 +78,13 @@ class BuiltInLaw(abc.ABC):
         >>> batch.tasks.shape, batch.inputs.shape, batch.instructions.shape
         ((100,), (100, 9), (100, 9))
         """
+        checks.flag("natural_instructions", natural_instructions)
         request = BatchRequest(
             checks.count("n_prompts", n_prompts, 1),
             checks.count("n_demos", n_demos) + 1,
             None if prompt_format is None else as_format(prompt_format, "prompt_format"),
             true_task,
-            checks.flag("natural_instructions", natural_instructions),
+            natural_instructions,
             instruction_probs,
         )
         if instruction_probs is not None and (natural_instructions or not prompt_format):
