@@ -8,8 +8,8 @@ from iclbounds.approx.bernstein import Bernstein
 from iclbounds.approx.error import bernstein_error
 from iclbounds.approx.factors import chebyshev_factor, markov_factor, remez_factor
 from iclbounds.approx.monte_carlo import MonteCarloResult, bernstein_monte_carlo
+from iclbounds.bayes.demos.burn_in import burn_in
 from iclbounds.bayes.demos.guarantees import (
-    burn_in,
     demos_necessary,
     demos_needed,
     finite_sample_bound,

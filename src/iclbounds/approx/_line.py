@@ -10,6 +10,7 @@ from iclbounds.approx import _line_plain
 from iclbounds.approx._panels import N_NODES, Panels
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
+from iclbounds.core.scaling import power_of_two_scale
 from iclbounds.core.threads import for_each_slice
 from iclbounds.core.tiers import wants_kernels
 
@@ -25,11 +26,6 @@ def _routines(n_calls: float, n_points: int) -> Any:
     """Return the kernels or, for a small job, their plain references."""
     is_large = wants_kernels(_KERNELS, n_calls, n_points)
     return importlib.import_module(_KERNELS) if is_large else _line_plain
-
-
-def power_of_two_scale(values: Floats) -> float:
-    """Return a power of two near the largest magnitude; dividing by it is exact."""
-    return math.ldexp(1.0, math.frexp(max(values.max(), -values.min()))[1] - 1)
 
 
 class Line:

@@ -10,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 from iclbounds.approx import _tensor_plain
 from iclbounds.approx._cells import cheapest_count, on_cells
 from iclbounds.approx._contraction import Contraction
-from iclbounds.approx._line import power_of_two_scale
 from iclbounds.core.checks import Floats
+from iclbounds.core.scaling import power_of_two_scale
 from iclbounds.core.threads import for_each_slice
 
 _GRID_BLOCK_VALUES = 2**22

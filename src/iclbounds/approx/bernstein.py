@@ -17,6 +17,7 @@ from iclbounds.approx.grids import refuse_large_grid, values_of
 from iclbounds.core import checks
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
+from iclbounds.core.scaling import power_of_two_scale
 from iclbounds.core.threads import worker_count
 
 if TYPE_CHECKING:
@@ -330,8 +331,6 @@ class Bernstein:
         >>> ib.Bernstein([0, 1, 0]).maximum()
         0.5
         """
-        from iclbounds.approx._line import power_of_two_scale
-
         self._need_one_axis("maximum or minimum", _HIGHEST_SUBDIVIDED)
         scale = power_of_two_scale(self._values)
         return scale * largest_value(self._values / scale)

@@ -40,13 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="the probability of a wrong output (default: 0.2)",
     )
-    add(
-        "--n-demos",
-        type=int,
-        nargs="+",
-        metavar="N",
-        help="numbers of demonstrations (default: 0 1 2 4 8 16)",
-    )
+    _common.add_sizes_option(parser)
     add(
         "--formats",
         type=int,

@@ -41,6 +41,12 @@ def add_delta_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--delta", type=float, default=0.05, metavar="P", help=meaning)
 
 
+def add_sizes_option(parser: argparse.ArgumentParser) -> None:
+    """Add --n-demos, for several numbers of demonstrations."""
+    meaning = "numbers of demonstrations (default: 0 1 2 4 8 16)"
+    parser.add_argument("--n-demos", type=int, nargs="+", metavar="N", help=meaning)
+
+
 def add_seed_option(parser: argparse.ArgumentParser) -> None:
     """Add --seed."""
     meaning = "the random seed (default: 0)"

@@ -79,13 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="measure how much the order of the demonstrations changes the answer's probability",
     )
-    add(
-        "--n-demos",
-        type=int,
-        nargs="+",
-        metavar="N",
-        help="numbers of demonstrations (default: 0 1 2 4 8 16)",
-    )
+    _common.add_sizes_option(parser)
     for name, (kind_of_number, text) in _NUMBERS.items():
         add(
             f"--{name.replace('_', '-')}",

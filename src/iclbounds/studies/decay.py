@@ -14,6 +14,7 @@ from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.estimate import Estimate
 from iclbounds.core.labels import columns_by_count
+from iclbounds.core.scaling import power_of_two_scale
 from iclbounds.core.strict_json import strict
 from iclbounds.studies._decay_region import Intervals, Means, log_rate_range
 
@@ -172,8 +173,8 @@ def fit_decay(n_demos: ArrayLike, samples: ArrayLike, *, delta: float = 0.05) ->
         )
     used = [i for i in np.argsort(sizes) if sizes[i] > 0]
     n, values = sizes[used], values[:, used]
-    # The squares of tiny or huge means would leave float64. A power of two changes no digit.
-    unit = math.ldexp(0.5, math.frexp(values.max())[1])
+    # The squares of tiny or huge means would leave float64.
+    unit = power_of_two_scale(values)
     means = (values / unit).mean(axis=0, keepdims=True)
     scale, rate, floor = _least_squares(n, means)[:, 0].tolist()
     found = dict(zip(_PARAMETERS, (unit * scale, rate, unit * floor), strict=True))

@@ -110,11 +110,12 @@ def audit_network(
         truths = over_outputs(truths, drawn, exact, batch.labels)
     from_exact = _divergence(exact, found)
     samples = {"excess_loss": from_exact, "model_error": _distance(exact, found)}
+    targets = _drawn_outputs(exact, batch, setting) if truths is None else truths
+    from_targets = _divergence(targets, found)
     if not setting.is_pretraining_law:
-        targets = _drawn_outputs(exact, batch, setting) if truths is None else truths
-        samples["excess_loss"] = _difference_of_losses(targets, found, exact)
+        samples["excess_loss"] = from_targets - _predictors_loss(targets, exact)
     if truths is not None:
-        samples["regret"] = mean_bounds.before_each(_divergence(truths, found))
+        samples["regret"] = mean_bounds.before_each(from_targets)
         samples["error"] = _distance(truths, found)
         samples["predictor_error"] = _distance(truths, exact)
     bounds = mean_bounds.of_distances(samples, from_exact, setting, is_discrete=found.ndim == 3)
@@ -159,14 +160,14 @@ def _drawn_outputs(like: Floats, batch: PromptBatch, setting: Setting) -> Floats
     return outputs if like.ndim == 2 else 1.0 * (outputs[..., None] == np.arange(like.shape[2]))
 
 
-def _difference_of_losses(targets: Floats, found: Floats, exact: Floats) -> Floats:
+def _predictors_loss(targets: Floats, exact: Floats) -> Floats:
     predictors = _divergence(targets, exact)
     if np.isinf(predictors).any():
         raise InputError(
             "the model's predictor gives probability 0 to an output that these prompts can have, "
             "so its own loss is infinite; give the model some noise"
         )
-    return _divergence(targets, found) - predictors
+    return predictors
 
 
 def _why_no_regret_bound(setting: Setting, found: Floats) -> str | None:

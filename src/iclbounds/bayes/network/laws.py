@@ -1,7 +1,6 @@
 """Calls a pretraining law, built in or the user's own, and refuses what no audit could trust."""
 
 import inspect
-import reprlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -62,9 +61,9 @@ class CheckedLaw:
             )
         return copy_of(batch)
 
-    def predictor(self, axes: tuple[int, ...] | None = None) -> Predictor:
-        """Return the Bayesian predictor, whose predictions each have the shape `axes`."""
-        return Predictor(self.law.predict_batch, f"{self.name}.predict_batch", axes)
+    def predictor(self) -> Predictor:
+        """Return the Bayesian predictor, whose first result sets the shape of a prediction."""
+        return Predictor(self.law.predict_batch, f"{self.name}.predict_batch")
 
     def refuse_miscalibrated(self, method: str, predictions: Floats, batch: PromptBatch) -> None:
         """Refuse predictions that the law's own outputs contradict."""
@@ -122,6 +121,6 @@ def over_outputs(truths: Floats, drawn: PromptBatch, exact: Floats, labels: Any)
     if truths.shape != exact.shape:
         raise InputError(
             f"true_predictions must return the shape of predict_batch, {exact.shape}; got "
-            f"{reprlib.repr(truths.shape)}"
+            f"{truths.shape}"
         )
     return truths

@@ -11,10 +11,11 @@ import numpy as np
 from iclbounds.bayes.predictor.formats import PromptFormat
 from iclbounds.core import checks
 from iclbounds.core.audit_rows import Rows, audit_row
-from iclbounds.core.bound import Bound, Caveat, bound_from_dict, stored_floats
+from iclbounds.core.bound import Bound, Caveat
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, printable, rounded_up
+from iclbounds.core.stored_bounds import bound_from_dict, stored_floats
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 

@@ -20,6 +20,9 @@ from iclbounds.studies.plan import NO_INSTRUCTION, Plan
 from iclbounds.studies.result import Finding, Tables
 from iclbounds.studies.rows import Row, query_columns
 
+#: Above this loss a model mostly fails, and a small sensitivity says little.
+FAILING_LOSS = 0.5
+
 
 class Measured(Protocol):
     """What a measurement reads of a `Study`."""

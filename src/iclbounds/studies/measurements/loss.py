@@ -13,6 +13,7 @@ from iclbounds.studies.decay import DecayFit
 from iclbounds.studies.draws import Draws
 from iclbounds.studies.measurements.accuracy import accuracy_sentences, error_rows
 from iclbounds.studies.measurements.common import (
+    FAILING_LOSS,
     Measured,
     RowPerRequest,
     at_each_size,
@@ -32,7 +33,6 @@ from iclbounds.studies.rows import Row, by_prompt, grouped
 
 #: The formats that differ only in whether the instruction is correct.
 _PLACEMENTS = {(1, 2): "given once", (3, 4): "repeated", (5, 6): "varied"}
-_FAILING_LOSS = 0.5
 _FEW_OUTPUTS = 20
 
 
@@ -219,7 +219,7 @@ def _on_instructions(study: Measured) -> Iterator[str]:
         )
         sizes = zip(curve.n_demos, curve.verdicts(study.tolerance), study.loss[a].mean, strict=True)
         failing = [
-            str(n) for n, verdict, loss in sizes if verdict == "under" and loss > _FAILING_LOSS
+            str(n) for n, verdict, loss in sizes if verdict == "under" and loss > FAILING_LOSS
         ]
         if failing:
             sentence += (

@@ -7,7 +7,7 @@ import numpy as np
 from iclbounds.confidence.intervals import difference_interval
 from iclbounds.core.printing import confidence, rounded_down, rounded_up
 from iclbounds.studies.curves import Curve
-from iclbounds.studies.measurements.common import Measured
+from iclbounds.studies.measurements.common import FAILING_LOSS, Measured
 from iclbounds.studies.result import Finding
 from iclbounds.studies.rows import Row
 
@@ -18,7 +18,6 @@ CHANGE_SECTION = Finding(
     "the same prompts. N = 0 is left out, because a model often fails there under both "
     "instructions.",
 )
-_FAILING_LOSS = 0.5
 _VERDICTS = {
     "falls": "the instruction matters less",
     "rises": "the instruction matters more",
@@ -55,7 +54,7 @@ def change_sentence(study: Measured) -> Iterator[str]:
             f"same prompts, with a {confidence(study.delta)} confidence interval of "
             f"{rounded_down(row['low'])} to {rounded_up(row['high'])}: {_VERDICTS[row['verdict']]}."
         )
-        if row["verdict"] == "falls" and study.loss[1].mean[-1] > _FAILING_LOSS:
+        if row["verdict"] == "falls" and study.loss[1].mean[-1] > FAILING_LOSS:
             sentence += (
                 f" But at N = {row['to_n_demos']} the model mostly fails under the correct "
                 "instruction, so this does not show that it has learnt the task."

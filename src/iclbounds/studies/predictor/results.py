@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from iclbounds.confidence.ranks import quantile_rank
-from iclbounds.core.bound import Bound, bound_from_dict
+from iclbounds.core.bound import Bound
 from iclbounds.core.checks import Floats
 from iclbounds.core.errors import InputError
 from iclbounds.core.printing import confidence, counted, log_rounded_up, rounded_down, rounded_up
+from iclbounds.core.stored_bounds import bound_from_dict
 from iclbounds.core.strict_json import strict
 from iclbounds.core.table import format_table
 from iclbounds.studies.curves import Curve, tabulated

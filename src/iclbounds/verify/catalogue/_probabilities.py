@@ -7,12 +7,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from iclbounds.bayes.demos.guarantees import (
-    burn_in,
-    demos_necessary,
-    demos_needed,
-    finite_sample_bound,
-)
+from iclbounds.bayes.demos.burn_in import burn_in
+from iclbounds.bayes.demos.guarantees import demos_necessary, demos_needed, finite_sample_bound
 from iclbounds.bayes.model import TaskModel
 from iclbounds.bayes.regression import RegressionModel
 from iclbounds.confidence.upper_bounds import mean_bound, quantile_bound
